@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.18)
+project(ascend_onnx LANGUAGES CXX)
+
+set(ASCEND_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+if(NOT MSVC)
+  # A fused multiply-add rounds once where onnxruntime rounds twice.
+  # Kernels read one buffer both as bytes and as elements, hence no strict aliasing.
+  add_compile_options(-Wall -Wextra -ffp-contract=off -fno-strict-aliasing)
+endif()
+if(ASCEND_SANITIZE)
+  add_compile_options(-fsanitize=${ASCEND_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_link_options(-fsanitize=${ASCEND_SANITIZE})
+endif()
+
+set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
+add_library(ascend_core OBJECT ${native}/c_api.cc ${native}/operators.cc ${native}/dispatch.cc)
+add_library(ascend_onnx SHARED ${native}/ort_adapter.cc)
+set(objects $<TARGET_OBJECTS:ascend_core>)
+
+# The kernels are compiled once per instruction set; dispatch.cc picks one at run time.
+set(targets portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  list(APPEND targets avx2)
+  target_compile_definitions(ascend_core PRIVATE ASCEND_HAS_AVX2)
+endif()
+file(GLOB kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
+foreach(target IN LISTS targets)
+  add_library(kernels_${target} OBJECT ${kernels})
+  target_compile_definitions(kernels_${target} PRIVATE ASCEND_TARGET=${target} ASCEND_TARGET_${target})
+  list(APPEND objects $<TARGET_OBJECTS:kernels_${target}>)
+endforeach()
+target_sources(ascend_onnx PRIVATE ${objects})
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Sessions outlive the options that loaded the library, so it must never unload.
+  target_link_options(ascend_onnx PRIVATE "LINKER:-z,nodelete")
+endif()
+install(TARGETS ascend_onnx LIBRARY DESTINATION ascend_onnx/ops RUNTIME DESTINATION ascend_onnx/ops)

@@ -1,0 +1,38 @@
+/* The entry points behind the NumPy-facing calls. They are private to the Python package.
+ *
+ * A request is one array of 64-bit words, so that ctypes converts a single argument. A tensor in it is
+ *     address, ONNX type, rank, size of each axis
+ * and is dense, row-major, aligned and in the machine's byte order.
+ * Each call returns 0, or a fault (1 index, 2 type, 3 value, 4 memory) and then has written nothing.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#if defined(_WIN32)
+#define ASCEND_EXPORT __declspec(dllexport)
+#else
+#define ASCEND_EXPORT __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Words: the operator's place in operators(); 1 if the output is known to be all zero; the attributes in the
+ * operator's order; the inputs; the output, which may overlap the inputs in any way. */
+ASCEND_EXPORT int ascend_run(const int64_t* words, int64_t count);
+
+/* IndexFill in place. Words: dim; data; one stride in bytes per axis of data (any, and data may be unaligned);
+ * index; value. */
+ASCEND_EXPORT int ascend_fill_in_place(const int64_t* words, int64_t count);
+
+/* Why this thread's last call failed. */
+ASCEND_EXPORT const char* ascend_last_error(void);
+
+/* The kernels in use: "avx2" or "portable". Null if ASCEND_ONNX_ISA names neither. */
+ASCEND_EXPORT const char* ascend_instruction_set(void);
+
+#ifdef __cplusplus
+}
+#endif

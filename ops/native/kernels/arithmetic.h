@@ -1,0 +1,94 @@
+// The reductions, element by element, exactly as onnxruntime computes them. Include after target.h.
+#pragma once
+
+namespace ascend::ASCEND_TARGET {
+
+struct Half {
+  uint16_t bits;
+};
+
+inline float to_float(Half half) {
+  const uint32_t magnitude = half.bits & 0x7fffu, shifted = magnitude << 13;
+  float value;
+  if (magnitude < 0x400) {
+    value = static_cast<float>(magnitude) * 0x1p-24f;
+  } else {
+    const uint32_t bits = magnitude >= 0x7c00 ? shifted | 0x7f800000u : shifted + (112u << 23);
+    std::memcpy(&value, &bits, sizeof value);
+  }
+  return half.bits & 0x8000 ? -value : value;
+}
+
+// Rounds to nearest, ties to even.
+inline Half to_half(float value) {
+  uint32_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  const uint32_t sign = bits >> 16 & 0x8000u, magnitude = bits & 0x7fffffffu;
+  uint32_t rounded;
+  if (magnitude > 0x7f800000u) {
+    rounded = 0x7e00;
+  } else if (magnitude >= 0x47800000u) {
+    rounded = 0x7c00;
+  } else if (magnitude >= 0x38800000u) {
+    rounded = (magnitude - (112u << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  } else {
+    // Subnormal: next to 0.5, a float's last place is worth 2^-24, so the addition does the rounding.
+    const float sum = (sign ? -value : value) + 0.5f;
+    std::memcpy(&rounded, &sum, sizeof rounded);
+    rounded -= 0x3f000000u;
+  }
+  return {static_cast<uint16_t>(sign | rounded)};
+}
+
+template <class T>
+ASCEND_INLINE auto ordered(T value) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return to_float(value);
+  } else {
+    return value;
+  }
+}
+
+// Integers wrap, so they are combined as unsigned, and at least as wide as int to avoid promotion.
+template <class T>
+ASCEND_INLINE auto wrapping(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<std::common_type_t<std::make_unsigned_t<T>, unsigned>>(value);
+  } else {
+    return value;
+  }
+}
+
+struct Add {
+  template <class T>
+  static ASCEND_INLINE T apply(T old, T update) {
+    return static_cast<T>(wrapping(old) + wrapping(update));
+  }
+};
+
+struct Mul {
+  template <class T>
+  static ASCEND_INLINE T apply(T old, T update) {
+    if constexpr (std::is_same_v<T, Half>) {
+      return to_half(to_float(old) * to_float(update));
+    } else {
+      return static_cast<T>(wrapping(old) * wrapping(update));
+    }
+  }
+};
+
+struct Max {
+  template <class T>
+  static ASCEND_INLINE T apply(T old, T update) {
+    return ordered(old) > ordered(update) ? old : update;
+  }
+};
+
+struct Min {
+  template <class T>
+  static ASCEND_INLINE T apply(T old, T update) {
+    return ordered(old) < ordered(update) ? old : update;
+  }
+};
+
+}  // namespace ascend::ASCEND_TARGET

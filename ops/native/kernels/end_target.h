@@ -1,0 +1,8 @@
+// Closes what target.h opened.
+#if defined(ASCEND_TARGET_avx2)
+#if defined(__clang__)
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+#endif

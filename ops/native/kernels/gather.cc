@@ -1,0 +1,121 @@
+#include "target.h"
+
+namespace ascend::ASCEND_TARGET {
+namespace {
+
+struct Axis {
+  uint64_t length;
+  int64_t wrap, slice_bytes;
+};
+
+// Copies one slice, or writes zeros and returns false.
+template <int Fixed>
+ASCEND_INLINE bool pick(const Axis& axis, char* out, const char* row, int64_t index, bool streaming) {
+  const int64_t bytes = Fixed ? Fixed : axis.slice_bytes;
+  uint64_t position = static_cast<uint64_t>(index);
+  if (ASCEND_LIKELY(position < axis.length) || (position = position_of(index, axis.wrap)) < axis.length) {
+    copy_slice<Fixed>(out, row + position * bytes, bytes, streaming);
+    return true;
+  }
+  std::memset(out, 0, bytes);
+  return false;
+}
+
+// Slices of any size. The processor cannot guess where the next ones start, so they are prefetched.
+template <class Index>
+bool pick_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, bool streaming) {
+  const int64_t bytes = axis.slice_bytes, lead = std::min<int64_t>(bytes, 512), ahead = 2048 / (lead + kLine) + 1;
+  bool in_range = true;
+  for (int64_t at = 0; at < count; ++at) {
+    if (at + ahead < count) prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, lead);
+    in_range &= pick<0>(axis, out + at * bytes, row, indices[at], streaming);
+  }
+  return in_range;
+}
+
+constexpr int64_t kGroup = 16;
+
+// Single elements. A row that is read densely is read in no order, so the next one is prefetched meanwhile:
+// `lines` cache lines for each group of elements.
+template <int Fixed, class Index>
+bool pick_elements(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t lines) {
+  uintptr_t next = address_of(row) + axis.length * Fixed;
+  bool in_range = true;
+  int64_t at = 0;
+  for (; at + kGroup <= count; at += kGroup) {
+    for (int64_t line = 0; line < lines; ++line, next += kLine) prefetch(next);
+#pragma GCC unroll 16
+    for (int64_t step = 0; step < kGroup; ++step) {
+      if (!pick<Fixed>(axis, out + (at + step) * Fixed, row, indices[at + step], false)) in_range = false;
+    }
+  }
+  for (; at < count; ++at) in_range &= pick<Fixed>(axis, out + at * Fixed, row, indices[at], false);
+  return in_range;
+}
+
+template <int Fixed, class Index>
+bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
+  const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
+  const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
+  const bool streaming = worth_streaming(rows * picks * job.slice_bytes);
+  const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
+  const int64_t lines = dense ? (row_bytes / kLine + picks / kGroup - 1) / (picks / kGroup) : 0;
+  const BatchAxis fastest = job.rows.empty() ? BatchAxis{1, 0} : job.rows.back();
+
+  std::atomic<bool> all_in_range{true};
+  const auto compose = [&](char* out, int64_t begin, int64_t end) {
+    int64_t row = begin / picks, first = begin % picks, left_in_run = 0, offset = 0;
+    for (; begin < end; ++row, first = 0, --left_in_run, offset += fastest.index_stride) {
+      if (left_in_run == 0) {
+        left_in_run = fastest.size - row % fastest.size;
+        offset = batch_offset(job.rows, row);
+      }
+      const int64_t count = std::min(picks - first, end - begin);
+      const char* from = job.params + row * row_bytes;
+      bool in_range;
+      if constexpr (Fixed > 0) {
+        in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
+      } else {
+        in_range = pick_slices(axis, out, from, indices + offset + first, count, streaming);
+      }
+      if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
+      out += count * job.slice_bytes;
+      begin += count;
+    }
+  };
+  for_ranges(pool, rows * picks, 2 * job.slice_bytes + 8,
+             [&](int64_t begin, int64_t end) { compose(job.out + begin * job.slice_bytes, begin, end); });
+  return all_in_range;
+}
+
+// Indices that count upwards, the same for every row, are one copy per row.
+template <class Index>
+bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
+  const bool shared = job.indices.count == job.picks;
+  if (!shared || rows < 2 || indices[0] < 0 || indices[0] > job.length - job.picks) return false;
+  if (!consecutive(indices, job.picks)) return false;
+  const int64_t bytes = job.picks * job.slice_bytes, row_bytes = job.length * job.slice_bytes;
+  const char* first = job.params + indices[0] * job.slice_bytes;
+  const bool streaming = worth_streaming(rows * bytes);
+  for_ranges(pool, rows, 2 * bytes, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      copy_bytes(job.out + row * bytes, first + row * row_bytes, bytes, streaming);
+    }
+  });
+  return true;
+}
+
+}  // namespace
+
+bool gather(const GatherJob& job, const Pool& pool) {
+  int64_t rows = 1;
+  for (const BatchAxis& axis : job.rows) rows *= axis.size;
+  return with_indices(job.indices, [&](auto* indices) {
+    return copied_as_block(job, rows, indices, pool) ||
+           with_fixed_size(job.slice_bytes, [&](auto fixed) { return run<fixed()>(job, rows, indices, pool); });
+  });
+}
+
+}  // namespace ascend::ASCEND_TARGET
+
+#include "end_target.h"

@@ -1,0 +1,235 @@
+// Registers the operators with onnxruntime, and lends them its tensors and threads.
+#include <cstring>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "c_api.h"
+#include "operators.h"
+#include "ort_abi.h"
+
+namespace ascend {
+namespace {
+
+using ort::Api;
+using ort::Status;
+
+// A failure of onnxruntime's own, on its way back to onnxruntime.
+struct Relayed {
+  Status* status;
+};
+
+void check(Status* status) {
+  if (status) throw Relayed{status};
+}
+
+template <class Body>
+Status* guarded(Api api, Body body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (const Relayed& relayed) {
+    return relayed.status;
+  } catch (const std::exception& error) {
+    return api.CreateStatus(ort::kInvalidArgument, error.what());
+  } catch (...) {
+    return api.CreateStatus(ort::kInvalidArgument, "unknown failure in the ascend kernels");
+  }
+}
+
+// onnxruntime wants one registration per combination of types.
+struct Registration : ort::CustomOp {
+  const Operator* op;
+  Type element;
+  std::vector<Type> input_types;
+};
+
+const Registration& registration(const ort::CustomOp* op) { return *static_cast<const Registration*>(op); }
+
+struct Kernel {
+  Api api;
+  const Registration& registered;
+  Attributes attributes;
+};
+
+class SessionCall : public Call {
+ public:
+  SessionCall(const Kernel& kernel, ort::KernelContext* context) : api_(kernel.api), context_(context) {
+    const Registration& registered = kernel.registered;
+    for (size_t at = 0; at < registered.input_types.size(); ++at) inputs[at] = read_input(at);
+    check_types(*registered.op, *this, registered.element);
+  }
+
+  char* allocate(const Shape& shape) override {
+    ort::Value* value = nullptr;
+    check(api_.KernelContext_GetOutput(context_, size_t{0}, shape.data(), shape.size(), &value));
+    return data_of(value);
+  }
+
+  void run(Task task, void* state, size_t count) const override {
+    check(api_.KernelContext_ParallelFor(context_, task, count, size_t{0}, state));
+  }
+
+ private:
+  char* data_of(ort::Value* value) const {
+    if (!value) throw Error(Fault::kValue, "the node lacks an input or its output");
+    void* data = nullptr;
+    check(api_.GetTensorMutableData(value, &data));
+    return static_cast<char*>(data);
+  }
+
+  Tensor read_input(size_t at) const {
+    ort::Value* value = nullptr;
+    check(api_.KernelContext_GetInput(context_, at, &value));
+    Tensor tensor;
+    tensor.data = data_of(value);
+    ort::TypeAndShape* info = nullptr;
+    check(api_.GetTensorTypeAndShape(value, &info));
+    const auto release = [this](ort::TypeAndShape* held) { api_.ReleaseTensorTypeAndShapeInfo(held); };
+    const std::unique_ptr<ort::TypeAndShape, decltype(release)> owner(info, release);
+    int type = 0;
+    size_t rank = 0;
+    check(api_.GetTensorElementType(info, &type));
+    check(api_.GetDimensionsCount(info, &rank));
+    tensor.type = static_cast<Type>(type);
+    tensor.shape.resize(rank);
+    if (rank) check(api_.GetDimensions(info, tensor.shape.data(), rank));
+    return tensor;
+  }
+
+  Api api_;
+  ort::KernelContext* context_;
+};
+
+int64_t read_attribute(Api api, const ort::KernelInfo* info, const AttributeSpec& spec) {
+  int64_t value = 0;
+  Status* status;
+  if (spec.field == &Attributes::reduction) {
+    char text[16] = {};
+    size_t size = sizeof text;
+    status = api.KernelInfoGetAttribute_string(info, spec.name, text, &size);
+    const auto is_named = [&](const char* name) { return size == std::strlen(name) + 1 && !std::strcmp(text, name); };
+    value = std::find_if(kReductionNames.begin(), kReductionNames.end(), is_named) - kReductionNames.begin();
+  } else {
+    status = api.KernelInfoGetAttribute_int64(info, spec.name, &value);
+  }
+  if (!status) return value;
+  // Only the text tells an absent attribute from one of the wrong type.
+  const bool absent = std::strstr(api.GetErrorMessage(status), "No attribute") != nullptr;
+  api.ReleaseStatus(status);
+  if (absent && spec.fallback) return *spec.fallback;
+  throw Error(Fault::kValue, std::string("attribute ") + spec.name + (absent ? " is required" : " is malformed"));
+}
+
+Status* create_kernel(const ort::CustomOp* op, const Api::Entry* table, const ort::KernelInfo* info, void** kernel) {
+  const Api api{table};
+  return guarded(api, [&] {
+    Attributes attributes;
+    for (const AttributeSpec& spec : registration(op).op->attributes) {
+      attributes.*spec.field = read_attribute(api, info, spec);
+    }
+    check_attributes(attributes);
+    *kernel = new Kernel{api, registration(op), attributes};
+  });
+}
+
+Status* compute(void* state, ort::KernelContext* context) {
+  const Kernel& kernel = *static_cast<const Kernel*>(state);
+  return guarded(kernel.api, [&] {
+    SessionCall call(kernel, context);
+    kernel.registered.op->run(kernel.attributes, call);
+  });
+}
+
+Registration describe(const Operator& op, Type element, std::vector<Type> input_types) {
+  using Self = const ort::CustomOp*;
+  Registration entry{{}, &op, element, std::move(input_types)};
+  entry.version = ort::kApiVersion;
+  entry.GetName = [](Self self) { return registration(self).op->name; };
+  entry.GetExecutionProviderType = [](Self) { return "CPUExecutionProvider"; };
+  entry.GetInputType = [](Self self, size_t at) { return static_cast<int>(registration(self).input_types[at]); };
+  entry.GetInputTypeCount = [](Self self) { return registration(self).input_types.size(); };
+  entry.GetOutputType = [](Self self, size_t) { return static_cast<int>(registration(self).element); };
+  entry.GetOutputTypeCount = [](Self) { return size_t{1}; };
+  entry.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+  // 0 means a required input or output, in default memory.
+  entry.GetInputCharacteristic = entry.GetOutputCharacteristic = [](Self, size_t) { return 0; };
+  entry.GetInputMemoryType = entry.GetInputCharacteristic;
+  entry.GetVariadicInputMinArity = entry.GetVariadicInputHomogeneity = [](Self) { return 1; };
+  entry.GetVariadicOutputMinArity = entry.GetVariadicOutputHomogeneity = [](Self) { return 1; };
+  entry.GetStartVersion = entry.GetEndVersion = [](Self) { return 1; };
+  entry.CreateKernelV2 = create_kernel;
+  entry.KernelComputeV2 = compute;
+  if (op.may_run_in_place) {
+    entry.GetMayInplace = [](int** inputs, int** outputs) {
+      static int first = 0;
+      *inputs = *outputs = &first;
+      return size_t{1};
+    };
+    entry.ReleaseMayInplace = [](int*, int*) {};
+  }
+  return entry;
+}
+
+// Every way to type the operator's inputs, given its element type.
+std::vector<std::vector<Type>> signatures(const Operator& op, Type element) {
+  std::vector<std::vector<Type>> complete = {{}};
+  for (const InputSpec& input : op.inputs) {
+    std::vector<std::vector<Type>> longer;
+    for (const std::vector<Type>& prefix : complete) {
+      for (Type type : input.types.empty() ? std::vector<Type>{element} : input.types) {
+        longer.push_back(prefix);
+        longer.back().push_back(type);
+      }
+    }
+    complete = std::move(longer);
+  }
+  return complete;
+}
+
+struct Domain {
+  ort::Domain* handle = nullptr;
+  std::deque<Registration> registrations;
+};
+
+// One per copy of onnxruntime in the process. Sessions point into it, so it is never freed.
+ort::Domain* shared_domain(Api api) {
+  static std::mutex lock;
+  static auto* domains = new std::map<const Api::Entry*, Domain>;
+  const std::lock_guard<std::mutex> held(lock);
+  Domain& domain = (*domains)[api.table];
+  if (domain.handle) return domain.handle;
+  ort::Domain* handle = nullptr;
+  check(api.CreateCustomOpDomain("ascend", &handle));
+  for (const Operator& op : operators()) {
+    for (Type element : op.element_types) {
+      for (std::vector<Type>& input_types : signatures(op, element)) {
+        domain.registrations.push_back(describe(op, element, std::move(input_types)));
+        check(api.CustomOpDomain_Add(handle, &domain.registrations.back()));
+      }
+    }
+  }
+  return domain.handle = handle;
+}
+
+}  // namespace
+}  // namespace ascend
+
+extern "C" ASCEND_EXPORT ascend::ort::Status* RegisterCustomOps(ascend::ort::SessionOptions* options,
+                                                                const ascend::ort::ApiBase* base) {
+  using namespace ascend;
+  const Api api{base->GetApi(ort::kApiVersion)};
+  if (!api.table) {
+    return Api{base->GetApi(1)}.CreateStatus(ort::kInvalidArgument, "the ascend kernels need a newer onnxruntime");
+  }
+  return guarded(api, [&] {
+    kernels();  // a bad ASCEND_ONNX_ISA should fail here, not in the middle of a run
+    const char* mark = "ascend.registered";
+    int registered = 0;
+    check(api.HasSessionConfigEntry(options, mark, &registered));
+    if (registered) return;
+    check(api.AddCustomOpDomain(options, shared_domain(api)));
+    check(api.AddSessionConfigEntry(options, mark, "1"));
+  });
+}

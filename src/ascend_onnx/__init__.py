@@ -1,0 +1,69 @@
+"""Ascend's indexing operators for ONNX: the same bits, much sooner, or the reason why not.
+
+The names in `__all__`, `ascend_onnx.aclnn` and `ascend_onnx.torch` are public; every other module is private.
+Names load on first use, so that an array call imports neither onnx nor onnxruntime.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ascend_onnx import aclnn
+    from ascend_onnx.converters.convert import ConvertPass, convert
+    from ascend_onnx.converters.lower import LowerPass, lower
+    from ascend_onnx.graph.session import InferenceSession
+    from ascend_onnx.graph.shapes import infer_shapes
+    from ascend_onnx.graph.verify import verify
+    from ascend_onnx.models.zoo import validate_zoo
+    from ascend_onnx.ops.arrays import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
+    from ascend_onnx.ops.domain import reference_ops, register_schemas
+    from ascend_onnx.ops.library import library_path
+
+__all__ = [
+    "ConvertPass",
+    "InferenceSession",
+    "LowerPass",
+    "aclnn",
+    "convert",
+    "gather",
+    "index_copy",
+    "index_fill",
+    "index_fill_",
+    "index_reduce",
+    "infer_shapes",
+    "library_path",
+    "lower",
+    "one_hot",
+    "reference_ops",
+    "register_schemas",
+    "validate_zoo",
+    "verify",
+]
+
+_NAMES_BY_MODULE = {
+    "converters.convert": ("ConvertPass", "convert"),
+    "converters.lower": ("LowerPass", "lower"),
+    "graph.session": ("InferenceSession",),
+    "graph.shapes": ("infer_shapes",),
+    "graph.verify": ("verify",),
+    "models.zoo": ("validate_zoo",),
+    "ops.arrays": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),
+    "ops.domain": ("reference_ops", "register_schemas"),
+    "ops.library": ("library_path",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("aclnn", "torch"):
+        return import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ascend-onnx")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
