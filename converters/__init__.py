@@ -1,0 +1,1 @@
+"""Rewriting into the `ascend` domain and back out of it. Private."""

@@ -1,0 +1,1 @@
+"""The runtime: files, sessions, inputs, verification and timing. Private."""

@@ -1,0 +1,39 @@
+"""Shape inference through `ascend` nodes."""
+
+import onnx
+
+from ascend_onnx.graph import walk
+from ascend_onnx.graph.errors import InputError, brief
+from ascend_onnx.graph.files import ModelLike, PathLike, load
+from ascend_onnx.ops.definition import DOMAIN, Malformed
+from ascend_onnx.ops.domain import definition_of, register_schemas
+
+
+def _check_node(node: onnx.NodeProto) -> None:
+    op = definition_of(node.op_type)
+    if len(node.input) != len(op.inputs) or not all(node.input) or len(node.output) != 1:
+        raise Malformed(f"{op.name} takes the inputs {', '.join(each.name for each in op.inputs)}, and has one output")
+    if not any(each.ref_attr_name for each in node.attribute):
+        op.complete({each.name: onnx.helper.get_attribute_value(each) for each in node.attribute})
+
+
+def check_ascend_nodes(model: onnx.ModelProto) -> None:
+    """What can be checked without types. `onnx.checker` passes a misspelt operator in a custom domain."""
+    for node in walk.nodes(model):
+        if node.domain == DOMAIN:
+            try:
+                _check_node(node)
+            except ValueError as error:
+                raise InputError(f"node {walk.label(node)!r} ({DOMAIN}.{node.op_type}): {error}") from None
+
+
+def infer_shapes(model: ModelLike, *, base_dir: PathLike | None = None) -> onnx.ModelProto:
+    """The model with types and shapes inferred through `ascend` nodes. A malformed one is a ValueError."""
+    stored = load(model, base_dir)
+    check_ascend_nodes(stored.proto)
+    register_schemas()
+    try:
+        inferred = onnx.shape_inference.infer_shapes(stored.proto, data_prop=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        raise InputError(brief(error)) from None
+    return stored.with_proto(inferred).for_caller()

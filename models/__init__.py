@@ -1,0 +1,1 @@
+"""Model-zoo validation, and small example models. Private."""

@@ -1,0 +1,136 @@
+"""The table of operators, and what onnx learns from it: schemas, functions and reference implementations."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.defs import OpSchema
+
+from ascend_onnx.ops.builder import Builder, Reference
+from ascend_onnx.ops.definition import DOMAIN, VERSION, Definition, Malformed, Operand, single_integer, type_name
+from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.gather_reduce import GATHER_REDUCE
+from ascend_onnx.ops.gather_v2 import GATHER_V2
+from ascend_onnx.ops.index_copy import INDEX_COPY
+from ascend_onnx.ops.index_fill import INDEX_FILL
+from ascend_onnx.ops.index_reduce import INDEX_REDUCE
+from ascend_onnx.ops.one_hot import ONE_HOT
+
+OPS = {op.name: op for op in (ONE_HOT, GATHER_V2, INDEX_FILL, INDEX_COPY, INDEX_REDUCE, GATHER_REDUCE)}
+
+
+def definition_of(op_type: str) -> Definition:
+    if op_type not in OPS:
+        raise Malformed(f"the {DOMAIN} domain has no operator {op_type!r}; it has {', '.join(OPS)}")
+    return OPS[op_type]
+
+
+class _FunctionBuilder(Builder[str]):
+    def __init__(self, opset: int) -> None:
+        super().__init__(opset)
+        self.nodes: list[onnx.NodeProto] = []
+        self._outputs: dict[bytes, str] = {}
+
+    def _add_node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
+        node = helper.make_node(op_type, inputs, [])
+        for name, value in attributes.items():
+            if isinstance(value, Reference):
+                node.attribute.add(name=name, type=value.type, ref_attr_name=value.name)
+            else:
+                value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+                node.attribute.append(helper.make_attribute(name, value))
+        # Bodies ask for the same constants and shapes again and again; one node serves all.
+        key = node.SerializeToString()
+        if key not in self._outputs:
+            self._outputs[key] = f"t{len(self.nodes)}"
+            node.output.append(self._outputs[key])
+            self.nodes.append(node)
+        return self._outputs[key]
+
+
+def function_for(op: Definition, opset: int) -> onnx.FunctionProto:
+    """The operator in standard operators of `opset`, for any rank and attributes."""
+    builder = _FunctionBuilder(opset)
+    inputs = [each.name for each in op.inputs]
+    references = {each.name: Reference(each.name, each.type) for each in op.attributes}
+    output = op.body(builder, references, *inputs)
+    imports = [helper.make_opsetid("", opset)]
+    return helper.make_function(
+        DOMAIN, op.name, inputs, [output], builder.nodes, imports, list(references), doc_string=op.summary
+    )
+
+
+def _operand(context: Any, at: int) -> Operand:
+    declared = context.get_input_type(at) if context.has_input(at) else None
+    if declared is None:
+        return Operand()
+    tensor, data = declared.tensor_type, context.get_input_data(at)
+    sizes = [size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim]
+    shape = tuple(None if isinstance(size, int) and size < 0 else size for size in sizes)
+    readable = data is not None and set(data.dims) <= {1} and data.data_location != onnx.TensorProto.EXTERNAL
+    number = single_integer(numpy_helper.to_array(data)) if readable else None
+    return Operand(tensor.elem_type, shape if tensor.HasField("shape") else None, number)
+
+
+def _infer(op: Definition, context: Any) -> None:
+    given = {each.name: context.get_attribute(each.name) for each in op.attributes}
+    attributes = {name: helper.get_attribute_value(value) for name, value in given.items() if value is not None}
+    try:
+        result = op.infer(attributes, [_operand(context, at) for at in range(context.get_num_inputs())])
+    except Malformed as error:
+        raise onnx.shape_inference.InferenceError(f"{context.get_display_name()}: {error}") from None
+    if result.type:
+        context.set_output_type(0, helper.make_tensor_type_proto(result.type, result.shape))
+
+
+def _schema(op: Definition) -> OpSchema:
+    constraints = {"T": op.element_types} | {f"T_{each.name}": each.types for each in op.inputs if each.types}
+    schema = OpSchema(
+        op.name,
+        DOMAIN,
+        VERSION,
+        op.summary,
+        inputs=[OpSchema.FormalParameter(each.name, f"T_{each.name}" if each.types else "T") for each in op.inputs],
+        outputs=[OpSchema.FormalParameter("output", "T")],
+        type_constraints=[
+            (name, [f"tensor({type_name(number)})" for number in sorted(types)], "")
+            for name, types in constraints.items()
+        ],
+        attributes=[
+            OpSchema.Attribute(each.name, OpSchema.AttrType(each.type), required=True)
+            if each.default is None
+            else OpSchema.Attribute(each.name, helper.make_attribute(each.name, each.default))
+            for each in op.attributes
+        ],
+    )
+    schema.set_type_and_shape_inference_function(partial(_infer, op))
+    return schema
+
+
+def register_schemas() -> None:
+    """Teach `onnx.checker` and `onnx.shape_inference` the domain. Calling it again is harmless."""
+    for op in OPS.values():
+        if not onnx.defs.has(op.name, DOMAIN):
+            onnx.defs.register_schema(_schema(op))
+
+
+@cache
+def _reference_class(name: str) -> type:
+    from onnx.reference.op_run import OpRun  # slow to import, and few callers need it
+
+    op = OPS[name]
+
+    def run(self: OpRun, *inputs: Array, **attributes: Any) -> tuple[Array]:
+        given = {key: value for key, value in attributes.items() if value is not None}
+        plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in given.items()}
+        return (op.reference(*map(np.asarray, inputs), **plain),)
+
+    return type(name, (OpRun,), {"op_domain": DOMAIN, "op_schema": _schema(op), "_run": run})
+
+
+def reference_ops() -> list[type]:
+    """The NumPy references, for `onnx.reference.ReferenceEvaluator(model, new_ops=reference_ops())`."""
+    return [_reference_class(name) for name in OPS]

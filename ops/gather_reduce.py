@@ -1,0 +1,58 @@
+"""GatherReduce(data, index, source, source_index, weight): one round of message passing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ascend_onnx.ops.builder import Builder, V
+from ascend_onnx.ops.definition import Attributes, Input, Malformed, Operand, Sizes, conflict
+from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+from ascend_onnx.ops.index_reduce import INDEX_REDUCE, check_reduction
+from ascend_onnx.ops.scatters import Slices, check_source, index_length, positions_in, shape_with, slices_of
+
+
+def _shape(
+    attributes: Attributes, data: Operand, index: Operand, source: Operand, source_index: Operand, weight: Operand
+) -> Sizes | None:
+    check_reduction(attributes, data)
+    count, source_count = index_length("index", index), index_length("source_index", source_index)
+    if conflict(count, source_count):
+        raise Malformed(f"index has {count} entries, but source_index has {source_count}")
+    check_source(source, shape_with(attributes, data, None))
+    messages = shape_with(attributes, data, count)
+    if messages is not None and weight.shape is not None:
+        pairs = zip(reversed(weight.shape), reversed(messages), strict=False)
+        if len(weight.shape) > len(messages) or any(conflict(own, 1) and conflict(own, size) for own, size in pairs):
+            raise Malformed(f"weight {list(weight.shape)} does not broadcast to {list(messages)}")
+    return data.shape
+
+
+def _compute(
+    attributes: Attributes, data: Array, index: Array, source: Array, source_index: Array, weight: Array
+) -> Array:
+    slices = slices_of(source, attributes["dim"])
+    gathered = np.moveaxis(slices[positions_in(slices, source_index)], 0, attributes["dim"])
+    with np.errstate(all="ignore"):
+        return INDEX_REDUCE.compute(attributes, data, index, gathered * weight)
+
+
+def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
+    slices = Slices(b, attributes, data)
+    positions, source_length = slices.positions(index, slices.length), slices.length_of(source)
+    count = b.op("Shape", positions)
+    picks = slices.positions(source_index, source_length)
+    gathered = b.op("Gather", slices.fold(source, source_length), picks, axis=1)
+    shape = b.unless(slices.shape_with(count), b.differ(count, b.op("Shape", picks)))
+    messages = b.op("Mul", b.reshape(gathered, shape), weight)
+    return slices.reduced(attributes, positions, slices.fold(messages, count))
+
+
+GATHER_REDUCE = replace(
+    INDEX_REDUCE,
+    name="GatherReduce",
+    summary="IndexReduce of `Gather(source, source_index, axis=dim) * weight`, which is never built.",
+    inputs=(*INDEX_REDUCE.inputs, Input("source_index", INDEX_TYPES), Input("weight")),
+    shape_rule=_shape,
+    compute=_compute,
+    body=_body,
+)

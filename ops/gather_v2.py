@@ -1,0 +1,119 @@
+"""GatherV2(params, indices)."""
+
+import numpy as np
+from onnx import TensorProto
+
+from ascend_onnx.ops.builder import Builder, V
+from ascend_onnx.ops.definition import (
+    FIRST_FUNCTION_OPSET,
+    Attribute,
+    Attributes,
+    Definition,
+    Input,
+    Malformed,
+    Operand,
+    Sizes,
+    axis_in_range,
+    conflict,
+    flag,
+    in_range,
+)
+from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+
+_CAST_LIKE_OPSET = 15
+_TYPES_WITHOUT_PAD = (TensorProto.INT16, TensorProto.UINT16, TensorProto.BFLOAT16)
+
+
+def gather_axes(attributes: Attributes, params_rank: int, indices_rank: int) -> tuple[int, int]:
+    """`axis` and `batch_dims`, checked and counted from the start."""
+    axis = axis_in_range("axis", attributes["axis"], params_rank)
+    batch_dims = attributes["batch_dims"]
+    if not -indices_rank <= batch_dims <= indices_rank:
+        raise Malformed(f"batch_dims {batch_dims} is outside [{-indices_rank}, {indices_rank}]")
+    batch_dims += indices_rank if batch_dims < 0 else 0
+    if axis < batch_dims:
+        raise Malformed(f"axis {axis} comes before batch_dims {batch_dims}")
+    return axis, batch_dims
+
+
+def _shape(attributes: Attributes, params: Operand, indices: Operand) -> Sizes | None:
+    if params.shape is None or indices.shape is None:
+        if params.shape is not None:
+            axis_in_range("axis", attributes["axis"], len(params.shape))
+        return None
+    axis, batch_dims = gather_axes(attributes, len(params.shape), len(indices.shape))
+    before = list(params.shape[:axis])
+    for at, size in enumerate(indices.shape[:batch_dims]):
+        if attributes["broadcast_batch"] and not conflict(size, 1):
+            continue
+        if conflict(size, before[at]):
+            raise Malformed(f"batch axis {at} has size {before[at]} in params, but {size} in indices")
+        if before[at] is None or isinstance(size, int):
+            before[at] = size
+    return (*before, *indices.shape[batch_dims:], *params.shape[axis + 1 :])
+
+
+def _compute(attributes: Attributes, params: Array, indices: Array) -> Array:
+    axis, batch_dims = gather_axes(attributes, params.ndim, indices.ndim)
+    length, batch = params.shape[axis], params.shape[:batch_dims]
+    positions, valid = in_range(indices, length, wrap_negative=attributes["wrap_negative"], strict=attributes["strict"])
+    # An index out of range picks an extra slice of zeros.
+    zeros = np.zeros((*params.shape[:axis], 1, *params.shape[axis + 1 :]), params.dtype)
+    padded = np.concatenate([params, zeros], axis)
+    positions = np.broadcast_to(np.where(valid, positions, length), (*batch, *indices.shape[batch_dims:]))
+    out = np.empty((*params.shape[:axis], *indices.shape[batch_dims:], *params.shape[axis + 1 :]), params.dtype)
+    for at in np.ndindex(batch):
+        out[at] = np.take(padded[at], positions[at], axis - batch_dims)
+    return out
+
+
+def _zero_like(b: Builder[V], tensor: V) -> V:
+    if b.opset >= _CAST_LIKE_OPSET:
+        return b.op("CastLike", [0], tensor)
+    return b.op("Pad", b.part(b.flatten(tensor), [0], [0]), [0, 1])
+
+
+def _body(b: Builder[V], attributes: Attributes, params: V, indices: V) -> V:
+    shape, index_shape = b.op("Shape", params), b.op("Shape", indices)
+    rank, index_rank = b.op("Shape", shape), b.op("Shape", index_shape)
+    axis = b.from_end(b.integer(attributes["axis"]), rank)
+    batch_dims = b.from_end(b.integer(attributes["batch_dims"]), index_rank)
+    axis = b.unless(axis, b.outside(axis, batch_dims, rank), b.outside(batch_dims, 0, b.op("Add", index_rank, 1)))
+    batch, index_batch = b.part(shape, [0], batch_dims), b.part(index_shape, [0], batch_dims)
+    before, after = b.part(shape, [0], axis), b.part(shape, b.op("Add", axis, 1))
+    length, picks = b.op("Gather", shape, axis), b.part(index_shape, batch_dims)
+
+    positions = b.from_end(b.flatten(b.int64(indices)), b.op("Mul", length, b.integer(attributes["wrap_negative"])))
+    stretched = b.op("And", b.flag(attributes["broadcast_batch"]), b.op("Equal", index_batch, 1))
+    unpaired = b.op("And", b.differ(batch, index_batch), b.op("Not", stretched))
+    rejected = b.op("And", b.flag(attributes["strict"]), b.outside(positions, 0, length))
+    length = b.unless(length, unpaired, rejected)
+    positions = b.op("Expand", b.reshape(positions, b.join([1], index_shape)), b.join([1], batch, picks))
+    positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
+
+    # `params` becomes a table of slices, with one of zeros at the end for the indices out of range.
+    rows, inner = b.product(before), b.product(after)
+    slices = b.op("Mul", rows, length)
+    table = b.join(b.reshape(params, b.join(slices, inner)), b.repeated(_zero_like(b, params), b.join([1], inner)))
+    row_shape = b.join(b.product(batch), b.product(b.part(shape, batch_dims, axis)), [1])
+    starts = b.reshape(b.op("Mul", b.count_up(rows), length), row_shape)
+    chosen = b.op("Where", b.outside(positions, 0, length), slices, b.op("Add", starts, positions))
+    return b.reshape(b.op("Gather", table, chosen), b.join(before, picks, after))
+
+
+GATHER_V2 = Definition(
+    name="GatherV2",
+    summary="The slices `indices` of `params` along `axis`, with the first `batch_dims` axes paired up.",
+    inputs=(Input("params"), Input("indices", INDEX_TYPES)),
+    attributes=(
+        Attribute("axis"),
+        Attribute("batch_dims", 0),
+        flag("broadcast_batch", 0),
+        flag("wrap_negative", 1),
+        flag("strict", 0),
+    ),
+    shape_rule=_shape,
+    compute=_compute,
+    body=_body,
+    body_opset=lambda element, attributes: _CAST_LIKE_OPSET if element in _TYPES_WITHOUT_PAD else FIRST_FUNCTION_OPSET,
+)

@@ -1,0 +1,32 @@
+"""IndexCopy(data, index, source)."""
+
+from ascend_onnx.ops.builder import Builder, V
+from ascend_onnx.ops.definition import Attribute, Attributes, Definition, Input
+from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+from ascend_onnx.ops.scatters import Slices, positions_in, shape_after_update, slices_of
+
+
+def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -> Array:
+    out = data.copy()
+    slices = slices_of(out, attributes["dim"])
+    for position, update in zip(positions_in(slices, index), slices_of(source, attributes["dim"]), strict=True):
+        slices[position] = update
+    return out
+
+
+def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -> V:
+    slices = Slices(b, attributes, data)
+    positions = slices.positions(index, slices.length)
+    count = b.op("Shape", positions)
+    return slices.replaced(positions, slices.fold(source, count), b.count_up(count))
+
+
+INDEX_COPY = Definition(
+    name="IndexCopy",
+    summary="A copy of `data` in which slice `index[i]` along `dim` is slice `i` of `source`.",
+    inputs=(Input("data"), Input("index", INDEX_TYPES), Input("source")),
+    attributes=(Attribute("dim"),),
+    shape_rule=shape_after_update,
+    compute=_compute,
+    body=_body,
+)

@@ -1,0 +1,37 @@
+"""IndexFill(data, index, value)."""
+
+from ascend_onnx.ops.builder import Builder, V
+from ascend_onnx.ops.definition import Attribute, Attributes, Definition, Input, Operand, Sizes, check_one_element
+from ascend_onnx.ops.element_types import FILL_INDEX_TYPES, Array
+from ascend_onnx.ops.scatters import Slices, index_length, positions_in, shape_with, slices_of
+
+
+def _shape(attributes: Attributes, data: Operand, index: Operand, value: Operand) -> Sizes | None:
+    check_one_element("value", value)
+    shape_with(attributes, data, index_length("index", index))
+    return data.shape
+
+
+def _compute(attributes: Attributes, data: Array, index: Array, value: Array) -> Array:
+    out = data.copy()
+    slices = slices_of(out, attributes["dim"])
+    slices[positions_in(slices, index)] = value.reshape(())
+    return out
+
+
+def _body(b: Builder[V], attributes: Attributes, data: V, index: V, value: V) -> V:
+    slices = Slices(b, attributes, data)
+    positions = slices.positions(index, slices.length)
+    filled_slice = b.repeated(value, b.join(slices.outer, [1], slices.inner))
+    return slices.replaced(positions, filled_slice, b.op("Mul", positions, 0))
+
+
+INDEX_FILL = Definition(
+    name="IndexFill",
+    summary="A copy of `data` in which the slices `index` along `dim` hold `value`.",
+    inputs=(Input("data"), Input("index", FILL_INDEX_TYPES), Input("value")),
+    attributes=(Attribute("dim"),),
+    shape_rule=_shape,
+    compute=_compute,
+    body=_body,
+)

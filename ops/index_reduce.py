@@ -1,0 +1,57 @@
+"""IndexReduce(data, index, source)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from onnx import TensorProto
+
+from ascend_onnx.ops.builder import Builder, V
+from ascend_onnx.ops.definition import Attribute, Attributes, Definition, Input, Malformed, Operand, Sizes
+from ascend_onnx.ops.element_types import INDEX_TYPES, REDUCIBLE_TYPES, Array
+from ascend_onnx.ops.scatters import Slices, positions_in, shape_after_update, slices_of
+
+# max and min are onnxruntime's: a NaN is replaced by the next update, and of two zeros the later one wins.
+_COMBINE: dict[str, Callable[[Array, Array], Array]] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "max": lambda old, new: np.where(old > new, old, new),
+    "min": lambda old, new: np.where(old < new, old, new),
+}
+
+
+def check_reduction(attributes: Attributes, data: Operand) -> None:
+    if data.type == TensorProto.FLOAT16 and attributes["reduction"] in ("add", "mul"):
+        raise Malformed("float16 takes only the reductions max and min")
+
+
+def _shape(attributes: Attributes, data: Operand, index: Operand, source: Operand) -> Sizes | None:
+    check_reduction(attributes, data)
+    return shape_after_update(attributes, data, index, source)
+
+
+def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -> Array:
+    out = data.copy()
+    slices, combine = slices_of(out, attributes["dim"]), _COMBINE[attributes["reduction"]]
+    with np.errstate(all="ignore"):
+        for position, update in zip(positions_in(slices, index), slices_of(source, attributes["dim"]), strict=True):
+            slices[position] = combine(slices[position], update)
+    return out
+
+
+def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -> V:
+    slices = Slices(b, attributes, data)
+    positions = slices.positions(index, slices.length)
+    return slices.reduced(attributes, positions, slices.fold(source, b.op("Shape", positions)))
+
+
+INDEX_REDUCE = Definition(
+    name="IndexReduce",
+    summary="A copy of `data` in which slice `i` of `source` is combined into slice `index[i]` along `dim`, in order.",
+    inputs=(Input("data"), Input("index", INDEX_TYPES), Input("source")),
+    attributes=(Attribute("dim"), Attribute("reduction", choices=tuple(_COMBINE))),
+    shape_rule=_shape,
+    compute=_compute,
+    body=_body,
+    element_types=REDUCIBLE_TYPES,
+    body_opset=lambda element, attributes: 18 if attributes.get("reduction") in ("max", "min") else 16,
+)

@@ -1,0 +1,79 @@
+"""OneHot(indices, num_classes, on_value, off_value)."""
+
+import numpy as np
+from onnx import TensorProto
+
+from ascend_onnx.ops.builder import Builder, V
+from ascend_onnx.ops.definition import (
+    Attribute,
+    Attributes,
+    Definition,
+    Input,
+    Malformed,
+    Operand,
+    Sizes,
+    check_one_element,
+    flag,
+    in_range,
+)
+from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+
+
+def _shape(attributes: Attributes, indices: Operand, classes: Operand, on: Operand, off: Operand) -> Sizes | None:
+    check_one_element("num_classes", classes)
+    check_one_element("on_value", on)
+    check_one_element("off_value", off)
+    if isinstance(classes.number, int) and classes.number < 0:
+        raise Malformed(f"num_classes is {classes.number}, and must not be negative")
+    axis = attributes["axis"]
+    if axis < -1 or (indices.shape is not None and axis > len(indices.shape)):
+        raise Malformed(f"axis {axis} is outside [-1, the rank of indices]")
+    if indices.shape is None:
+        return None
+    axis = len(indices.shape) if axis == -1 else axis
+    return (*indices.shape[:axis], classes.number, *indices.shape[axis:])
+
+
+def _compute(attributes: Attributes, indices: Array, classes: Array, on: Array, off: Array) -> Array:
+    count = classes.item()
+    positions, _ = in_range(indices, count, wrap_negative=attributes["wrap_negative"], strict=attributes["strict"])
+    hits = np.moveaxis(np.equal.outer(positions, np.arange(count)), -1, attributes["axis"])
+    return np.where(hits, on.reshape(()), off.reshape(()))
+
+
+def _body(b: Builder[V], attributes: Attributes, indices: V, classes: V, on: V, off: V) -> V:
+    shape = b.op("Shape", indices)
+    slots = b.op("Add", b.op("Shape", shape), 1)
+    given_axis = b.integer(attributes["axis"])
+    axis = b.from_end(given_axis, slots)
+    count = b.op("Reshape", classes, [1])
+
+    flat = b.flatten(b.int64(indices))
+    positions = b.from_end(flat, b.op("Mul", count, b.integer(attributes["wrap_negative"])))
+    rejected = b.op("And", b.flag(attributes["strict"]), b.outside(positions, 0, count))
+    count = b.unless(count, rejected, b.op("Less", count, 0), b.outside(given_axis, -1, slots))
+
+    before, after = b.part(shape, [0], axis), b.part(shape, axis)
+    columns = b.reshape(positions, b.join(b.product(before), [1], b.product(after)))
+    hits = b.op("Equal", columns, b.unsqueeze(b.count_up(count), [1]))
+    # Gather stands in for Where, which onnxruntime lacks for many types.
+    choices = b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1]))
+    chosen = b.op("Gather", choices, b.op("Cast", hits, to=TensorProto.INT32))
+    return b.reshape(chosen, b.join(before, count, after))
+
+
+ONE_HOT = Definition(
+    name="OneHot",
+    summary="`on_value` where the class along `axis` equals the index, `off_value` elsewhere.",
+    inputs=(
+        Input("indices", INDEX_TYPES),
+        Input("num_classes", frozenset({TensorProto.INT64})),
+        Input("on_value"),
+        Input("off_value"),
+    ),
+    attributes=(Attribute("axis", -1), flag("wrap_negative", 0), flag("strict", 0)),
+    shape_rule=_shape,
+    compute=_compute,
+    body=_body,
+    body_opset=lambda element, attributes: 11,  # torch_npu exports at 11
+)

@@ -1,0 +1,187 @@
+"""One table of cases for all the faces of every operator, and the ways to run a case."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import onnx
+from hypothesis import strategies as st
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+import ascend_onnx
+from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.session import open_session, run
+from ascend_onnx.ops.domain import OPS, function_for
+from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_float
+
+TYPES = list(ONNX_NUMBERS)
+REDUCIBLE = [dtype for dtype, number in ONNX_NUMBERS.items() if number in REDUCIBLE_TYPES]
+
+
+@dataclass
+class Case:
+    op: str
+    inputs: list
+    attributes: dict = field(default_factory=dict)
+
+    @property
+    def dtype(self):
+        return self.inputs[2 if self.op == "OneHot" else 0].dtype
+
+    @property
+    def feeds(self):
+        return {spec.name: array for spec, array in zip(OPS[self.op].inputs, self.inputs, strict=True)}
+
+    def body_opset(self):
+        return OPS[self.op].body_opset(ONNX_NUMBERS[self.dtype], self.attributes)
+
+    def model(self, opset=20, function=True, shapes="static"):
+        """`shapes` is static, symbolic or unknown (no rank either)."""
+
+        def declare(name, array):
+            shape = {"static": array.shape, "symbolic": [None] * array.ndim, "unknown": None}[shapes]
+            return helper.make_tensor_value_info(name, ONNX_NUMBERS[array.dtype], shape)
+
+        attributes = OPS[self.op].complete(self.attributes) if function else self.attributes
+        node = helper.make_node(self.op, list(self.feeds), ["y"], name="the_node", domain="ascend", **attributes)
+        output = helper.make_tensor_value_info("y", ONNX_NUMBERS[self.dtype], None)
+        graph = helper.make_graph([node], "case", [declare(*each) for each in self.feeds.items()], [output])
+        imports = [helper.make_opsetid("", opset), helper.make_opsetid("ascend", 1)]
+        functions = [_function(self.op, opset)] if function else []
+        return helper.make_model(graph, opset_imports=imports, ir_version=10, functions=functions)
+
+    def reference(self):
+        return OPS[self.op].reference(*self.inputs, **self.attributes)
+
+
+@cache
+def _function(name, opset):
+    return function_for(OPS[name], opset)
+
+
+def run_model(model, feeds, *, kernels, optimize=False, threads=1):
+    return run(open_session(StoredModel(model), kernels=kernels, optimize=optimize, threads=threads), feeds)
+
+
+def _reference_evaluator(case, opset, **options):
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(case.model(opset, function=not options), **options).run(None, case.feeds)[0]
+
+
+FACES = {
+    "numpy": lambda case, opset: case.reference(),
+    "reference_ops": lambda case, opset: _reference_evaluator(case, opset, new_ops=ascend_onnx.reference_ops()),
+    "kernel": lambda case, opset: run_model(case.model(opset, False, "unknown"), case.feeds, kernels=True)[0],
+    "function": lambda case, opset: run_model(case.model(opset, True, "unknown"), case.feeds, kernels=False)[0],
+    "function, optimised": lambda case, opset: run_model(case.model(opset), case.feeds, kernels=False, optimize=True)[
+        0
+    ],
+    "function in onnx.reference": _reference_evaluator,
+    **{
+        f"lowered, {shapes} shapes": lambda case, opset, shapes=shapes: run_model(
+            ascend_onnx.lower(case.model(opset, False, shapes)), case.feeds, kernels=False
+        )[0]
+        for shapes in ("static", "symbolic", "unknown")
+    },
+}
+
+
+def assert_same_bits(actual, expected, context=""):
+    """Every NaN equals every other; -0.0 does not equal 0.0."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
+    if is_float(expected.dtype):
+        actual, expected = (np.where(each != each, each.dtype.type("nan"), each) for each in (actual, expected))
+    assert actual.tobytes() == expected.tobytes(), f"{context}\n{actual}\n!=\n{expected}"
+
+
+def values(rng, shape, dtype):
+    """Ordinary numbers, mixed with the type's special ones."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))
+    special = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 3e-7], shape)
+    return np.where(rng.random(shape) < 0.2, special, rng.standard_normal(shape)).astype(dtype)
+
+
+def indices(rng, shape, length, dtype, strays):
+    """In [-length, length), unless `strays` (or an empty axis) puts some outside."""
+    info = np.iinfo(dtype)
+    chosen = rng.integers(max(-length, info.min), max(min(length, info.max), 1), shape)
+    if strays:
+        edges = np.clip([length, -length - 1, info.min, info.max, 2**32 + 1, -1], info.min, info.max)
+        chosen = np.where(rng.random(shape) < 0.3, rng.choice(edges, shape), chosen)
+    return np.asarray(chosen).astype(dtype)
+
+
+SMALL = st.sampled_from([2, 3, 1, 5, 0, 4])
+
+
+@st.composite
+def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    index_types = ["int64", "int32"] + (["int16", "int8", "uint8"] if op == "IndexFill" else [])
+    index_type, strays = draw(st.sampled_from(index_types)), draw(st.integers(0, 3)) == 3
+    shape = draw(st.lists(sizes, min_size=op == "GatherV2", max_size=max_rank - (op == "OneHot")))
+    flags = {name: draw(st.integers(0, 1)) for name in ("wrap_negative", "strict")}
+
+    def one():
+        return values(rng, draw(st.sampled_from([(), (1,)])), dtype)
+
+    if op == "OneHot":
+        classes = draw(sizes)
+        inputs = [indices(rng, shape, classes, index_type, strays), np.array(classes), one(), one()]
+        return Case(op, inputs, {"axis": draw(st.integers(-1, len(shape))), **flags})
+
+    data, full = values(rng, shape, dtype), shape or [1]
+    dim = draw(st.integers(-len(full), len(full) - 1))
+    if op == "GatherV2":
+        batch_dims, stretch = draw(st.integers(0, dim % len(shape))), draw(st.integers(0, 1))
+        batch = [1 if stretch and draw(st.booleans()) else size for size in shape[:batch_dims]]
+        picks = draw(st.lists(sizes, max_size=max_rank // 2))
+        batch_dims = -len(picks) if picks and draw(st.booleans()) else batch_dims
+        attributes = {"axis": dim, "batch_dims": batch_dims, "broadcast_batch": stretch, **flags}
+        return Case(op, [data, indices(rng, batch + picks, shape[dim], index_type, strays)], attributes)
+
+    def along_dim(length):
+        return [length if axis == dim % len(full) else size for axis, size in enumerate(full)]
+
+    index = indices(
+        rng, draw(st.one_of(st.tuples(sizes), st.tuples(sizes), st.just(()))), full[dim], index_type, strays
+    )
+    if index.ndim and index.size <= full[dim] and draw(st.integers(0, 4)) == 4:
+        index = (np.arange(index.size) + (full[dim] - index.size) // 2).astype(index_type)
+    if op == "IndexFill":
+        return Case(op, [data, index, one()], {"dim": dim})
+    if op == "IndexCopy":
+        return Case(op, [data, index, values(rng, along_dim(index.size), dtype)], {"dim": dim})
+    reductions = ["max", "min"] + ([] if dtype == np.float16 else ["add", "mul"])
+    attributes = {"dim": dim, "reduction": draw(st.sampled_from(reductions))}
+    if op == "IndexReduce":
+        return Case(op, [data, index, values(rng, along_dim(index.size), dtype)], attributes)
+    length = draw(sizes)
+    weight_shape = [size if draw(st.booleans()) else 1 for size in along_dim(index.size)][draw(st.integers(0, 2)) :]
+    weight = np.ones((), dtype) if draw(st.integers(0, 3)) == 3 else values(rng, weight_shape, dtype)
+    picks = indices(rng, index.shape, length, draw(st.sampled_from(index_types)), draw(st.integers(0, 7)) == 7)
+    return Case(op, [data, index, values(rng, along_dim(length), dtype), picks, weight], attributes)
+
+
+def types_of(op):
+    return REDUCIBLE if "Reduce" in op else TYPES
+
+
+def newest_opset():
+    """The newest that this onnxruntime loads."""
+    for opset in range(onnx.defs.onnx_opset_version(), 13, -1):
+        model = onnx.parser.parse_model(
+            f'<ir_version: 10, opset_import: ["": {opset}]> g (float[1] x) => (float[1] y) {{ y = Neg(x) }}'
+        )
+        try:
+            open_session(StoredModel(model), kernels=False, optimize=False)
+        except Exception:
+            continue
+        return opset
+    raise AssertionError("onnxruntime loads no opset")

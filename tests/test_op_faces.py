@@ -1,0 +1,169 @@
+"""Every face of every operator against the specification's examples, and against the NumPy reference."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from op_cases import FACES, Case, assert_same_bits, cases, newest_opset, types_of
+
+import ascend_onnx
+from ascend_onnx.ops.domain import OPS
+
+E = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
+NAN = float("nan")
+OPSETS = [11, 13, 14, 15, 16, 18, 20, 23, newest_opset()]
+
+
+def i(value):
+    return np.array(value, np.int64)
+
+
+def f(value):
+    return np.array(value, np.float32)
+
+
+def hot(index, classes=3, **attributes):
+    return Case("OneHot", [i(index), i(classes), f(5), f(-1)], attributes)
+
+
+def gather(index, **attributes):
+    return Case("GatherV2", [E, i(index)], attributes)
+
+
+def reduce(data, index, source, reduction):
+    return Case("IndexReduce", [f(data), i(index), f(source)], {"dim": 0, "reduction": reduction})
+
+
+def messages(weight, source_index=(2, 0, 1)):
+    return Case("GatherReduce", [0 * E, i([0, 0, 2]), E, i(source_index), f(weight)], {"dim": 0, "reduction": "add"})
+
+
+EXAMPLES = [
+    (hot([0, 2]), [[5, -1, -1], [-1, -1, 5]]),
+    (hot([0, 2], axis=0), [[5, -1], [-1, -1], [-1, 5]]),
+    (hot(1), [-1, 5, -1]),
+    (hot([-1, 3, 2**32 + 1]), [[-1, -1, -1]] * 3),
+    (hot([-1, -3, -4], wrap_negative=1), [[-1, -1, 5], [5, -1, -1], [-1, -1, -1]]),
+    (hot([0, 1], 0), [[], []]),
+    (gather([2, 0], axis=0), [[7, 8, 9], [1, 2, 3]]),
+    (gather([2, 0], axis=1), [[3, 1], [6, 4], [9, 7]]),
+    (gather([[1], [2], [0]], axis=1, batch_dims=1), [[2], [6], [7]]),
+    (gather([[1], [2], [0]], axis=-1, batch_dims=-1), [[2], [6], [7]]),
+    (gather([[2]], axis=1, batch_dims=1, broadcast_batch=1), [[3], [6], [9]]),
+    (gather([-1, 3, -4], axis=0), [[7, 8, 9], [0, 0, 0], [0, 0, 0]]),
+    (gather([-1], axis=0, wrap_negative=0), [[0, 0, 0]]),
+    (Case("IndexFill", [E, i([0, 2]), f(0)], {"dim": 0}), [[0, 0, 0], [4, 5, 6], [0, 0, 0]]),
+    (Case("IndexFill", [E, i([0, 2]), f(0)], {"dim": 1}), [[0, 2, 0], [0, 5, 0], [0, 8, 0]]),
+    (Case("IndexFill", [E, i([-1, 2]), f(0)], {"dim": -1}), [[1, 2, 0], [4, 5, 0], [7, 8, 0]]),
+    (Case("IndexFill", [E, i([]), f(0)], {"dim": 0}), E),
+    (Case("IndexFill", [f(1), i(0), f(7)], {"dim": -1}), 7),
+    (Case("IndexCopy", [E, i([1, 1, -1]), -E], {"dim": 0}), [[1, 2, 3], [-4, -5, -6], [-7, -8, -9]]),
+    (reduce([0, 1], [0, 0, 0, 1], [1e8, 1, -1e8, 2], "add"), [0, 3]),
+    (reduce([2, 1], [0, 0], [3, 4], "mul"), [24, 1]),
+    (reduce([NAN, 1, 0.0, -0.0], [0, 1, 2, 3], [1, NAN, -0.0, 0.0], "max"), [1, NAN, -0.0, 0.0]),
+    (reduce([NAN, 1, 0.0, 5], [0, 1, 2, 3], [1, NAN, -0.0, 4], "min"), [1, NAN, -0.0, 4]),
+    (messages(1), [[8, 10, 12], [0, 0, 0], [4, 5, 6]]),
+    (messages([[1], [10], [2]]), [[17, 28, 39], [0, 0, 0], [8, 10, 12]]),
+    # A fused multiply-add would keep the product's last term, 2**-24.
+    (
+        Case(
+            "GatherReduce",
+            [f([-(1 + 2**-11)] * 16), i(0), f([1 + 2**-12] * 16), i(0), f(1 + 2**-12)],
+            {"dim": 0, "reduction": "add"},
+        ),
+        [0] + [-(1 + 2**-11)] * 15,
+    ),
+]
+
+OUT_OF_RANGE = [
+    hot([3], strict=1),
+    hot([-1], strict=1),
+    hot([0], 0, strict=1),
+    gather([3], axis=0, strict=1),
+    gather([-1], axis=0, strict=1, wrap_negative=0),
+    gather([-(2**63)], axis=1, strict=1),
+    gather([[1], [3], [0]], axis=1, batch_dims=1, strict=1),
+    Case("IndexFill", [E, i([0, 3]), f(0)], {"dim": 0}),
+    Case("IndexFill", [E, i([-4]), f(0)], {"dim": 1}),
+    Case("IndexCopy", [E, i([0, 1, 2**32 + 1]), E], {"dim": 1}),
+    reduce([0, 1], [2], [1], "add"),
+    messages(1, (0, 1, 3)),
+]
+
+MALFORMED = [
+    (hot([0], axis=-2), "axis -2"),
+    (hot([0], axis=2), "axis 2"),
+    (gather([0], axis=2), "axis 2"),
+    (gather([0, 1, 2], axis=1, batch_dims=2), "batch_dims 2"),
+    (gather([[0], [1], [2]], axis=0, batch_dims=1), "before batch_dims"),
+    (gather([[0], [1]], axis=1, batch_dims=1), "batch axis 0"),
+    (gather([[0]], axis=1, batch_dims=1), "batch axis 0"),
+    (Case("IndexFill", [E, i([0]), f(0)], {"dim": 2}), "dim 2"),
+    (Case("IndexFill", [E, i([[0]]), f(0)], {"dim": 0}), "rank 0 or 1"),
+    (Case("IndexFill", [E, i([0]), f([0, 1])], {"dim": 0}), "one element"),
+    (Case("IndexCopy", [E, i([0]), E], {"dim": 0}), "source has shape"),
+    (Case("IndexCopy", [E, i([0, 1, 2]), E[:, :2]], {"dim": 0}), "source has shape"),
+    (reduce([0, 1], [0], [1, 2], "add"), "source has shape"),
+    (messages(1, (0,)), "source_index has 1"),
+    (messages([1, 2]), "does not broadcast"),
+    (messages([[[1]]]), "does not broadcast"),
+]
+
+
+def _compares_nan_differently(face, case):
+    """onnx.reference takes max and min with NumPy's rules; onnxruntime is the judge."""
+    return face == "function in onnx.reference" and case.attributes.get("reduction") in ("max", "min")
+
+
+@pytest.mark.parametrize(
+    ("face", "case", "expected"),
+    [(face, *each) for face in FACES for each in EXAMPLES if not _compares_nan_differently(face, each[0])],
+)
+def test_example(face, case, expected):
+    assert_same_bits(FACES[face](case, 20), f(expected))
+
+
+@pytest.mark.parametrize("face", FACES)
+@pytest.mark.parametrize("case", OUT_OF_RANGE)
+def test_index_out_of_range_is_an_error(face, case):
+    with pytest.raises(Exception, match=r"(?i)ind(ex|ice)"):
+        FACES[face](case, 20)
+
+
+@pytest.mark.parametrize(("case", "cause"), [*MALFORMED, (hot([0], -1), "negative")])
+def test_malformed_call_is_an_error_in_every_face(case, cause):
+    for face, compute in FACES.items():
+        with pytest.raises(Exception, match=cause if face in ("numpy", "kernel") else None):
+            compute(case, 20)
+
+
+@pytest.mark.parametrize(("case", "cause"), MALFORMED)
+def test_shape_inference_names_the_malformed_node(case, cause):
+    with pytest.raises(ValueError, match=f"the_node.*{cause}"):
+        ascend_onnx.infer_shapes(case.model(function=False))
+
+
+@pytest.mark.parametrize(("op", "dtype"), [(op, dtype) for op in OPS for dtype in types_of(op)], ids=str)
+@settings(max_examples=12)
+@given(data=st.data())
+def test_faces_agree(op, dtype, data):
+    case = data.draw(cases(op, dtype))
+    opset = data.draw(st.sampled_from([each for each in OPSETS if each >= case.body_opset()]))
+    if dtype.name == "bfloat16":
+        opset = max(opset, 13)  # the standard operators know the type from 13 on
+    try:
+        expected = case.reference()
+    except IndexError:
+        for face in ("kernel", "function", "function, optimised"):
+            with pytest.raises(Exception, match=r"(?i)ind(ex|ice)"):
+                FACES[face](case, opset)
+        return
+    for face, compute in FACES.items():
+        if not _compares_nan_differently(face, case):
+            assert_same_bits(compute(case, opset), expected, face)
+    inferred = ascend_onnx.infer_shapes(case.model(opset)).graph.output[0].type.tensor_type.shape
+    sizes = [size.dim_value if size.HasField("dim_value") else None for size in inferred.dim]
+    wanted = list(expected.shape)
+    if op == "OneHot":
+        wanted[case.attributes["axis"]] = None  # num_classes is an input here
+    assert sizes == wanted
