@@ -1,0 +1,101 @@
+"""Runs the kernels, which take dense arrays, on checked arrays of any layout, copying as little as it can."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ascend_onnx.ops import binding
+from ascend_onnx.ops.binding import Kernel
+from ascend_onnx.ops.call_checks import Shape, check_range, gather_shape
+from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.layout import copy_into, dense, inverse, is_dense, memory_order, native
+
+
+def _run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out: Array) -> Array:
+    if is_dense(out):
+        binding.run(kernel, attributes, inputs, out)
+        return out
+    staged = np.empty(out.shape, native(out.dtype))
+    binding.run(kernel, attributes, inputs, staged)
+    return copy_into(out, staged)
+
+
+def one_hot(indices: Array, on: Array, off: Array, axis: int, shape: Shape, out: Array | None) -> Array:
+    """All but `out` are dense."""
+    attributes = (axis, 0, 0)  # neither wrap_negative nor strict
+    # A large np.zeros gets its pages from the system already cleared, so only the hits need writing.
+    zeroed = out is None and not any(off.tobytes())
+    if out is None:
+        out = np.zeros(shape, on.dtype) if zeroed else np.empty(shape, on.dtype)
+    inputs = (indices, np.array(shape[axis], np.int64), on, off)
+    if not zeroed:
+        return _run(Kernel.ONE_HOT, attributes, inputs, out)
+    binding.run(Kernel.ONE_HOT, attributes, inputs, out, zeroed)
+    return out
+
+
+def gather(
+    params: Array, indices: Array, axis: int, batch_dims: int, strict: bool, shape: Shape, out: Array | None
+) -> Array:
+    """`indices` is dense."""
+    if not is_dense(params):
+        order = memory_order(params)
+        # Where each slice is picked many times over, it pays to copy them all into rows first.
+        reads_little = prod(shape) <= 2 * params.size
+        if reads_little and order[:batch_dims] == list(range(batch_dims)) and is_dense(params.transpose(order)):
+            return _gather_in_order(order, params, indices, axis, batch_dims, strict, out)
+        if 0 < 2 * indices.size < params.shape[axis]:
+            params, indices = _picked_slices(params, indices, axis, strict)
+        params = dense(params)
+    if out is None:
+        out = np.empty(shape, params.dtype)
+    attributes = (axis, batch_dims, 0, 1, strict)  # wrap_negative, but no broadcast_batch
+    return _run(Kernel.GATHER, attributes, (params, indices), out)
+
+
+def _gather_in_order(
+    order: list[int], params: Array, indices: Array, axis: int, batch_dims: int, strict: bool, out: Array | None
+) -> Array:
+    picks = indices.ndim - batch_dims
+    result_order: list[int] = []
+    for each in order:
+        result_order += range(axis, axis + picks) if each == axis else [each if each < axis else each + picks - 1]
+    params, axis = params.transpose(order), order.index(axis)
+    shape = gather_shape(params.shape, indices.shape, axis, batch_dims)
+    out = None if out is None else out.transpose(result_order)
+    return gather(params, indices, axis, batch_dims, strict, shape, out).transpose(inverse(result_order))
+
+
+def _picked_slices(params: Array, indices: Array, axis: int, strict: bool) -> tuple[Array, Array]:
+    """The slices that `indices` names, and indices into those: a few rows of a view must not cost a copy of all."""
+    length, flat = params.shape[axis], indices.reshape(-1).astype(np.int64)
+    if strict:
+        check_range(flat, length)
+    valid = (flat >= -length) & (flat < length)
+    renumbered = np.where(valid, np.arange(flat.size), flat.size)
+    return params[(slice(None),) * axis + (np.where(valid, flat, 0),)], renumbered.reshape(indices.shape)
+
+
+def scatter(
+    kernel: Kernel, data: Array, dim: int, index: Array, updates: Array, out: Array | None, *attributes: int
+) -> Array:
+    """`index` is dense. `updates` is the source, or a scalar for IndexFill."""
+    if is_dense(data):
+        if out is None:
+            out = np.empty(data.shape, data.dtype)
+        return _run(kernel, (dim, *attributes), (data, index, dense(updates)), out)
+
+    # Work in the memory order of the larger input, which then needs no transposing copy.
+    order = memory_order(updates if updates.ndim == data.ndim and updates.size > data.size else data)
+    moved = data.transpose(order)
+    data = dense(moved)
+    updates = dense(updates.transpose(order) if updates.ndim == data.ndim else updates)
+    if out is not None:
+        out = out.transpose(order)
+    elif data is moved:
+        out = np.empty(data.shape, data.dtype)
+    else:
+        out = data  # a private copy can become the result
+    dim = order.index(dim) if order else dim
+    return _run(kernel, (dim, *attributes), (data, index, updates), out).transpose(inverse(order))
