@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
 
@@ -39,6 +39,11 @@ def _library() -> ctypes.CDLL:
     return library
 
 
+@cache
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}q").pack
+
+
 def _words_of(array: Array) -> tuple[int, ...]:
     return (_pointer_at(id(array) + _DATA_FIELD).value, ONNX_NUMBERS[array.dtype], array.ndim, *array.shape)
 
@@ -53,7 +58,7 @@ def run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out:
     for array in inputs:
         words += _words_of(array)
     words += _words_of(out)
-    if fault := _library().ascend_run(struct.pack(f"{len(words)}q", *words), len(words)):
+    if fault := _library().ascend_run(_packer(len(words))(*words), len(words)):
         raise _error(fault)
 
 
@@ -62,5 +67,5 @@ def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
     if not data.dtype.isnative:
         data, value = data.view(value.dtype), value.byteswap()
     words = (dim, *_words_of(data), *data.strides, *_words_of(index), *_words_of(value))
-    if fault := _library().ascend_fill_in_place(struct.pack(f"{len(words)}q", *words), len(words)):
+    if fault := _library().ascend_fill_in_place(_packer(len(words))(*words), len(words)):
         raise _error(fault)
