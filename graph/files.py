@@ -43,7 +43,7 @@ class StoredModel:
             raise InputError(f"tensor {tensors[0].name!r} has external data: say where it lies with base_dir=")
         return [external_data.locate(tensor, self.folder, self.file) for tensor in tensors]
 
-    def _copy(self) -> onnx.ModelProto:
+    def copied_proto(self) -> onnx.ModelProto:
         copy = onnx.ModelProto()
         copy.CopyFrom(self.proto)
         return copy
@@ -54,7 +54,7 @@ class StoredModel:
             return self.proto
         if self.proto.ByteSize() + sum(span.length for span in self.spans) >= PROTOBUF_LIMIT:
             return self.proto
-        whole = self._copy()
+        whole = self.copied_proto()
         for tensor, span in zip(external_data.external_tensors(whole), self.spans, strict=True):
             external_data.embed(tensor, span)
         return whole
@@ -70,7 +70,7 @@ class StoredModel:
         in_use = {span.path for span in self.spans}
         names = (f"{target.name}{f'.{number}' if number else ''}.data" for number in count())
         data_file = next(each for each in map(target.with_name, names) if each.resolve() not in in_use)
-        moved = self._copy()
+        moved = self.copied_proto()
         with atomic.replacing(data_file, target) as (data_draft, model_draft):
             with data_draft.open("wb") as file:
                 external_data.relocate(external_data.external_tensors(moved), self.spans, file, data_file.name)

@@ -7,17 +7,25 @@ import onnx
 Body = onnx.GraphProto | onnx.FunctionProto
 
 
-def bodies(model: onnx.ModelProto) -> Iterator[Body]:
-    """The main graph, the functions and every subgraph."""
-    pending: list[Body] = [*model.functions, model.graph]
+def _bodies_with_depth(model: onnx.ModelProto) -> Iterator[tuple[Body, int]]:
+    pending: list[tuple[Body, int]] = [(body, 0) for body in (*model.functions, model.graph)]
     while pending:
-        body = pending.pop()
-        yield body
+        body, depth = pending.pop()
+        yield body, depth
         for node in body.node:
             for attribute in node.attribute:
                 if attribute.HasField("g"):
-                    pending.append(attribute.g)
-                pending.extend(attribute.graphs)
+                    pending.append((attribute.g, depth + 1))
+                pending.extend((graph, depth + 1) for graph in attribute.graphs)
+
+
+def bodies(model: onnx.ModelProto) -> Iterator[Body]:
+    """The main graph, the functions and every subgraph."""
+    return (body for body, _ in _bodies_with_depth(model))
+
+
+def nesting(model: onnx.ModelProto) -> int:
+    return max(depth for _, depth in _bodies_with_depth(model))
 
 
 def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -48,3 +56,11 @@ def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 def label(node: onnx.NodeProto) -> str:
     """What users call a node: its name, else that of its first output."""
     return node.name or next(iter(node.output), "")
+
+
+def first_undecodable(model: onnx.ModelProto) -> bytes | None:
+    """Protobuf hands out a name that is not UTF-8 as bytes."""
+    names: list[object] = [each.name for each in (*model.graph.input, *model.graph.output)]
+    for node in nodes(model):
+        names += (node.name, node.op_type, node.domain, *node.input, *node.output, *(a.name for a in node.attribute))
+    return next((name for name in names if isinstance(name, bytes)), None)

@@ -1,0 +1,91 @@
+"""Gives a model with `ascend` nodes what it needs to load anywhere: attributes, imports and function bodies."""
+
+import onnx_ir as ir
+
+from ascend_onnx.graph.analysis import structure
+from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.ops.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Malformed, Operand
+from ascend_onnx.ops.domain import OPS, definition_of, function_for
+
+DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
+_FUNCTIONS_IR_VERSION = 8
+
+
+def ascend_nodes(root: ir.Graph) -> list[ir.Node]:
+    return [node for node in structure.nodes_within(root) if node.domain == DOMAIN]
+
+
+def check_node(facts: Facts, node: ir.Node) -> None:
+    """Raises, naming the node, if what is known of it breaks its operator's specification."""
+    try:
+        op = definition_of(node.op_type)
+        if len(node.outputs) != 1 or None in node.inputs:
+            raise Malformed(f"{op.name} has one output, and no optional input")
+        operands = [Operand(facts[each].type, facts[each].shape, facts.number(each)) for each in node.inputs]
+        op.element_type(operands)
+        if node in facts.attributes:
+            op.infer({name: each.value for name, each in facts.attributes[node].items()}, operands)
+    except Malformed as error:
+        raise InputError(f"node {structure.label(node)!r} ({DOMAIN}.{node.op_type}): {error}") from None
+
+
+def check_version(model: ir.Model) -> None:
+    if (version := model.opset_imports.get(DOMAIN, VERSION)) != VERSION:
+        raise InputError(f"the model imports version {version} of the {DOMAIN} domain; this release has {VERSION}")
+
+
+def _raise_ir_version(model: ir.Model) -> None:
+    if model.ir_version < 4:
+        # Until version 4 every initializer is listed as an input. Left so, it would stop being a constant.
+        for graph in structure.graphs_within(model.graph):
+            kept = [value for value in graph.inputs if not value.is_initializer()]
+            graph.inputs.clear()
+            graph.inputs.extend(kept)
+    model.ir_version = max(model.ir_version, _FUNCTIONS_IR_VERSION)
+
+
+def bundle(model: ir.Model, *, require_library: bool) -> bool:
+    """Returns whether anything was missing."""
+    changed, used = False, {}
+    for root in structure.roots(model):
+        for node in ascend_nodes(root):
+            op = used[node.op_type] = OPS[node.op_type]
+            # onnx.reference and onnx.inliner ignore a function's defaults.
+            for attribute in op.attributes:
+                if attribute.name not in node.attributes and attribute.default is not None:
+                    node.attributes[attribute.name] = ir.AttrInt64(attribute.name, attribute.default)
+                    changed = True
+            for imports in (model.opset_imports, root.opset_imports):
+                changed |= DOMAIN not in imports or "" not in imports
+                imports.setdefault(DOMAIN, VERSION)
+                imports.setdefault("", model.opset_imports.get("", DEFAULT_OPSET))
+    for op in used.values():
+        opset = model.opset_imports[""]
+        if opset < max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0):
+            continue
+        present = model.functions.get((DOMAIN, op.name, ""))
+        if present is None or present.opset_imports.get("") != opset:
+            model.functions[DOMAIN, op.name, ""] = ir.serde.deserialize_function(function_for(op, opset))
+            _raise_ir_version(model)
+            changed = True
+    return changed
+
+
+def needs_library(model: ir.Model, facts: Facts) -> bool:
+    """Whether some `ascend` node has no function body that works for it."""
+    for node in (each for root in structure.roots(model) for each in ascend_nodes(root)):
+        attributes = {name: each.value for name, each in node.attributes.items()}
+        needed = OPS[node.op_type].body_opset(facts[node.outputs[0]].type, attributes)
+        if node.op_identifier() not in model.functions or model.opset_imports[""] < needed:
+            return True
+    return False
+
+
+def drop_import(model: ir.Model, domain: str) -> None:
+    """Removes the domain's import wherever no node uses it."""
+    roots = structure.roots(model)
+    unused = [root for root in roots if all(node.domain != domain for node in structure.nodes_within(root))]
+    for root in unused:
+        if root is not model.graph or len(unused) == len(roots):
+            root.opset_imports.pop(domain, None)

@@ -1,0 +1,108 @@
+"""Removes what the rewrites have left without a reader, and nothing else."""
+
+from collections.abc import Hashable
+
+import onnx_ir as ir
+
+from ascend_onnx.converters.context import Context, Declined
+from ascend_onnx.converters.editor import Editor, detach
+from ascend_onnx.graph.analysis import structure
+from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS, Unreadable, addressing_of
+from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
+from ascend_onnx.graph.analysis.forward import RANDOM_OPS
+from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, symbols_in
+from ascend_onnx.graph.analysis.views import View
+from ascend_onnx.ops.definition import Size
+
+# Where only its shape is still read, one of these gives way to arithmetic on sizes.
+_INTERMEDIATES = (
+    *("Expand", "Tile", "Unsqueeze", "Squeeze", "Reshape", "Transpose", "Slice", "Identity", "ConstantOfShape"),
+    *(*GATHERS, *ELEMENTWISE),
+)
+
+
+def _bounds(index: View) -> tuple[int, int] | None:
+    array = index.array()
+    return None if array is None else (int(array.min()), int(array.max())) if array.size else (0, -1)
+
+
+def check_key(index: View, length: Size) -> Hashable:
+    """Equal for two nodes that reject the same runs."""
+    return _bounds(index) or index.source, length
+
+
+def _rejects_indices(context: Context, node: ir.Node) -> bool:
+    """Whether the node may be all that stands between a bad index and a result."""
+    if node in context.absorbed or node.op_type not in (*GATHERS, *SCATTERS):
+        return False
+    try:
+        addressing = addressing_of(context.facts, node)
+    except Unreadable:
+        return True
+    for axis, (index, length) in enumerate(zip(addressing.coordinates, addressing.data, strict=True)):
+        bounds = _bounds(index)
+        in_range = bounds is not None and is_static(length) and -length <= bounds[0] and bounds[1] < length
+        if axis not in addressing.paired and not in_range and check_key(index, length) not in context.checked:
+            return True
+    return False
+
+
+def _with_bodies(node: ir.Node) -> list[ir.Node]:
+    return [node, *(inner for body in structure.subgraphs(node) for inner in structure.nodes_within(body))]
+
+
+def _dispensable(context: Context, node: ir.Node) -> bool:
+    return all(
+        context.facts.is_a(each, each.op_type)
+        and each not in context.excluded
+        and each.op_type not in RANDOM_OPS
+        and not _rejects_indices(context, each)
+        for each in _with_bodies(node)
+    )
+
+
+def _recompute_shapes(context: Context, node: ir.Node) -> None:
+    """Frees the node's output from its readers, if they all want only sizes that come from elsewhere."""
+    facts, value = context.facts, node.outputs[0]
+    readers = [use.node for use in value.uses()]
+    if not all(facts.is_a(each, "Shape", "Size") and each not in context.excluded for each in readers):
+        return
+    results = [items for each in readers if (items := facts[each.outputs[0]].items) is not None]
+    origins = [facts.symbols.origins.get(each) for items in results for size in items.flat for each in symbols_in(size)]
+    own = any(each is None or (isinstance(each, AxisOf) and each.value is value) for each in origins)
+    if own or len(results) < len(readers) or facts[value].shape is None:
+        return
+    for reader, items in zip(readers, results, strict=True):
+        editor = Editor(context, reader)
+        try:
+            sizes = editor.shape(tuple(items.flat))
+        except Declined:
+            editor.discard()
+        else:
+            editor.replace(reader, sizes if items.ndim else editor.scalar(sizes))
+
+
+def _sweep(context: Context, graph: ir.Graph) -> None:
+    released = context.released
+    for node in reversed(list(graph)):
+        outputs = node.outputs
+        if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
+            read = any(each.uses() for each in outputs)
+            if read and (node.op_type in _INTERMEDIATES or node in context.absorbed) and _dispensable(context, node):
+                _recompute_shapes(context, node)
+            if not any(each.uses() for each in outputs) and _dispensable(context, node):
+                for each in _with_bodies(node):
+                    released.update(value for value in each.inputs if value is not None)
+                    detach(each)
+                graph.remove(node)
+                continue
+        for body in structure.subgraphs(node):
+            _sweep(context, body)
+    for name, value in list(graph.initializers.items()):
+        if value in released and not (value.uses() or value.is_graph_input() or value.is_graph_output()):
+            del graph.initializers[name]
+
+
+def remove_dead_nodes(context: Context) -> None:
+    for root in structure.roots(context.model):
+        _sweep(context, root)

@@ -1,0 +1,95 @@
+"""What the rules of one pass share: the facts, the user's choices, fresh names and the record of changes."""
+
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+import onnx_ir as ir
+
+from ascend_onnx.graph.analysis import structure
+from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.ops.definition import FIRST_FUNCTION_OPSET, Attributes, type_name
+from ascend_onnx.ops.domain import OPS
+
+
+class Declined(Exception):
+    """A rule leaves its node alone. The message is the reason, in the user's terms."""
+
+
+class Names:
+    """Names that no node or value of the model has."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self._numbers = count()
+        self._taken: set[str | None] = set()
+        for graph in (each for root in structure.roots(model) for each in structure.graphs_within(root)):
+            self._taken.update(graph.initializers, (value.name for value in graph.inputs))
+            for node in graph:
+                self._taken.update(
+                    (node.name, *(each.name for each in (*node.inputs, *node.outputs) if each is not None))
+                )
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            name = f"{stem}_{next(self._numbers)}"
+        self._taken.add(name)
+        return name
+
+
+@dataclass
+class Context:
+    model: ir.Model
+    facts: Facts
+    names: Names
+    allowed_ops: Collection[str] = tuple(OPS)
+    excluded: Collection[ir.Node] = ()
+    require_library: bool = False
+    # Values that lost a reader, and may now be dead.
+    released: set[ir.Value] = field(default_factory=set)
+    # Nodes whose work, index checks included, a new node has taken over.
+    absorbed: set[ir.Node] = field(default_factory=set)
+    # (index, axis length) pairs that a new node checks.
+    checked: set[Hashable] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        functions = structure.own_functions(self.model)
+        self.function_graphs = {graph for function in functions for graph in structure.graphs_within(function.graph)}
+
+    @property
+    def opset(self) -> int:
+        return self.model.opset_imports.get("", 0)
+
+    def permit(self, op_type: str, element: int | None, attributes: Attributes) -> None:
+        """Declines unless a rewrite may produce this operator here."""
+        op = OPS[op_type]
+        if op_type not in self.allowed_ops:
+            raise Declined(f"{op_type} is not among the operators that you asked for")
+        if element is None:
+            raise Declined("the type of its data is not known before the model runs")
+        if element not in op.element_types:
+            known = element in ir.DataType.__members__.values()
+            raise Declined(f"{op_type} does not take the type {type_name(element) if known else element}")
+        needed = max(FIRST_FUNCTION_OPSET, op.body_opset(element, attributes))
+        if self.opset < needed and not self.require_library:
+            raise Declined(
+                f"at opset {self.opset} the result would run only with the kernel library: export at opset {needed} or "
+                "later, or pass --require-library (require_library=True)"
+            )
+
+    def sole_reader(self, value: ir.Value) -> ir.Node | None:
+        """The only node that reads the value's elements, if a rewrite may absorb it."""
+        readers: set[ir.Node] = set()
+        for node in element_readers(self.facts, value):
+            readers.add(node)
+            if len(readers) > 1:
+                return None
+        if value.is_graph_output() or not readers:
+            return None
+        (reader,) = readers
+        usable = reader.graph is value.graph and reader not in self.excluded and self.facts.is_a(reader, reader.op_type)
+        return reader if usable else None
+
+
+def element_readers(facts: Facts, value: ir.Value) -> Iterator[ir.Node]:
+    return (use.node for use in value.uses() if not facts.is_a(use.node, "Shape", "Size"))

@@ -1,0 +1,227 @@
+"""Drafts nodes for an onnx-ir graph, and turns sizes and views back into values."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ascend_onnx.converters.context import Context, Declined
+from ascend_onnx.graph.analysis import structure
+from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
+from ascend_onnx.graph.analysis.evaluate import DTYPES
+from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
+from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
+from ascend_onnx.ops.builder import Builder, Literal, Reference
+from ascend_onnx.ops.definition import Size, Sizes, conflict
+from ascend_onnx.ops.element_types import INDEX_TYPES, ONNX_NUMBERS
+
+INT64 = int(ir.DataType.INT64)
+
+
+def _attribute(name: str, value: Any) -> ir.Attr:
+    if isinstance(value, ir.Attr):
+        return ir.Attr(name, value.type, value.value)
+    if isinstance(value, Reference):
+        return ir.RefAttr(name, value.name, ir.AttributeType(value.type))
+    return ir.convenience.convert_attribute(name, ir.tensor(value) if isinstance(value, np.ndarray) else value)
+
+
+def detach(node: ir.Node) -> None:
+    for at in range(len(node.inputs)):
+        node.replace_input_with(at, None)
+
+
+class Editor(Builder[ir.Value]):
+    """Nothing reaches the graph before `replace`; `discard` forgets the draft."""
+
+    def __init__(self, context: Context, node: ir.Node) -> None:
+        super().__init__(context.opset)
+        self.context, self.facts = context, context.facts
+        self._stem = structure.label(node)
+        self._draft: list[ir.Node] = []
+        self._sizes: dict[Size, ir.Value] = {}
+        self._constants: dict[tuple[Any, ...], ir.Value] = {}
+        self._must_equal: dict[tuple[Size, Size], None] = {}
+
+    def _add_node(
+        self, op_type: str, inputs: Sequence[ir.Value | None], attributes: Mapping[str, Any], domain: str = ""
+    ) -> ir.Value:
+        names = self.context.names
+        output = ir.Value(name=names.fresh("ascend"))
+        converted = [_attribute(name, value) for name, value in attributes.items()]
+        name = names.fresh(f"{self._stem}/{op_type}")
+        self._draft.append(ir.Node(domain, op_type, inputs, converted, outputs=[output], name=name))
+        return output
+
+    def custom(self, domain: str, op_type: str, inputs: Sequence[ir.Value], attributes: Mapping[str, Any]) -> ir.Value:
+        return self._add_node(op_type, inputs, attributes, domain)
+
+    def constant(self, value: Literal) -> ir.Value:
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._constants:
+            self._constants[key] = super().constant(array.copy())
+        return self._constants[key]
+
+    def repeat_node(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> ir.Value:
+        """The same element-wise operation on other inputs."""
+        if node.op_type == "CastLike":
+            return self._add_node("Cast", inputs[:1], {"to": self.facts[node.outputs[0]].type})
+        return self._add_node(node.op_type, inputs, self.facts.attributes[node])
+
+    def size(self, size: Size) -> ir.Value:
+        """A vector of one element that holds the size."""
+        if is_static(size):
+            return self.constant([size])
+        if size not in self._sizes:
+            self._sizes[size] = self._symbol(size) if size.is_Symbol else self._polynomial(size)
+        return self._sizes[size]
+
+    def _polynomial(self, size: Size) -> ir.Value:
+        summands = []
+        for monomial, coefficient in sorted(terms(size).items(), key=str):
+            powers = [] if monomial == 1 else sorted(monomial.as_powers_dict().items(), key=str)
+            factors = [self.size(symbol) for symbol, power in powers for _ in range(power)]
+            factors += [] if coefficient == 1 and factors else [self.size(int(coefficient))]
+            summands.append(reduce(lambda left, right: self.op("Mul", left, right), factors))
+        return reduce(lambda left, right: self.op("Add", left, right), summands)
+
+    def _symbol(self, symbol: Size) -> ir.Value:
+        origin = self.facts.symbols.origins.get(symbol)
+        if origin is None:
+            raise Declined("one of its sizes cannot be recomputed")
+        if isinstance(origin, AxisOf):
+            if self.opset >= 15:
+                return self.op("Shape", origin.value, start=origin.axis, end=origin.axis + 1)
+            return self.op("Gather", self.op("Shape", origin.value), [origin.axis])
+        if isinstance(origin, ItemOf):
+            return self.op("Gather", self.flatten(self.int64(origin.value)), [origin.position])
+        operands = [self.size(each) for each in origin.operands]
+        if origin.kind == "min":
+            return self.op("Where", self.op("Less", *operands), *operands)
+        # Adding empty tensors broadcasts their sizes at no cost, and fails where the original would.
+        empties = [self.op("ConstantOfShape", self.join(each, [0])) for each in operands]
+        return self.op("Gather", self.op("Shape", reduce(lambda a, b: self.op("Add", a, b), empties)), [0])
+
+    def shape(self, sizes: Sizes) -> ir.Value:
+        if all(map(is_static, sizes)):
+            return self.constant(list(sizes))
+        return self.size(sizes[0]) if len(sizes) == 1 else self.join(*map(self.size, sizes))
+
+    def require_equal(self, left: Size, right: Size) -> None:
+        """The new nodes are right only for equal sizes. Unless they always are, `guarded` fails a run where not."""
+        if conflict(left, right):
+            raise Declined("its shapes do not fit, so the node cannot run")
+        if left != right and (right, left) not in self._must_equal:
+            self._must_equal[left, right] = None
+
+    def guarded(self, value: ir.Value) -> ir.Value:
+        """The same value, once the sizes that must be equal are found to be. A Reshape copies nothing."""
+        if not self._must_equal:
+            return value
+        left, right = (self.shape(sizes) for sizes in zip(*self._must_equal, strict=True))
+        self._must_equal.clear()
+        zero = self.op("Gather", [0], self.op("ReduceSum", self.op("Abs", self.op("Sub", left, right)), keepdims=0))
+        # onnxruntime quotes the name of the node that fails.
+        self._draft[-1].name = self.context.names.fresh(f"{self._stem}/input dimensions that must be equal are not")
+        return self.op("Reshape", value, self.op("Add", self.op("Shape", value), zero))
+
+    def _computed(self, view: View) -> ir.Value:
+        assert isinstance(view.source, Computed)
+        node = view.source.value.producer()
+        if node is None or not self.facts.is_a(node, *ELEMENTWISE):
+            raise Declined("an input of it has just been rewritten")
+        inputs = []
+        for operand, value in zip(self.facts.operands(view), node.inputs, strict=False):
+            if operand is not None:
+                operand = operand.arranged(()) if operand.uniform else smallest(operand)
+            inputs.append(operand and self.tensor(operand, self.facts[value].type))
+        return self.repeat_node(node, inputs)
+
+    def _aligned(self, view: View, element: int | None) -> ir.Value:
+        """The source, with the view's rank and order of axes."""
+        source = view.source
+        if isinstance(source, Computed):
+            return self._computed(view)
+        if isinstance(source, Constant) and (source.value is None or view.uniform):
+            array = view.array()
+            assert array is not None
+            return self.constant(array.astype(DTYPES[element or 0]))
+        value = self.count_up(self.size(source.length)) if isinstance(source, Iota) else source.value
+        assert value is not None
+        if (perm := smallest(view).permutation()) is not None:
+            value = self.transpose(value, perm)
+        else:
+            used = [each for each in view.axes if each is not None]
+            value = self.squeeze(value, [axis for axis in range(len(source.shape)) if axis not in used])
+            value = self.transpose(value, [sorted(used).index(each) for each in used])
+            value = self.unsqueeze(value, [axis for axis, each in enumerate(view.axes) if each is None])
+        return value if element == self._source_type(view) else self.op("Cast", value, to=element)
+
+    def _source_type(self, view: View) -> int | None:
+        source = view.source
+        if isinstance(source, Constant):
+            return ONNX_NUMBERS[source.array.dtype]
+        return INT64 if isinstance(source, Iota) else self.facts[source.value].type
+
+    def tensor(self, view: View, element: int | None) -> ir.Value:
+        """A value with the view's elements and shape."""
+        for pair in sorted(view.assumes, key=str):
+            self.require_equal(*pair)
+        if view.uniform and view.shape:
+            single = self.tensor(view.arranged(()), element)
+            expand = self.repeated if element == ir.DataType.BFLOAT16 else lambda *inputs: self.op("Expand", *inputs)
+            if isinstance(view.source, Constant) and set(view.shape) == {1}:
+                return self._aligned(view, element)
+            return expand(single, self.shape(view.shape))
+        value = self._aligned(view, element)
+        if isinstance(view.source, Computed) and element != self._source_type(view):
+            value = self.op("Cast", value, to=element)
+        grows = [each is None or view.stretches(axis) for axis, each in enumerate(view.axes)]
+        sizes = tuple(size if grown else 1 for size, grown in zip(view.shape, grows, strict=True))
+        return self.op("Expand", value, self.shape(sizes)) if set(sizes) - {1} else value
+
+    def indices(self, view: View) -> ir.Value:
+        """As `tensor`, in whichever index type needs no Cast."""
+        element = self._source_type(view)
+        return self.tensor(view, element if element in INDEX_TYPES else INT64)
+
+    def discard(self) -> None:
+        for node in self._draft:
+            detach(node)
+        self._draft.clear()
+
+    def replace(self, target: ir.Node, result: ir.Value) -> None:
+        """Makes `target` compute `result`. Its output stays the same object, so that its readers need no change."""
+        if not self._draft or result.producer() is not self._draft[-1]:
+            self.op("Identity", result)
+        last = self._draft.pop()
+        self.context.released.update(each for each in target.inputs if each is not None)
+        target.domain, target.op_type, target.name, target.overload = last.domain, last.op_type, last.name, ""
+        target.resize_inputs(len(last.inputs))
+        for at, value in enumerate(last.inputs):
+            target.replace_input_with(at, value)
+        detach(last)
+        target.attributes.clear()
+        target.attributes.update(last.attributes)
+        self.facts.attributes.pop(target, None)
+        fact = self.facts[target.outputs[0]]
+        fact.view = fact.stack = None
+
+        needed = []
+        for node in reversed(self._draft):
+            if node.outputs[0].uses():
+                needed.append(node)
+            else:
+                detach(node)
+        self._draft.clear()
+        if needed:
+            target.prepend(reversed(needed))
+
+
+def smallest(view: View) -> View:
+    """The view with size 1 wherever it repeats."""
+    sizes = tuple(1 if each is None else size for each, size in zip(view.axes, view.shape, strict=True))
+    return view.arranged(range(len(sizes)), sizes)

@@ -1,0 +1,78 @@
+"""Replaces `ascend` nodes with standard operators."""
+
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+from ascend_onnx.converters import bundling
+from ascend_onnx.converters.cleanup import remove_dead_nodes
+from ascend_onnx.converters.context import Context, Names
+from ascend_onnx.converters.editor import Editor
+from ascend_onnx.converters.plain_forms import plain_form
+from ascend_onnx.converters.rules.plan import describe
+from ascend_onnx.graph.analysis import roundtrip, structure
+from ascend_onnx.graph.analysis.forward import analyse
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.files import ModelLike, PathLike, load
+from ascend_onnx.ops.builder import Reference
+from ascend_onnx.ops.definition import DOMAIN
+from ascend_onnx.ops.domain import OPS
+
+
+def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
+    given = context.facts.attributes.get(node, node.attributes)
+    values = {each.name: each.default for each in OPS[node.op_type].attributes}
+    for name, each in given.items():
+        values[name] = Reference(each.ref_attr_name, int(each.type)) if each.ref_attr_name else each.value
+    return values
+
+
+def _lower_node(context: Context, node: ir.Node) -> None:
+    op, editor, attributes = OPS[node.op_type], Editor(context, node), _attributes(context, node)
+    inputs, output = [each for each in node.inputs if each is not None], node.outputs[0]
+    element = context.facts[output].type
+    result = plain_form(editor, op.name, attributes, inputs) if node in context.facts.attributes else None
+    if result is None:
+        editor.discard()
+        if context.opset < (needed := op.body_opset(element, attributes)):
+            raise InputError(
+                f"node {structure.label(node)!r}: standard operators can express this {op.name} only from opset "
+                f"{needed} on, and the model has {context.opset}. Use the original model, or raise its opset."
+            )
+        editor = Editor(context, node)
+        result = op.body(editor, attributes, *inputs)
+    elif element == ir.DataType.FLOAT16 and output.uses() and any(each.producer() for each in inputs):
+        # Alone between nodes that it computes in float32, onnxruntime would not round to float16 here.
+        result = editor.op("Identity", result)
+    editor.replace(node, result)
+    describe(context, node)
+
+
+class LowerPass(ir.passes.InPlacePass):
+    """`lower` as an onnx-ir pass."""
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        bundling.check_version(model)
+        nodes = {root: bundling.ascend_nodes(root) for root in structure.roots(model)}
+        functions = [key for key in model.functions if key[0] == DOMAIN]
+        modified = any(found or DOMAIN in root.opset_imports for root, found in nodes.items()) or bool(functions)
+        if any(nodes.values()):
+            context = Context(model, analyse(model), Names(model))
+            for node in (each for found in nodes.values() for each in found):
+                bundling.check_node(context.facts, node)
+            opset = model.opset_imports.setdefault("", bundling.DEFAULT_OPSET)
+            for root, found in nodes.items():
+                for node in found:
+                    root.opset_imports.setdefault("", opset)
+                    _lower_node(context, node)
+            remove_dead_nodes(context)
+        for key in functions:
+            del model.functions[key]
+        bundling.drop_import(model, DOMAIN)
+        return ir.passes.PassResult(model, modified)
+
+
+def lower(model: ModelLike, *, base_dir: PathLike | None = None) -> onnx.ModelProto:
+    """The model in standard operators only, with no `ascend` import. The argument is left untouched."""
+    return roundtrip.apply(LowerPass(), load(model, base_dir))[0].for_caller()

@@ -1,0 +1,164 @@
+"""The plainest standard form of each operator, for known attributes, types and ranks.
+
+A form returns None where it has nothing plainer than the operator's function body.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+
+from ascend_onnx.converters.editor import INT64, Editor
+from ascend_onnx.graph.analysis.evaluate import DTYPES
+from ascend_onnx.graph.analysis.sizes import is_static
+from ascend_onnx.ops.definition import Attributes, Size, Sizes
+from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.gather_v2 import gather_axes
+
+_FIRST_OPSET = 11
+_STANDARD_ONE_HOT_TYPES = (ir.DataType.FLOAT, ir.DataType.INT64)  # those that onnxruntime runs
+
+
+def _shape(b: Editor, value: ir.Value) -> Sizes:
+    shape = b.facts[value].shape
+    assert shape is not None
+    return shape
+
+
+def _wide(b: Editor, indices: ir.Value) -> ir.Value:
+    return indices if b.facts[indices].type == INT64 else b.int64(indices)
+
+
+def _scalar_size(b: Editor, size: Size) -> ir.Value:
+    return b.constant(size) if is_static(size) else b.scalar(b.size(size))
+
+
+def _holds(b: Editor, value: ir.Value, number: int) -> bool:
+    constant = b.facts.scalar(value)
+    return constant is not None and constant.tobytes() == np.array(number, constant.dtype).tobytes()
+
+
+def _past_end_if_negative(b: Editor, indices: ir.Value, length: ir.Value) -> ir.Value:
+    return b.op("Where", b.op("Less", indices, 0), length, indices)
+
+
+def _one_hot(
+    b: Editor, attributes: Attributes, indices: ir.Value, classes: ir.Value, on: ir.Value, off: ir.Value
+) -> ir.Value:
+    rank, element, size = len(_shape(b, indices)), b.facts[on].type, b.facts.number(classes)
+    axis = attributes["axis"] % (rank + 1)
+    count = b.constant(size) if is_static(size) else b.scalar(classes)
+    if not b.facts.symbols.nonnegative(size):
+        count = b.unless(count, b.op("Less", count, 0))
+    positions, numbers = _wide(b, indices), b.op("Range", 0, count, 1)
+    if attributes["strict"]:
+        positions = positions if attributes["wrap_negative"] else _past_end_if_negative(b, positions, count)
+        positions = b.op("Gather", numbers, positions)
+    choices = b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1]))
+    never_empty = rank > 0 and is_static(size) and size > 0
+    if attributes["wrap_negative"] and never_empty and element in _STANDARD_ONE_HOT_TYPES:
+        return b.op("OneHot", positions, count, choices, axis=axis)
+    if attributes["wrap_negative"]:
+        positions = b.from_end(positions, count)
+    hits = b.op("Equal", b.unsqueeze(positions, [axis]), b.unsqueeze(numbers, list(range(1, rank - axis + 1))))
+    if _holds(b, on, 1) and _holds(b, off, 0):
+        return hits if element == ir.DataType.BOOL else b.op("Cast", hits, to=element)
+    return b.op("Gather", choices, b.op("Cast", hits, to=ir.DataType.INT32))
+
+
+def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Value) -> ir.Value | None:
+    shape, index_shape, element = _shape(b, params), _shape(b, indices), b.facts[params].type
+    axis, batch_dims = gather_axes(attributes, len(shape), len(index_shape))
+    if batch_dims and b.opset < 12:
+        return None
+    positions, length = _wide(b, indices), _scalar_size(b, shape[axis])
+    if not attributes["strict"]:
+        # An index out of range picks an extra slice of zeros.
+        zero = b.constant(np.zeros((), DTYPES[element or 0]))
+        params = b.op("Concat", params, b.repeated(zero, b.shape((*shape[:axis], 1, *shape[axis + 1 :]))), axis=axis)
+        positions = b.from_end(positions, length) if attributes["wrap_negative"] else positions
+        positions = b.op("Where", b.outside(positions, 0, length), length, positions)
+    elif not attributes["wrap_negative"]:
+        positions = _past_end_if_negative(b, positions, length)
+    if batch_dims == 0:
+        return b.op("Gather", params, positions, axis=axis)
+
+    picks, pairs = len(index_shape) - batch_dims, list(zip(shape, index_shape[:batch_dims], strict=False))
+    if attributes["broadcast_batch"] and any(own != other for own, other in pairs):
+        positions = b.op("Expand", positions, b.shape((*shape[:batch_dims], *[1] * picks)))
+        pairs = [(own, b.facts.symbols.broadcast(own, other)) for own, other in pairs]
+    for pair in pairs:
+        b.require_equal(*pair)
+    positions = b.guarded(positions)
+    if picks == 1 and batch_dims == len(shape) - 1:
+        return b.op("GatherElements", params, positions, axis=axis)
+    # GatherND indexes the axis right after the batch axes.
+    between, after = list(range(batch_dims, axis)), len(shape) - axis - 1
+    params = b.transpose(params, [*range(batch_dims), axis, *between, *range(axis + 1, len(shape))])
+    result = b.op("GatherND", params, b.unsqueeze(positions, [len(index_shape)]), batch_dims=batch_dims)
+    moved, picked = [each + picks for each in between], range(batch_dims, batch_dims + picks)
+    return b.transpose(result, [*range(batch_dims), *moved, *picked, *range(axis + picks, axis + picks + after)])
+
+
+def _updates_shape(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value) -> Sizes:
+    shape = list(_shape(b, data))
+    shape[attributes["dim"]] = (*_shape(b, index), 1)[0]
+    return tuple(shape)
+
+
+def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, updates: ir.Value) -> ir.Value:
+    shape, dim = _updates_shape(b, attributes, data, index), attributes["dim"] % len(_shape(b, data))
+    new_axes = [axis for axis in range(len(shape)) if axis != dim or not _shape(b, index)]
+    targets = b.unsqueeze(b.guarded(_wide(b, index)), new_axes)
+    targets = b.op("Expand", targets, b.shape(shape)) if len(shape) > 1 else targets
+    reduction = {"reduction": attributes["reduction"]} if "reduction" in attributes else {}
+    return b.op("ScatterElements", data, targets, updates, axis=dim, **reduction)
+
+
+def _fill(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+    expand = b.repeated if b.facts[data].type == ir.DataType.BFLOAT16 else partial(b.op, "Expand")
+    single = b.scalar(value) if _shape(b, value) else value
+    return _scatter(b, attributes, data, index, expand(single, b.shape(_updates_shape(b, attributes, data, index))))
+
+
+def _gather_reduce(
+    b: Editor,
+    attributes: Attributes,
+    data: ir.Value,
+    index: ir.Value,
+    source: ir.Value,
+    picks: ir.Value,
+    weight: ir.Value,
+) -> ir.Value:
+    shape, dim = _updates_shape(b, attributes, data, index), attributes["dim"] % len(_shape(b, data))
+    # A weight could broadcast messages of a wrong size to the right one.
+    for axis, size in enumerate(_shape(b, source)):
+        b.require_equal((*_shape(b, picks), 1)[0] if axis == dim else size, shape[axis])
+    messages = b.op("Gather", source, picks if _shape(b, picks) else b.flatten(picks), axis=dim)
+    if not _holds(b, weight, 1) or b.facts[weight].static_size != 1:
+        messages = b.op("Mul", messages, weight)
+    return _scatter(b, attributes, data, index, messages)
+
+
+_FORMS: dict[str, Callable[..., ir.Value | None]] = {
+    "OneHot": _one_hot,
+    "GatherV2": _gather,
+    "IndexFill": _fill,
+    "IndexCopy": _scatter,
+    "IndexReduce": _scatter,
+    "GatherReduce": _gather_reduce,
+}
+
+
+def plain_form(b: Editor, op_type: str, attributes: Attributes, inputs: list[ir.Value]) -> ir.Value | None:
+    if op_type == "GatherV2" and attributes["strict"] and attributes["wrap_negative"] and not attributes["batch_dims"]:
+        return b.op("Gather", *inputs, axis=attributes["axis"])
+    facts = [b.facts[each] for each in inputs]
+    if b.opset < _FIRST_OPSET or any(fact.type is None or fact.shape is None for fact in facts):
+        return None
+    if "reduction" in attributes and b.opset < OPS[op_type].body_opset(facts[0].type, attributes):
+        return None
+    if "dim" in attributes and (not facts[0].shape or (op_type != "IndexFill" and not facts[2].shape)):
+        return None  # a scalar that counts as one slice
+    return _FORMS[op_type](b, attributes, *inputs)

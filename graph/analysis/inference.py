@@ -1,0 +1,178 @@
+"""Transfers for indexing and matrix products, and onnx's own inference for every operator without one."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnx import helper, numpy_helper
+
+from ascend_onnx.graph.analysis.evaluate import DTYPES
+from ascend_onnx.graph.analysis.facts import MAX_ITEMS, Fact, items_of, read
+from ascend_onnx.graph.analysis.layout import broadcast_shapes, is_small
+from ascend_onnx.graph.analysis.sizes import is_static, product
+from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of, transfer
+from ascend_onnx.ops.definition import Malformed, Operand, Size
+from ascend_onnx.ops.domain import definition_of
+from ascend_onnx.ops.element_types import Array
+
+
+def _constant_positions(step: Step, length: int) -> Array | None:
+    items = step.fact(1).items
+    in_range = items is not None and all(is_static(each) and -length <= each < length for each in items.flat)
+    return items.astype(np.int64) if items is not None and in_range else None
+
+
+@transfer("Gather")
+def _gather(step: Step) -> Fact:
+    data, shape = step.fact(0), step.shape(0)
+    axis = axis_of(step.attribute("axis", 0), len(shape))
+    sizes = (*shape[:axis], *step.shape(1), *shape[axis + 1 :])
+    fact = Fact(data.type, sizes)
+    if data.items is not None and is_small(sizes) and (positions := _constant_positions(step, shape[axis])) is not None:
+        fact.items = data.items.take(positions.reshape(-1), axis).reshape(sizes)
+    return fact
+
+
+@transfer("GatherElements")
+def _gather_elements(step: Step) -> Fact:
+    return Fact(step.fact(0).type, step.shape(1))
+
+
+@transfer("GatherND")
+def _gather_nd(step: Step) -> Fact:
+    data, index, batch_dims = step.shape(0), step.shape(1), step.attribute("batch_dims", 0)
+    if not index or not is_static(index[-1]) or batch_dims < 0:
+        raise Unknown
+    return Fact(step.fact(0).type, (*index[:-1], *data[batch_dims + index[-1] :]))
+
+
+@transfer("ScatterElements", "Scatter", "ScatterND")
+def _scatter(step: Step) -> Fact:
+    data, updates = step.fact(0), step.fact(2).items
+    fact = Fact(data.type, data.shape)
+    # PyTorch's old exporter sets one entry of a shape this way.
+    replaces = step.node.op_type != "ScatterND" and step.attribute("reduction", "none") == "none"
+    if replaces and data.items is not None and updates is not None and data.items.ndim == updates.ndim == 1:
+        positions = _constant_positions(step, len(data.items))
+        if positions is not None and positions.shape == updates.shape:
+            fact.items = data.items.copy()
+            for position, update in zip(positions, updates, strict=True):
+                fact.items[position] = update
+    return fact
+
+
+@transfer("OneHot")
+def _one_hot(step: Step) -> Fact:
+    shape, depth = step.shape(0), step.facts.number(step.input(1))
+    if depth is None and (constant := step.facts.scalar(step.input(1))) is not None and np.isfinite(constant):
+        depth = int(constant)
+    axis = axis_of(step.attribute("axis", -1), len(shape) + 1)
+    classes = None if is_static(depth) and not 0 <= depth < 2**63 else depth
+    return Fact(step.fact(2).type, (*shape[:axis], classes, *shape[axis:]))
+
+
+@transfer("ReduceProd")
+def _reduce_product(step: Step) -> Fact:
+    data = step.fact(0)
+    if data.items is None or data.items.ndim != 1 or step.attribute("noop_with_empty_axes", 0):
+        raise Unknown
+    shape = (1,) if step.attribute("keepdims", 1) else ()
+    total = product(data.items)
+    exact = not is_static(total) or abs(total) < 2**31
+    return Fact(data.type, shape, items=items_of([total], shape) if exact else None)
+
+
+@transfer("MatMul")
+def _matmul(step: Step) -> Fact:
+    left, right = step.shape(0), step.shape(1)
+    if len(left) < 2 or len(right) < 2:
+        raise Unknown
+    return Fact(step.fact(0).type, (*broadcast_shapes(step.symbols, left[:-2], right[:-2]), left[-2], right[-1]))
+
+
+@transfer("Pow")
+def _power(step: Step) -> Fact:
+    return Fact(step.fact(0).type, broadcast_shapes(step.symbols, step.shape(0), step.shape(1)))
+
+
+def infer_ascend(step: Step) -> Fact:
+    values = step.node.inputs
+    operands = [Operand(step.facts[each].type, step.facts[each].shape, step.facts.number(each)) for each in values]
+    attributes = {name: each.value for name, each in step.facts.attributes[step.node].items()}
+    try:
+        result = definition_of(step.node.op_type).infer(attributes, operands)
+    except Malformed:
+        return Fact()
+    return Fact(result.type, result.shape)
+
+
+@cache
+def schema_for(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op_type, version, domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+@cache
+def _signature(schema: onnx.defs.OpSchema) -> tuple[list[bool], dict[str, int], set[str]]:
+    optional = [each.option == onnx.defs.OpSchema.FormalParameterOption.Optional for each in schema.inputs]
+    types = {name: int(each.type) for name, each in schema.attributes.items()}
+    return optional, types, {name for name, each in schema.attributes.items() if each.required}
+
+
+def conforms(node: ir.Node, attributes: dict[str, ir.Attr], schema: onnx.defs.OpSchema) -> bool:
+    """Whether the node has the inputs, outputs and attributes that its schema asks for."""
+    optional, types, required = _signature(schema)
+    return (
+        schema.min_input <= len(node.inputs) <= schema.max_input
+        and max(schema.min_output, 1) <= len(node.outputs) <= schema.max_output
+        and all(value is not None or optional[min(at, len(optional) - 1)] for at, value in enumerate(node.inputs))
+        and required <= attributes.keys()
+        and all(types.get(name) == each.type for name, each in attributes.items())
+    )
+
+
+def _small_constant(fact: Fact) -> Array | None:
+    if fact.items is not None and fact.type in DTYPES and all(map(is_static, fact.items.flat)):
+        return fact.items.astype(DTYPES[fact.type])
+    return read(fact.stored) if fact.stored is not None and fact.stored.size <= MAX_ITEMS else None
+
+
+def infer_with_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
+    """Sizes go in as named dimensions, so those that pass through come back as themselves."""
+    names: dict[Size, str] = {}
+    types, constants = {}, {}
+    for at, value in enumerate(step.node.inputs):
+        fact = step.facts[value]
+        if value is not None and not fact.type:
+            return []
+        if value is not None:
+            shape = fact.shape and [n if is_static(n) else names.setdefault(n, f"n{len(names)}") for n in fact.shape]
+            types[f"i{at}"] = helper.make_tensor_type_proto(fact.type or 0, shape)
+            if (constant := _small_constant(fact)) is not None:
+                constants[f"i{at}"] = numpy_helper.from_array(constant)
+    inputs = ["" if value is None else f"i{at}" for at, value in enumerate(step.node.inputs)]
+    outputs = [f"o{at}" if value.name else "" for at, value in enumerate(step.node.outputs)]
+    node = helper.make_node(step.node.op_type, inputs, outputs, domain=step.node.domain)
+    for name, attribute in step.facts.attributes[step.node].items():
+        node.attribute.append(ir.serde.serialize_attribute(attribute))
+        node.attribute[-1].name = name
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            imports = [helper.make_opsetid(step.node.domain, opset)]
+            inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, constants, opset_imports=imports)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, IndexError, RuntimeError):
+        return []
+    sizes = {name: size for size, name in names.items()}
+
+    def size_of(dim: onnx.TensorShapeProto.Dimension) -> Size:
+        return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else sizes.get(dim.dim_param)
+
+    tensors = [inferred.get(name, onnx.TypeProto()).tensor_type for name in outputs]
+    return [
+        Fact(each.elem_type or None, tuple(map(size_of, each.shape.dim)) if each.HasField("shape") else None)
+        for each in tensors
+    ]

@@ -1,0 +1,84 @@
+"""The nesting and call structure of a model, checked and listed without recursion."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+import onnx_ir as ir
+
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.limits import MAX_NESTING
+from ascend_onnx.ops.definition import DOMAIN
+
+_GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+
+
+def label(node: ir.Node) -> str:
+    """What users call a node: its name, else that of its first output."""
+    return node.name or next((value.name or "" for value in node.outputs), "")
+
+
+def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    for attribute in node.attributes.values():
+        if attribute.type in _GRAPH_TYPES and not attribute.is_ref():
+            yield from [attribute.value] if attribute.type == ir.AttributeType.GRAPH else attribute.value
+
+
+def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
+    """The graph and all below it, each before its own subgraphs."""
+    pending = [(graph, 0)]
+    while pending:
+        graph, depth = pending.pop()
+        if depth > MAX_NESTING:
+            raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+        yield graph
+        pending.extend((body, depth + 1) for node in graph for body in subgraphs(node))
+
+
+def nodes_within(graph: ir.Graph) -> Iterator[ir.Node]:
+    for each in graphs_within(graph):
+        yield from each
+
+
+def own_functions(model: ir.Model) -> list[ir.Function]:
+    """The model's functions but those of our operators, each after all that call it."""
+    functions = {key: function for key, function in model.functions.items() if function.domain != DOMAIN}
+    order = TopologicalSorter[ir.OperatorIdentifier]({key: [] for key in functions})
+    for key, function in functions.items():
+        for node in nodes_within(function.graph):
+            if node.op_identifier() in functions:
+                order.add(node.op_identifier(), key)
+    try:
+        return [functions[key] for key in order.static_order()]
+    except CycleError as error:
+        raise InputError(f"the function {error.args[1][0][1]!r} calls itself, which ONNX forbids") from None
+
+
+def roots(model: ir.Model) -> list[ir.Graph]:
+    return [model.graph, *(function.graph for function in own_functions(model))]
+
+
+def _is_sorted(root: ir.Graph) -> bool:
+    seen: set[ir.Node] = set()
+
+    def visit(graph: ir.Graph) -> bool:
+        for node in graph:
+            producers = (value.producer() for value in node.inputs if value is not None)
+            if not all(each is None or each in seen for each in producers) or not all(map(visit, subgraphs(node))):
+                return False
+            seen.add(node)
+        return True
+
+    return visit(root)
+
+
+def sort_nodes(model: ir.Model) -> None:
+    """onnxruntime takes nodes in any order; one forward pass does not."""
+    for root in roots(model):
+        list(graphs_within(root))  # refuses deep nesting, before anything recurses
+        if not _is_sorted(root):
+            try:
+                root.sort()
+            except ValueError:
+                raise InputError(
+                    f"the graph {root.name or ''!r} has a cycle: a node depends on its own output"
+                ) from None
