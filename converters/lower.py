@@ -14,7 +14,7 @@ from ascend_onnx.converters.rules.plan import describe
 from ascend_onnx.graph.analysis import roundtrip, structure
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.files import ModelLike, PathLike, load
+from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.ops.builder import Reference
 from ascend_onnx.ops.definition import DOMAIN
 from ascend_onnx.ops.domain import OPS
@@ -73,6 +73,10 @@ class LowerPass(ir.passes.InPlacePass):
         return ir.passes.PassResult(model, modified)
 
 
+def lower_stored(model: StoredModel) -> StoredModel:
+    return roundtrip.apply(LowerPass(), model)[0]
+
+
 def lower(model: ModelLike, *, base_dir: PathLike | None = None) -> onnx.ModelProto:
     """The model in standard operators only, with no `ascend` import. The argument is left untouched."""
-    return roundtrip.apply(LowerPass(), load(model, base_dir))[0].for_caller()
+    return lower_stored(load(model, base_dir)).for_caller()

@@ -4,7 +4,11 @@ from collections.abc import Iterator
 
 import onnx
 
+from ascend_onnx.ops.definition import DOMAIN
+
 Body = onnx.GraphProto | onnx.FunctionProto
+
+RANDOM_OPS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli")
 
 
 def _bodies_with_depth(model: onnx.ModelProto) -> Iterator[tuple[Body, int]]:
@@ -31,6 +35,13 @@ def nesting(model: onnx.ModelProto) -> int:
 def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     for body in bodies(model):
         yield from body.node
+
+
+def own_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Without those in the function bodies of `ascend` operators."""
+    for body in bodies(model):
+        if not (isinstance(body, onnx.FunctionProto) and body.domain == DOMAIN):
+            yield from body.node
 
 
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

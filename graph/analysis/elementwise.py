@@ -31,10 +31,13 @@ _LOGIC = ("And", "Or", "Xor", "Not")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Clip", "Where")
 ELEMENTWISE = (*_COMPARISONS, *_LOGIC, *_ARITHMETIC, "Cast", "CastLike")
 
-# Operators whose first output has their first input's type and shape. The last row is onnxruntime's own.
+# Operators whose first output has their first input's type and shape. The last two rows are onnxruntime's own.
 SHAPE_KEEPING = frozenset(
-    "Relu Sigmoid Tanh Exp Log Sqrt Erf Gelu LeakyRelu Elu Reciprocal Softmax LogSoftmax Sin Cos Floor Ceil "  # noqa: SIM905
-    "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization FastGelu BiasGelu QuickGelu".split()
+    {
+        *("Relu", "Sigmoid", "Tanh", "Exp", "Log", "Sqrt", "Erf", "Gelu", "LeakyRelu", "Elu", "Reciprocal", "Softmax"),
+        *("SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
+        *("FastGelu", "BiasGelu", "QuickGelu"),
+    }
 )
 
 

@@ -3,7 +3,6 @@
 It trusts the declared inputs, which onnxruntime checks, and no other declared shape: exporters leave stale ones.
 """
 
-import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,19 +13,16 @@ from ascend_onnx.graph.analysis.elementwise import SHAPE_KEEPING
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, MAX_ITEMS, Fact, Facts, items_of, stored_fact
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static
 from ascend_onnx.graph.analysis.step import TRANSFERS, Step, Unknown
+from ascend_onnx.graph.signature import is_dimension_name
+from ascend_onnx.graph.walk import RANDOM_OPS
 from ascend_onnx.ops.definition import DOMAIN, Size
 
-# Placeholders that exporters give to every unknown dimension. They promise no equality.
-_NO_NAME = re.compile(r"\W*|-?\d+|none|null|unk|unknown|dynamic", re.IGNORECASE)
-RANDOM_OPS = frozenset(
-    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
-)
 _VISITS_PER_NODE = 12
 
 
 def dimension_name(size: int | ir.SymbolicDim) -> str | None:
     name = None if isinstance(size, int) else size.value
-    return None if not isinstance(name, str) or _NO_NAME.fullmatch(name) else name
+    return name if is_dimension_name(name) else None
 
 
 def _declared_type(value: ir.Value) -> int | None:

@@ -1,0 +1,68 @@
+"""Finds the first difference between two runs' outputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ascend_onnx.ops.element_types import Array, is_float
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """As in `numpy.isclose`, for floats only."""
+
+    rtol: float
+    atol: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`index` is None where the type, shape or length differs. `count` elements differ in all."""
+
+    output: str
+    index: tuple[int, ...] | None
+    expected: str
+    actual: str
+    count: int = 0
+
+    def __str__(self) -> str:
+        if self.index is None:
+            return f"output {self.output!r} is {self.actual}, not {self.expected}"
+        in_all = "1 element differs" if self.count == 1 else f"{self.count:,} elements differ"
+        return f"output {self.output!r} at {list(self.index)} is {self.actual}, not {self.expected} ({in_all})"
+
+
+def _kind(output: Any) -> str:
+    if isinstance(output, np.ndarray):
+        return f"{output.dtype.name} {list(output.shape)}"
+    if isinstance(output, dict):
+        return f"a map with keys {sorted(output)}"
+    return f"a sequence of {len(output)}" if isinstance(output, list) else type(output).__name__
+
+
+def _unequal(expected: Array, actual: Array, tolerance: Tolerance | None) -> Array:
+    if not is_float(expected.dtype):
+        return np.asarray(expected != actual)
+    with np.errstate(all="ignore"):
+        if tolerance is not None:
+            wide = (each.astype(np.float64) for each in (actual, expected))
+            return np.asarray(~np.isclose(next(wide), next(wide), tolerance.rtol, tolerance.atol, equal_nan=True))
+        bits = f"u{expected.dtype.itemsize}"
+        return np.asarray((expected.view(bits) != actual.view(bits)) & ~(np.isnan(expected) & np.isnan(actual)))
+
+
+def first_difference(name: str, expected: Any, actual: Any, tolerance: Tolerance | None = None) -> Difference | None:
+    """With no tolerance, bits count: 0.0 is not -0.0. Any NaN equals any NaN."""
+    if _kind(expected) != _kind(actual):
+        return Difference(name, None, _kind(expected), _kind(actual))
+    if isinstance(expected, list | dict):
+        keys = range(len(expected)) if isinstance(expected, list) else expected
+        found = (first_difference(f"{name}[{key}]", expected[key], actual[key], tolerance) for key in keys)
+        return next(filter(None, found), None)
+    expected, actual = np.asarray(expected), np.asarray(actual)
+    unequal = _unequal(expected, actual, tolerance)
+    if not unequal.any():
+        return None
+    index = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
+    return Difference(name, index, str(expected[index]), str(actual[index]), int(np.count_nonzero(unequal)))

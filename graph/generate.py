@@ -1,0 +1,96 @@
+"""Makes up the inputs that the user did not give. The same model always gets the same ones."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
+from ascend_onnx.graph.signature import Port, check_dimensions, is_dimension_name, ports
+from ascend_onnx.ops.element_types import Array
+
+# Sizes for free dimensions, by the axis at which one first appears: batches then agree, and other axes differ.
+# The later rows are for models that need larger, equal or single sizes.
+_SIZES = ((4, 64, 48, 32), (1, 512, 224, 224), (16, 16, 16, 16), (1, 1, 1, 1))
+_WORDS = ("alpha", "beta", "gamma", "delta", "two words")
+
+
+class CannotGenerate(InputError):
+    """The model's inputs cannot be made up."""
+
+
+def _shapes(
+    wanted: list[Port], given: Mapping[str, Any], dims: Mapping[str, int], sizes: tuple[int, ...]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {name: each.shape for name, each in given.items() if isinstance(each, np.ndarray)}
+    named: dict[object, int] = dict(dims.items())
+    for port in wanted:
+        for size, actual in zip(port.shape or (), shapes.get(port.name, ()), strict=False):
+            if is_dimension_name(size):
+                named.setdefault(size, actual)
+    for port in (each for each in wanted if each.name not in given and not each.optional):
+        if port.dtype is None or port.shape is None:
+            lacks = "is not a tensor" if port.dtype is None else "declares no shape"
+            raise CannotGenerate(f"input {port.name!r} {lacks}, so it cannot be generated: pass it in")
+        shape = []
+        for axis, size in enumerate(port.shape):
+            usual = sizes[min(axis, len(sizes) - 1)]
+            if is_dimension_name(size):
+                named.setdefault(size, usual)
+            shape.append(size if isinstance(size, int) else named.get(size, usual))
+        shapes[port.name] = tuple(shape)
+    return shapes
+
+
+def _draw(port: Port, shape: tuple[int, ...], low: int, high: int, rng: np.random.Generator) -> Array:
+    dtype = port.dtype
+    assert dtype is not None
+    if dtype.kind == "O":
+        return np.asarray(rng.choice(_WORDS, shape)).astype(object)
+    if dtype.kind in "iub":
+        top = min(high, 2 if dtype.kind == "b" else int(np.iinfo(dtype).max) + 1)
+        return np.asarray(rng.integers(min(low, top - 1), top, shape, dtype))
+    return np.asarray(rng.standard_normal(shape, np.float32)).astype(dtype, copy=False)
+
+
+def _index_ranges(model: StoredModel, shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
+    # Imported here, so that running a model on given inputs does not wait for onnx-ir.
+    from ascend_onnx.graph.analysis import index_ranges, roundtrip
+
+    return index_ranges.index_ranges(roundtrip.to_ir(model), shapes)
+
+
+def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[str, int]) -> Iterator[dict[str, Any]]:
+    """`given`, completed in several ways, the most telling first. Integers index within their axis."""
+    check_dimensions(model.proto, dims)
+    wanted = ports(model.proto)
+    missing = [port for port in wanted if port.name not in given and not port.optional]
+    if not missing:
+        yield dict(given)
+        return
+    has_integers = any(port.dtype is not None and port.dtype.kind in "iu" for port in missing)
+    tried: list[dict[str, tuple[int, ...]]] = []
+    least = math.inf
+    for shapes in (_shapes(wanted, given, dims, sizes) for sizes in _SIZES):
+        total = sum(math.prod(max(n, 1) for n in shapes[port.name]) * np.dtype(port.dtype).itemsize for port in missing)
+        least = min(least, total)
+        if shapes in tried or total > MAX_GENERATED_BYTES:
+            continue
+        tried.append(shapes)
+        lengths = _index_ranges(model, shapes) if has_integers else {}
+        for ones in (False, True)[: 1 + has_integers]:
+            rng, feeds = np.random.default_rng(0), dict(given)
+            for port in missing:
+                # An integer that indexes nothing is a mask, a count or a flag, unless it is a byte of an image.
+                high = lengths.get(port.name, 256 if np.dtype(port.dtype).itemsize == 1 else 2)
+                low, high = (int(port.name not in lengths), min(high, 2)) if ones else (0, high)
+                feeds[port.name] = _draw(port, shapes[port.name], low, high, rng)
+            yield feeds
+    if not tried:
+        raise CannotGenerate(
+            f"its inputs would take {least / 2**30:,.1f} GiB, over the limit of {MAX_GENERATED_BYTES / 2**30:g} GiB "
+            "for generated inputs: pass them in, or choose smaller dimensions"
+        )

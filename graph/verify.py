@@ -1,0 +1,121 @@
+"""Holds a model against its original: on one thread, with onnxruntime's optimisations off, bit for bit."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ascend_onnx.graph import walk
+from ascend_onnx.graph.compare import Difference, first_difference
+from ascend_onnx.graph.errors import brief
+from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.graph.generate import CannotGenerate, candidate_feeds
+from ascend_onnx.graph.session import Feeds, open_session, run
+from ascend_onnx.graph.signature import check_dimensions, fit
+
+# A random model with few outcomes can repeat itself by chance.
+_RUNS_OF_A_RANDOM_MODEL = 12
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`reason` says why nothing was checked, or what differs; `differences` has each output's first difference."""
+
+    status: Literal["same", "different", "not-verified"]
+    reason: str = ""
+    differences: list[Difference] = field(default_factory=list)
+
+
+class NoBaseline(Exception):
+    """The original gives no answer to compare with. `feeds` are inputs on which it does run, if any."""
+
+    def __init__(self, reason: str, feeds: Feeds | None = None, *, lacks_inputs: bool = False) -> None:
+        super().__init__(reason)
+        self.feeds, self.lacks_inputs = feeds, lacks_inputs
+
+
+def outputs_of(session: Any, feeds: Feeds) -> dict[str, Any]:
+    return dict(zip((each.name for each in session.get_outputs()), run(session, feeds), strict=True))
+
+
+def first_run(
+    session: Any, model: StoredModel, given: Feeds, dims: Mapping[str, int], subject: str = "the original"
+) -> tuple[Feeds, dict[str, Any]]:
+    """The first completion of `given` on which the model runs, and its outputs."""
+    failure = ""
+    try:
+        for feeds in candidate_feeds(model, given, dims):
+            try:
+                return feeds, outputs_of(session, feeds)
+            except Exception as error:  # onnxruntime's errors share no narrower base
+                which = "given" if len(feeds) == len(given) else "generated"
+                failure = failure or f"{subject} does not run on the {which} inputs: {brief(error)}"
+    except CannotGenerate as error:
+        raise NoBaseline(str(error), lacks_inputs=True) from None
+    raise NoBaseline(failure)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Inputs, and the original's steady answer to them."""
+
+    feeds: Feeds
+    outputs: dict[str, Any]
+
+    @classmethod
+    def of(cls, original: StoredModel, given: Feeds, dims: Mapping[str, int]) -> "Baseline":
+        """`given` already fits the model; what it lacks is generated. Raises NoBaseline."""
+        check_dimensions(original.proto, dims)
+        try:
+            session = open_session(original, kernels=True, optimize=False)
+        except Exception as error:
+            raise NoBaseline(f"onnxruntime cannot load the original: {brief(error)}") from None
+        baseline = cls(*first_run(session, original, given, dims))
+        if not baseline.outputs:
+            raise NoBaseline("the original has no output")
+        draws = any(node.op_type in (*walk.RANDOM_OPS, "Dropout") for node in walk.nodes(original.proto))
+        for _ in range(_RUNS_OF_A_RANDOM_MODEL if draws else 1):
+            if (again := baseline._judge(session, "the original")).status != "same":
+                reason = f"the original is random: it differs from itself between runs ({again.reason})"
+                raise NoBaseline(reason, baseline.feeds)
+        return baseline
+
+    def _judge(self, session: Any, subject: str) -> Verification:
+        try:
+            outputs = outputs_of(session, self.feeds)
+        except Exception as error:
+            return Verification("different", f"{subject} fails where the original runs: {brief(error)}")
+        if list(outputs) != list(self.outputs):
+            return Verification("different", f"{subject} has the outputs {list(outputs)}, not {list(self.outputs)}")
+        found = [each for name in outputs if (each := first_difference(name, self.outputs[name], outputs[name]))]
+        return Verification("different", "; ".join(map(str, found)), found) if found else Verification("same")
+
+    def check(self, model: StoredModel, *, kernels: bool, subject: str = "the converted model") -> Verification:
+        try:
+            session = open_session(model, kernels=kernels, optimize=False)
+        except Exception as error:
+            return Verification("different", f"onnxruntime cannot load {subject}: {brief(error)}")
+        return self._judge(session, subject)
+
+
+def verify(
+    original: ModelLike,
+    converted: ModelLike,
+    feeds: Mapping[str, Any] | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    base_dir: PathLike | None = None,
+) -> Verification:
+    """Runs both models and compares their outputs bit for bit. `.status` is same, different or not-verified.
+
+    Inputs that `feeds` lacks are generated, with the sizes in `dims` for named dimensions.
+    `base_dir` is where the external data of a ModelProto lies.
+    """
+    first, second = (
+        load(each, None if isinstance(each, str | os.PathLike) else base_dir) for each in (original, converted)
+    )
+    try:
+        baseline = Baseline.of(first, fit(first.proto, feeds or {}), dims or {})
+    except NoBaseline as reason:
+        return Verification("not-verified", str(reason))
+    return baseline.check(second, kernels=True)

@@ -1,0 +1,134 @@
+"""The command line. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ascend_onnx
+from ascend_onnx._cli import convert, zoo
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, read_dims, read_feeds, show_inputs
+from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
+from ascend_onnx.graph.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"ascend-onnx {ascend_onnx.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Rewrite the indexing in ONNX models: the same bits, much sooner, or the reason why not.
+
+    Exit status: 0 fine, 1 results differ or a model failed, 2 bad usage or input.
+    """
+
+
+app.command("convert")(convert.command)
+
+
+@app.command()
+def lower(
+    model: Annotated[Path, typer.Argument(metavar="IN", help="A model with ascend nodes.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to write the result.")],
+) -> None:
+    """Replace ascend nodes with standard operators, for tools that take no custom domain."""
+    from ascend_onnx.converters.lower import lower_stored
+    from ascend_onnx.graph import atomic, files
+
+    atomic.check_writable(output)
+    lower_stored(files.load(model)).save(output)
+    say(f"Wrote {output}")
+
+
+@app.command()
+def run(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to run.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz", help="Where to write its outputs.")],
+    single_inputs: Input = None,
+    input_file: Inputs = None,
+    dims: Dims = None,
+) -> None:
+    """Run a model with the native kernels, and save its outputs by name."""
+    from ascend_onnx.graph import atomic, files, session, tensor_files
+    from ascend_onnx.graph.errors import brief
+    from ascend_onnx.graph.verify import NoBaseline, first_run
+
+    atomic.check_writable(output)
+    if output.resolve() == model.resolve():
+        raise InputError(f"{output} is the model itself; name another file for the outputs")
+    stored = files.load(model)
+    given, sizes = read_feeds(stored.proto, single_inputs, input_file), read_dims(stored.proto, dims)
+    try:
+        opened = session.open_session(stored, kernels=True, optimize=True, threads=0)
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        complain(f"onnxruntime cannot load {model}: {brief(error)}")
+        raise typer.Exit(FAILED) from None
+    try:
+        feeds, outputs = first_run(opened, stored, given, sizes, str(model))
+    except NoBaseline as reason:
+        complain(str(reason))
+        raise typer.Exit(USAGE if reason.lacks_inputs else FAILED) from None
+    show_inputs(feeds, given)
+    tensor_files.write_npz(output, outputs, notice)
+    say(f"Wrote {', '.join(outputs)} to {output}")
+
+
+@app.command()
+def verify(
+    original: Annotated[Path, typer.Argument(metavar="A", help="The original model.")],
+    converted: Annotated[Path, typer.Argument(metavar="B", help="The model to hold against it.")],
+    single_inputs: Input = None,
+    input_file: Inputs = None,
+    dims: Dims = None,
+) -> None:
+    """Run two models on the same inputs and compare their outputs bit for bit. Exits 0 only if they are the same."""
+    from ascend_onnx.graph import files
+    from ascend_onnx.graph.verify import Baseline, NoBaseline
+
+    first, second = files.load(original), files.load(converted)
+    given = read_feeds(first.proto, single_inputs, input_file)
+    try:
+        baseline = Baseline.of(first, given, read_dims(first.proto, dims))
+    except NoBaseline as reason:
+        say(f"not verified: {reason}", "yellow")
+        raise typer.Exit(FAILED) from None
+    show_inputs(baseline.feeds, given)
+    result = baseline.check(second, kernels=True, subject=str(converted))
+    if result.status != "same":
+        say(f"different: {result.reason}", "red")
+        raise typer.Exit(FAILED)
+    say("same: every output has the same bits", "green")
+
+
+app.command("zoo")(zoo.command)
+
+
+@app.command("library-path")
+def library_path() -> None:
+    """Print the path of the kernel library, for register_custom_ops_library in any language."""
+    print(ascend_onnx.library_path())
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # names may be in any script, and the terminal in none
+    try:
+        app(prog_name="ascend-onnx")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(USAGE)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(USAGE)
+    except MemoryError:
+        complain("out of memory")
+        sys.exit(FAILED)

@@ -1,0 +1,91 @@
+"""Shows the convert command's report on the terminal."""
+
+from collections import defaultdict
+
+from ascend_onnx._cli.conversion_report import Report, Times
+from ascend_onnx._cli.terminal import duration, say
+
+_NAMES_SHOWN = 3
+_TIE_RATIO, _TIE_SECONDS = 1.1, 5e-6
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _show_rewrites(report: Report) -> None:
+    if not report.rewrites:
+        say("Nothing to rewrite" + ("; completed the model's ascend nodes" if report.changed else ""), "bold")
+        return
+    sizes = f"{report.nodes_before:,} nodes became {report.nodes_after:,}"
+    say(f"Rewrote {_count(len(report.rewrites), 'subgraph')}; {sizes}", "bold")
+    by_op = defaultdict(list)
+    for each in report.rewrites:
+        by_op[each.op].append(each.node)
+    for op, names in by_op.items():
+        say(f"  {len(names):>4} x {op}, at {_some(names)}")
+
+
+def _show_skipped(report: Report) -> None:
+    groups = defaultdict(list)
+    for each in report.skipped:
+        groups[each.op_type, each.reason].append(each.node)
+    if groups:
+        say(f"Left alone {_count(len(report.skipped), 'indexing node')} (--json lists all)", "bold")
+    for (op_type, reason), names in sorted(groups.items(), key=lambda group: -len(group[1])):
+        share = sum(report.profile.nodes.get(name, 0) for name in names) if report.profile else None
+        say(f"  {len(names):>4} x {op_type}: {reason}" + ("" if share is None else f" ({share:.0%} of the run time)"))
+        say(f"         {_some(names)}", "dim")
+
+
+def _against(original: float, time: float) -> str:
+    if abs(original - time) <= max(_TIE_SECONDS, min(original, time) * (_TIE_RATIO - 1)):
+        return f"{original / time:.2f}x, about the same"
+    return f"{original / time:.1f}x faster" if time < original else f"{time / original:.1f}x slower"
+
+
+def _show_times(times: Times) -> None:
+    say(f"Time on {_count(times.threads, 'thread')}, best run", "bold")
+    say(f"  {'original':<32}{duration(times.original):>10}")
+    for way, time in (("with", times.with_library), ("without", times.without_library)):
+        if time is not None:
+            say(f"  {f'converted, {way} the library':<32}{duration(time):>10}   {_against(times.original, time)}")
+
+
+def show(report: Report) -> None:
+    _show_rewrites(report)
+    _show_skipped(report)
+    if report.generated_inputs:
+        listed = ", ".join(f"{name} {shape}" for name, shape in report.generated_inputs.items())
+        say(f"Generated inputs: {listed} (choose others with --input, --inputs or --dim)")
+    status, reason = report.verification.status, report.verification.reason
+    if status == "same":
+        say(
+            "Verified: the same bits"
+            + (", with the library and without" if report.timing and not report.needs_library else ""),
+            "green",
+        )
+    else:
+        say(
+            *(
+                (f"Results differ: {reason}", "red")
+                if status == "different"
+                else (f"Result not verified: {reason}", "yellow")
+            )
+        )
+    if report.timing is not None:
+        _show_times(report.timing)
+    if report.profile is not None:
+        say("Share of the original's run time, from onnxruntime's profiler", "bold")
+        say(f"  {report.profile.rewritten:>6.1%}  in the nodes that convert replaces")
+        say(f"  {report.profile.left_alone:>6.1%}  in the indexing nodes that it leaves alone")
+    for note in report.notes:
+        say(f"Note: {note}", "yellow")
+    if report.needs_library:
+        say("The result runs only with the kernel library (ascend-onnx library-path).", "yellow")
+    say("Wrote nothing" if report.output is None else f"Wrote {report.output}")

@@ -1,0 +1,66 @@
+"""The convert command's options."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, read_dims, read_feeds
+from ascend_onnx._cli.terminal import FAILED
+from ascend_onnx.graph.errors import InputError
+
+
+def command(
+    model: Annotated[Path, typer.Argument(metavar="IN", help="The exported model.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Where to write the result. May be IN.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Write nothing; show the share of the run time that indexing takes.")
+    ] = False,
+    no_verify: Annotated[bool, typer.Option("--no-verify", help="Neither verify nor time.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole report as JSON.")] = False,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option("--ops", "--op", metavar="OP", help="Produce only these operators. Repeat, or use commas."),
+    ] = None,
+    exclude_nodes: Annotated[
+        list[str] | None,
+        typer.Option("--exclude-nodes", "--exclude-node", metavar="NAME", help="Leave this node alone. Repeatable."),
+    ] = None,
+    require_library: Annotated[
+        bool, typer.Option("--require-library", help="Also rewrite where the result runs only with the kernel library.")
+    ] = False,
+    threads: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Threads for the timing.")] = 1,
+    single_inputs: Input = None,
+    input_file: Inputs = None,
+    dims: Dims = None,
+) -> None:
+    """Rewrite a model, verify the result and time both. Nothing is written if the results differ."""
+    from ascend_onnx._cli import conversion_report, conversion_screen
+    from ascend_onnx.converters.convert import convert, stored_result
+    from ascend_onnx.graph import atomic, files
+
+    if output is None and not dry_run:
+        raise InputError("say where to write the result with -o OUT, or pass --dry-run")
+    if output is not None and not dry_run:
+        atomic.check_writable(output)
+    original = files.load(model)
+    given, sizes = read_feeds(original.proto, single_inputs, input_file), read_dims(original.proto, dims)
+    wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
+    result = convert(original, ops=wanted, exclude_nodes=exclude_nodes or (), require_library=require_library)
+
+    report = conversion_report.describe(model, original, result)
+    if not no_verify:
+        conversion_report.measure(report, original, stored_result(result), given, sizes, threads, profile=dry_run)
+    differs = report.verification.status == "different"
+    if output is not None and not dry_run and not differs:
+        result.save(output)
+        report.output = str(output)
+    if as_json:
+        print(json.dumps(conversion_report.as_json(report), indent=2))
+    else:
+        conversion_screen.show(report)
+    if differs:
+        raise typer.Exit(FAILED)

@@ -1,0 +1,67 @@
+"""The options that give a model its inputs, shared by convert, run and verify."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ascend_onnx._cli.terminal import notice
+from ascend_onnx.graph.errors import InputError
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Input = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=FILE", help="One input, from .npy, .npz, .pb or JSON. Repeatable."),
+]
+Inputs = Annotated[
+    Path | None, typer.Option("--inputs", metavar="FILE", help="Inputs by name, from .npz or a JSON object.")
+]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=SIZE", help="A named dimension's size, for generated inputs. Repeatable."),
+]
+
+
+def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file: Path | None) -> dict[str, Any]:
+    """An `--input` takes precedence over the same name in `--inputs`."""
+    from ascend_onnx.graph import signature, tensor_files
+
+    names = sorted((port.name for port in signature.ports(model)), key=len, reverse=True)
+    singles = {}
+    for argument in single_inputs or ():
+        # Both a name and a path may hold an equals sign.
+        name = next((each for each in names if argument.startswith(f"{each}=")), argument.partition("=")[0])
+        if not (path := argument[len(name) + 1 :]):
+            raise InputError(f"--input {argument!r} must be NAME=FILE. {signature.expectation(model)}")
+        if name in singles:
+            raise InputError(f"--input gives {name!r} twice")
+        singles[name] = tensor_files.read_tensor(Path(path).expanduser(), name)
+    feeds = {} if input_file is None else tensor_files.read_tensors(input_file)
+    return signature.fit(model, feeds | singles, notice)
+
+
+def read_dims(model: "ModelProto", dims: list[str] | None) -> dict[str, int]:
+    from ascend_onnx.graph import signature
+
+    sizes = {}
+    for argument in dims or ():
+        name, _, size = argument.rpartition("=")
+        try:
+            sizes[name] = int(size)
+        except ValueError:
+            raise InputError(f"--dim {argument!r} must be NAME=SIZE, with a whole number as the size") from None
+    signature.check_dimensions(model, sizes)
+    return sizes
+
+
+def generated_shapes(feeds: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in feeds.items() if name not in given}
+
+
+def show_inputs(feeds: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    if generated := generated_shapes(feeds, given):
+        listed = ", ".join(f"{name} {shape}" for name, shape in generated.items())
+        notice(f"generated the inputs {listed}; choose others with --input, --inputs or --dim")
