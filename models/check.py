@@ -1,0 +1,160 @@
+"""Checks one model: runs the original, converts it, compares each way of running the result, and times both."""
+
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ascend_onnx.converters.convert import convert, stored_result
+from ascend_onnx.converters.lower import lower_stored
+from ascend_onnx.graph import signature, tensor_files
+from ascend_onnx.graph.compare import Tolerance, first_difference
+from ascend_onnx.graph.errors import InputError, brief
+from ascend_onnx.graph.files import StoredModel, load
+from ascend_onnx.graph.session import Feeds, open_session, run
+from ascend_onnx.graph.timing import best_times
+from ascend_onnx.graph.verify import Baseline, NoBaseline, outputs_of
+from ascend_onnx.models.archives import is_archive, unpack
+from ascend_onnx.models.jobs import Job
+from ascend_onnx.models.results import FirstDifference, ModelResult, RewrittenNode, SkippedNode, Status, Timing
+from ascend_onnx.models.stored_data import read_data_sets
+
+_TOLERANCE = {"rtol": 1e-3, "atol": 1e-5}
+
+
+class _Differs(Exception):
+    """Two answers to the same inputs differ."""
+
+
+def _checker_complaint(model: StoredModel) -> str | None:
+    try:
+        with chdir(model.folder or "."):  # where the checker looks for a ModelProto's external data
+            onnx.checker.check_model(model.proto)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        return brief(error)
+    return None
+
+
+class ModelCheck:
+    """Before each step, `announce` gets the result that stands if the process dies in that step."""
+
+    def __init__(self, job: Job, scratch: Path, announce: Callable[[ModelResult], None]) -> None:
+        self._job, self._scratch, self._announce = job, scratch, announce
+        self._result = ModelResult(job.name, "failed")
+
+    def run(self) -> ModelResult:
+        result = self._result
+        try:
+            result.status, result.reason = self._verdict(), ""
+        except _Differs as error:
+            result.status = "baseline-failed" if result.status == "baseline-failed" else "mismatch"
+            result.reason = str(error)
+        except (InputError, NoBaseline) as error:
+            # Scratch folders have a new name in every run.
+            folder = self._scratch if is_archive(Path(self._job.model)) else self._job.path(self._job.model).parent
+            result.reason = str(error).replace(f"{folder}/", "")
+        except Exception as error:  # whatever goes wrong is this model's result
+            result.reason = f"{type(error).__name__} while {result.reason}: {brief(error)}"
+        return result
+
+    def _step(self, doing: str, on_failure: Status = "failed") -> None:
+        self._result.status, self._result.reason = on_failure, doing
+        self._announce(self._result)
+
+    def _verdict(self) -> Status:
+        job, result = self._job, self._result
+        if is_archive(path := job.path(job.model)):
+            self._step("unpacking the archive")
+            path = unpack(path, self._scratch, job.settings.unpack_limit)
+        self._step("loading the original", "baseline-failed")
+        original = load(path)
+        if complaint := _checker_complaint(original):
+            result.notes.append(f"onnx.checker rejects the original: {complaint}")
+        baselines = self._baselines(path, original)
+
+        self._step("converting")
+        conversion = convert(original, require_library=job.settings.require_library)
+        result.rewrites = [RewrittenNode(each.op, each.node, list(each.absorbed)) for each in conversion.rewrites]
+        result.skipped = [SkippedNode(*each) for each in conversion.skipped]
+        converted = stored_result(conversion) if conversion.changed else None
+        if converted is not None:
+            self._compare("the converted model with the kernels", converted, baselines, kernels=True)
+            if not (job.settings.require_library or conversion.needs_library):
+                self._compare("the converted model without the kernels", converted, baselines, kernels=False)
+                self._step("lowering")
+                self._compare("the lowered model", lower_stored(converted), baselines, kernels=False)
+            if not complaint:
+                self._step("checking the converted model")
+                if complaint := _checker_complaint(converted):
+                    raise InputError(f"onnx.checker rejects the converted model: {complaint}")
+                result.checks.append("onnx.checker accepts the converted model")
+        self._time(original, converted, baselines[0].feeds)
+        return "passed" if conversion.rewrites else "unchanged"
+
+    def _given_inputs(self, original: StoredModel) -> dict[str, Any]:
+        job = self._job
+        given = tensor_files.read_tensors(job.path(job.input_bundle)) if job.input_bundle else {}
+        given |= {name: tensor_files.read_tensor(job.path(label), name) for name, label in job.input_files.items()}
+        return signature.fit(original.proto, given | job.input_values, self._result.notes.append)
+
+    def _baselines(self, path: Path, original: StoredModel) -> list[Baseline]:
+        """The original's answer to each set of inputs. The first set is the one to time."""
+        job, result = self._job, self._result
+        self._step("reading the manifest's inputs")
+        given = self._given_inputs(original)
+        signature.check_dimensions(original.proto, job.dims)
+        known = {size for port in signature.ports(original.proto) for size in port.shape or ()}
+        result.dims = {name: size for name, size in job.settings.dims.items() if name in known} | job.dims
+
+        self._step("running the original", "baseline-failed")
+        data_sets = read_data_sets(path, original.proto)
+        baselines = [Baseline.of(original, given, result.dims)] if given or result.dims or not data_sets else []
+        for data_set in data_sets:
+            baselines.append(baseline := Baseline.of(original, data_set.feeds, {}))
+            # The converted model must give the original's bits, so this holds it to the stored outputs too.
+            if data_set.outputs:
+                subject, tolerance = f"the original on {data_set.name}", Tolerance(**_TOLERANCE | job.tolerance)
+                self._expect(subject, "its stored outputs", data_set.outputs, baseline.outputs, tolerance)
+                result.checks.append(f"{subject} matches its stored outputs")
+        feeds = baselines[0].feeds
+        result.input_shapes = {name: list(each.shape) for name, each in feeds.items() if isinstance(each, np.ndarray)}
+        result.checks.append("the original gives the same bits on every run")
+        return baselines
+
+    def _expect(
+        self, subject: str, judge: str, expected: Feeds, actual: Feeds, tolerance: Tolerance | None = None
+    ) -> None:
+        for name in expected:
+            if found := first_difference(name, expected[name], actual[name], tolerance):
+                index = None if found.index is None else list(found.index)
+                self._result.difference = FirstDifference(
+                    subject, found.output, index, found.expected, found.actual, found.count
+                )
+                raise _Differs(f"{subject} differs from {judge}: {found}")
+
+    def _compare(self, subject: str, model: StoredModel, baselines: list[Baseline], *, kernels: bool) -> None:
+        self._step(f"running {subject}")
+        session = open_session(model, kernels=kernels, optimize=False)
+        for baseline in baselines:
+            outputs = outputs_of(session, baseline.feeds)
+            if list(outputs) != list(baseline.outputs):
+                raise _Differs(f"{subject} has the outputs {list(outputs)}, not {list(baseline.outputs)}")
+            self._expect(subject, "the original", baseline.outputs, outputs)
+        self._result.checks.append(f"{subject} gives the original's bits")
+
+    def _time(self, original: StoredModel, converted: StoredModel | None, feeds: Feeds) -> None:
+        self._step("running the original with optimisations", "baseline-failed")
+        try:
+            sessions = {"original": open_session(original, kernels=True, optimize=True)}
+            run(sessions["original"], feeds)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            self._result.notes.append(f"not timed: the original fails with optimisations on: {brief(error)}")
+            return
+        self._step("timing")
+        if converted is not None:
+            sessions["converted"] = open_session(converted, kernels=True, optimize=True)
+        best = best_times(sessions, feeds, self._job.settings.timing_seconds)
+        self._result.timing = Timing(best["original"], best.get("converted"), self._job.shares_machine)
