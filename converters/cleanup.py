@@ -53,7 +53,7 @@ def _with_bodies(node: ir.Node) -> list[ir.Node]:
 
 def _dispensable(context: Context, node: ir.Node) -> bool:
     return all(
-        context.facts.is_a(each, each.op_type)
+        (context.facts.is_a(each, each.op_type) or (each in context.made and each.domain == ""))
         and each not in context.excluded
         and each.op_type not in RANDOM_OPS
         and not _rejects_indices(context, each)

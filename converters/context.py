@@ -49,6 +49,8 @@ class Context:
     released: set[ir.Value] = field(default_factory=set)
     # Nodes whose work, index checks included, a new node has taken over.
     absorbed: set[ir.Node] = field(default_factory=set)
+    # Nodes that this pass wrote, which the analysis has not seen.
+    made: set[ir.Node] = field(default_factory=set)
     # (index, axis length) pairs that a new node checks.
     checked: set[Hashable] = field(default_factory=set)
 

@@ -145,7 +145,8 @@ class Editor(Builder[ir.Value]):
         source = view.source
         if isinstance(source, Computed):
             return self._computed(view)
-        if isinstance(source, Constant) and (source.value is None or view.uniform):
+        as_it_is = smallest(view).permutation() == list(range(len(view.shape)))
+        if isinstance(source, Constant) and (source.value is None or view.uniform or not as_it_is):
             array = view.array()
             assert array is not None
             return self.constant(array.astype(DTYPES[element or 0]))
@@ -168,20 +169,22 @@ class Editor(Builder[ir.Value]):
 
     def tensor(self, view: View, element: int | None) -> ir.Value:
         """A value with the view's elements and shape."""
+        if element not in DTYPES:
+            raise Declined("the type of one of its inputs is not known, or is none that the ascend operators take")
         for pair in sorted(view.assumes, key=str):
             self.require_equal(*pair)
-        if view.uniform and view.shape:
-            single = self.tensor(view.arranged(()), element)
-            expand = self.repeated if element == ir.DataType.BFLOAT16 else lambda *inputs: self.op("Expand", *inputs)
-            if isinstance(view.source, Constant) and set(view.shape) == {1}:
-                return self._aligned(view, element)
-            return expand(single, self.shape(view.shape))
+        if view.uniform and view.shape and (isinstance(view.source, Computed) or set(view.shape) != {1}):
+            return self.spread(self.tensor(view.arranged(()), element), element, view.shape)
         value = self._aligned(view, element)
         if isinstance(view.source, Computed) and element != self._source_type(view):
             value = self.op("Cast", value, to=element)
         grows = [each is None or view.stretches(axis) for axis, each in enumerate(view.axes)]
         sizes = tuple(size if grown else 1 for size, grown in zip(view.shape, grows, strict=True))
         return self.op("Expand", value, self.shape(sizes)) if set(sizes) - {1} else value
+
+    def spread(self, scalar: ir.Value, element: int | None, sizes: Sizes) -> ir.Value:
+        shape = self.shape(sizes)
+        return self.repeated(scalar, shape) if element == ir.DataType.BFLOAT16 else self.op("Expand", scalar, shape)
 
     def indices(self, view: View) -> ir.Value:
         """As `tensor`, in whichever index type needs no Cast."""
@@ -217,6 +220,7 @@ class Editor(Builder[ir.Value]):
             else:
                 detach(node)
         self._draft.clear()
+        self.context.made.update((target, *needed))
         if needed:
             target.prepend(reversed(needed))
 

@@ -42,9 +42,6 @@ def _lower_node(context: Context, node: ir.Node) -> None:
             )
         editor = Editor(context, node)
         result = op.body(editor, attributes, *inputs)
-    elif element == ir.DataType.FLOAT16 and output.uses() and any(each.producer() for each in inputs):
-        # Alone between nodes that it computes in float32, onnxruntime would not round to float16 here.
-        result = editor.op("Identity", result)
     editor.replace(node, result)
     describe(context, node)
 

@@ -4,7 +4,6 @@ A form returns None where it has nothing plainer than the operator's function bo
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import onnx_ir as ir
@@ -117,9 +116,10 @@ def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value,
 
 
 def _fill(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
-    expand = b.repeated if b.facts[data].type == ir.DataType.BFLOAT16 else partial(b.op, "Expand")
     single = b.scalar(value) if _shape(b, value) else value
-    return _scatter(b, attributes, data, index, expand(single, b.shape(_updates_shape(b, attributes, data, index))))
+    return _scatter(
+        b, attributes, data, index, b.spread(single, b.facts[data].type, _updates_shape(b, attributes, data, index))
+    )
 
 
 def _gather_reduce(

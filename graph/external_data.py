@@ -77,6 +77,12 @@ def embed(tensor: onnx.TensorProto, span: Span) -> None:
     del tensor.external_data[:]
 
 
+def point(tensor: onnx.TensorProto, location: str, offset: int, length: int) -> None:
+    del tensor.external_data[:]
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))
+
+
 def relocate(tensors: list[onnx.TensorProto], spans: list[Span], file: BinaryIO, location: str) -> None:
     """Copies the tensors' data into `file`, and points them at it under the name `location`."""
     offsets: dict[Span, int] = {}  # tied weights stay tied
@@ -85,6 +91,4 @@ def relocate(tensors: list[onnx.TensorProto], spans: list[Span], file: BinaryIO,
             file.write(bytes(-file.tell() % (_ALIGNMENT if span.length > 16 * _ALIGNMENT else 64)))
             offsets[span] = file.tell()
             span.copy_to(file)
-        del tensor.external_data[:]
-        for key, value in (("location", location), ("offset", offsets[span]), ("length", span.length)):
-            tensor.external_data.add(key=key, value=str(value))
+        point(tensor, location, offsets[span], span.length)

@@ -59,6 +59,15 @@ class StoredModel:
             external_data.embed(tensor, span)
         return whole
 
+    def without_links(self) -> "StoredModel":
+        """Points at the real data files. Given bytes, onnxruntime follows no link out of the data folder."""
+        if self.folder is None or all(span.path.is_relative_to(self.folder) for span in self.spans):
+            return self
+        folder, direct = Path(os.path.commonpath([span.path.parent for span in self.spans])), self.copied_proto()
+        for tensor, span in zip(external_data.external_tensors(direct), self.spans, strict=True):
+            external_data.point(tensor, span.path.relative_to(folder).as_posix(), span.offset, span.length)
+        return StoredModel(direct, folder)
+
     def save(self, path: PathLike) -> None:
         """Writes the model, and its external data to `<path>.data`, whole or not at all."""
         target = Path(path)

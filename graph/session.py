@@ -53,6 +53,7 @@ def _source_for(model: StoredModel | bytes | PathLike, options: ort.SessionOptio
     """What onnxruntime can load, with `options` made ready for it."""
     if isinstance(model, StoredModel):
         if model.spans:
+            model = model.without_links()
             options.add_session_config_entry(_DATA_FOLDER, str(model.folder))
         model = model.proto.SerializeToString()
     assert not isinstance(model, StoredModel)

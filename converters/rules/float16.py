@@ -1,7 +1,8 @@
 """Keeps float16 rounding where onnxruntime puts it.
 
 On the CPU it computes most float16 operators in float32, and does not round between two of them. It does the same
-with a node that has a float16 kernel but stands alone between such operators. An `ascend` node always rounds.
+with a node that has a float16 kernel but stands alone between such operators. So one node in place of several could
+lose a rounding, and a function body in place of one node could add one.
 """
 
 from collections.abc import Sequence
@@ -41,7 +42,8 @@ def _is_exact(context: Context, value: ir.Value) -> bool:
     """Whether no hidden float32 precision can come with it."""
     if context.facts[value].stored is not None:
         return True
-    return value.producer() is None and value.graph not in context.function_graphs
+    producer = value.producer()
+    return value.graph not in context.function_graphs if producer is None else producer.op_type == "Constant"
 
 
 def can_absorb(context: Context, node: ir.Node) -> bool:
@@ -76,3 +78,13 @@ def runs_widened(context: Context, node: ir.Node, followers: Sequence[ir.Node]) 
     if followers or output.is_graph_output() or not all(context.facts.is_a(each, *_RUN_WIDENED) for each in neighbours):
         raise Declined(_REASON)
     return True
+
+
+def may_stand_alone(context: Context, inputs: Sequence[ir.Value], output: ir.Value) -> bool:
+    """Whether a new node that must round might find itself run widened."""
+    at_boundary = output.is_graph_output() and output.graph not in context.function_graphs
+    return (
+        context.facts[output].type == FLOAT16
+        and not at_boundary
+        and not all(_is_exact(context, each) for each in inputs)
+    )

@@ -84,6 +84,9 @@ def apply_plan(editor: Editor, node: ir.Node, plan: Plan) -> None:
         inputs = [value if spec.types else editor.op("Cast", value, to=element) for spec, value in pairs]
     new = editor.custom(DOMAIN, plan.op, inputs, attributes)
     result = editor.op("Cast", new, to=plan.element) if widened else new
+    values = [value for spec, value in zip(op.inputs, inputs, strict=True) if not spec.types]
+    if not widened and float16.may_stand_alone(context, values, target.outputs[0]):
+        result = editor.op("Reshape", new, editor.op("Shape", new))  # company that copies nothing
     finished = plan.epilogue(result) if plan.epilogue else result
     editor.replace(target, finished)
 

@@ -56,7 +56,8 @@ def _whole_axes(facts: Facts, addressing: Addressing) -> dict[int, int | None]:
             continue
         size, array, counting = addressing.data[axis], coordinate.array(), coordinate.counts_from()
         if size == 1 and array is not None and not array.any():
-            whole[axis] = None
+            is_free = addressing.grid[axis : axis + 1] == (1,) and axis not in whole.values()
+            whole[axis] = axis if is_free else None
         elif counting is not None and counting[1] == 0 and counting[0] not in whole.values():
             sizes = (addressing.grid[counting[0]], coordinate.source.shape[coordinate.axes[counting[0]] or 0])
             if all(facts.symbols.agree(size, each) for each in sizes):
@@ -74,7 +75,7 @@ def slicing_of(facts: Facts, node: ir.Node) -> Slicing:
     for axis, along in whole.items():
         if along is not None:
             coordinate = addressing.coordinates[axis]
-            counted = coordinate.source.shape[coordinate.axes[along] or 0]
+            counted = 1 if coordinate.uniform else coordinate.source.shape[coordinate.axes[along] or 0]
             must_equal += [(addressing.data[axis], size) for size in (addressing.grid[along], counted)]
             must_equal += sorted(coordinate.assumes, key=str)
     return Slicing(addressing.data, addressing.grid, dim, addressing.coordinates[dim], whole, tuple(must_equal))

@@ -53,7 +53,7 @@ class Step:
     def sizes(self, at: int) -> list[Size]:
         """The elements of an input that gives a shape, axes or bounds."""
         items = self.facts.items(self.input(at))
-        if items is None or items.ndim > 1 or self.fact(at).type == ir.DataType.BOOL:
+        if items is None or items.ndim > 1 or any(each is None or isinstance(each, bool) for each in items.flat):
             raise Unknown
         return list(items.flat)
 

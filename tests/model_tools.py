@@ -1,0 +1,91 @@
+"""Builds small models, and holds their conversions against them."""
+
+import numpy as np
+import onnx
+from op_cases import assert_same_bits
+
+import ascend_onnx
+from ascend_onnx.graph import walk
+from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.session import open_session, run
+
+
+def parse(text, opset=20, ir_version=10, imports="", **initializers):
+    """A model from ONNX's text form, starting at the graph's signature."""
+    model = onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}{imports}]> g {text}')
+    for name, array in initializers.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    return model
+
+
+def op_types(model):
+    return [node.op_type for node in walk.own_nodes(model) if node.op_type != "Constant"]
+
+
+def ascend_ops(model):
+    return sorted(node.op_type for node in walk.own_nodes(model) if node.domain == "ascend")
+
+
+def session(model, kernels=False, optimize=False):
+    return open_session(StoredModel(model), kernels=kernels, optimize=optimize)
+
+
+def outcome(opened, feeds):
+    """The outputs, or None if the run fails."""
+    try:
+        return run(opened, feeds)
+    except Exception:
+        return None
+
+
+class Trial:
+    """A model, converted, in every way that it can be run."""
+
+    def __init__(self, model, **options):
+        before = model.SerializeToString()
+        self.result = ascend_onnx.convert(model, **options)
+        assert model.SerializeToString() == before
+        self.model = self.result.model
+        assert ascend_onnx.convert(self.model, **options).model == self.model, "converting twice changed it"
+        self.original = session(model)
+        self.ways = {"kernels": session(self.model, kernels=True)}
+        if not self.result.needs_library:
+            self.ways |= {"function": session(self.model), "lowered": session(ascend_onnx.lower(self.model))}
+
+    @property
+    def ops(self):
+        return ascend_ops(self.model)
+
+    @property
+    def reasons(self):
+        return " | ".join(reason for _, reason in self.result.skipped)
+
+    def check(self, feeds, *, may_fail=False):
+        """The same bits, or an error where the original has one. Returns the original's outputs."""
+        expected = outcome(self.original, feeds)
+        for way, opened in self.ways.items():
+            actual = outcome(opened, feeds) if may_fail or expected is None else run(opened, feeds)
+            if expected is None:
+                assert actual is None or not any(each.size for each in actual), (
+                    f"{way} accepts what the original rejects"
+                )
+            elif actual is not None:
+                for pair in zip(actual, expected, strict=True):
+                    assert_same_bits(*pair, way)
+        return expected
+
+    def agrees(self, **feeds):
+        assert self.check(feeds) is not None, "the original fails"
+        return self
+
+    def rejects(self, **feeds):
+        assert self.check(feeds) is None, "the original runs"
+        return self
+
+
+def floats(*shape, dtype=np.float32):
+    return np.random.default_rng(0).standard_normal(shape).astype(dtype)
+
+
+def ints(*numbers):
+    return np.array(numbers, np.int64)

@@ -1,0 +1,203 @@
+"""The command line, as a user meets it."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from model_tools import ascend_ops, floats, ints, op_types, parse
+from op_cases import assert_same_bits
+
+import ascend_onnx
+from ascend_onnx import _cli
+from ascend_onnx.converters.rules import gather
+
+MODEL = """(float[B, 5] x, int64[K] i) => (float[B, K] y, float[K, 5] file) {
+    ["[bold]pick"] y = Gather<axis=1>(x, i) ["rows"] file = Gather(x, i) }"""
+X, INDEX = floats(6, 5), ints(4, -1, 0)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds m.onnx; returns its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse(MODEL), "m.onnx")
+    np.save("x.npy", X)
+    np.save("i.npy", INDEX)
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["ascend-onnx", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            _cli.main()
+        printed = capsys.readouterr()
+        return stop.value.code, printed.out + ("" if "--json" in line else printed.err)
+
+    return call
+
+
+def test_convert_shows_verifies_times_and_writes(cli):
+    status, printed = cli("convert m.onnx -o out.onnx --dim B=9")
+    assert status == 0
+    expected = ["1 x GatherV2, at [bold]pick", "embedding look-up", "x [9, 5]", "the same bits", "without the library"]
+    assert [each for each in expected if each not in printed] == []
+    assert ascend_ops(onnx.load("out.onnx")) == ["GatherV2"]
+
+
+def test_the_json_report_is_complete(cli):
+    status, printed = cli("convert m.onnx --dry-run --json --dim B=2000 --dim K=500")
+    report = json.loads(printed)
+    assert (status, report["output"], report["verification"]["status"]) == (0, None, "same")
+    assert report["rewrites"] == [{"op": "GatherV2", "node": "[bold]pick", "absorbed": []}]
+    assert [(each["node"], each["op_type"]) for each in report["skipped"]] == [("rows", "Gather")]
+    assert set(report["profile"]["nodes"]) == {"[bold]pick", "rows"}
+    assert report["profile"]["rewritten"] + report["profile"]["left_alone"] == pytest.approx(1)
+    assert set(report["timing"]) == {"threads", "original", "with_library", "without_library", "speedup"}
+    assert {each.name for each in Path().iterdir()} == {"m.onnx", "x.npy", "i.npy"}
+
+
+def test_a_wrong_rewrite_writes_nothing(cli, monkeypatch):
+    honest = gather._plan
+
+    def forgets_negative_indices(*arguments):
+        plan = honest(*arguments)
+        plan.attributes = {**plan.attributes, "wrap_negative": 0, "strict": 0}
+        return plan
+
+    monkeypatch.setattr(gather, "_plan", forgets_negative_indices)
+    before = Path("m.onnx").read_bytes()
+    status, printed = cli("convert m.onnx -o m.onnx --input x=x.npy --input i=i.npy")
+    assert (status, Path("m.onnx").read_bytes()) == (1, before)
+    assert "output 'y' at [0, 1] is 0.0" in printed
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("--no-verify", "--no-verify"), ("--input i=far.npy", "does not run")])
+def test_an_unverified_result_is_written_and_called_so(cli, flag, cause):
+    np.save("far.npy", ints(99))
+    status, printed = cli(f"convert m.onnx -o out.onnx {flag}")
+    assert (status, Path("out.onnx").exists(), "Verified" in printed) == (0, True, False)
+    assert "not verified" in printed
+    assert cause in printed
+
+
+def test_lower_verify_and_library_path(cli):
+    assert cli("convert m.onnx -o c.onnx --no-verify")[0] == cli("lower c.onnx -o l.onnx")[0] == 0
+    assert op_types(onnx.load("l.onnx")) == ["Gather", "Gather"]
+    assert cli("verify m.onnx c.onnx")[0] == 0
+    onnx.save(parse(MODEL.replace("Gather(x, i)", "Neg(x)")), "other.onnx")
+    assert cli("verify m.onnx other.onnx")[0] == 1
+    np.save("far.npy", ints(99))
+    status, printed = cli("verify m.onnx c.onnx --input i=far.npy")
+    assert (status, printed.startswith("not verified")) == (1, True)
+    assert cli("library-path") == (0, ascend_onnx.library_path() + "\n")
+
+
+def write(name, content):
+    if name.endswith(".npy"):
+        np.save(name, content)
+    elif name.endswith(".npz"):
+        np.savez(name, **content)
+    elif name.endswith(".pb"):
+        onnx.save_tensor(onnx.numpy_helper.from_array(content), name)
+    else:
+        Path(name).write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_cast"),
+    [
+        ("in.npy", np.asfortranarray(X), False),
+        ("in.npy", X.astype(">f4"), False),
+        ("in.npy", X.astype(np.float64), True),
+        ("in.npz", {"anything": X}, False),
+        ("in.npz", {"i": INDEX, "x": X}, False),
+        ("in.pb", X, False),
+        *(("in.json", json.dumps(X.tolist()).encode(each), False) for each in ("utf-8", "utf-8-sig", "utf-16")),
+    ],
+    ids=range(9),
+)
+def test_inputs_as_they_come(cli, name, content, is_cast):
+    write(name, content)
+    status, printed = cli(f"run m.onnx -o out.npz --input x={name} --input i=i.npy")
+    assert (status, "cast from float64 to float32" in printed) == (0, is_cast)
+    with np.load("out.npz") as outputs:
+        assert_same_bits(outputs["y"], X[:, INDEX])
+        assert_same_bits(outputs["file"], X[INDEX])
+
+
+@pytest.mark.parametrize("name", ["all.npz", "all.json"])
+def test_all_inputs_in_one_file(cli, name):
+    arrays = {"x": X, "i": INDEX.astype(np.int32)}
+    write(
+        name, arrays if name == "all.npz" else json.dumps({key: each.tolist() for key, each in arrays.items()}).encode()
+    )
+    status, printed = cli(f"run m.onnx -o out.npz --inputs {name}")
+    assert (status, "cast from int32 to int64" in printed, "generated" in printed) == (0, name == "all.npz", False)
+    with np.load("out.npz") as outputs:
+        assert_same_bits(outputs["y"], X[:, INDEX])
+
+
+EXPECTS = "expects x (float32 [B, 5]), i (int64 [K])"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "file", "cause"),
+    [
+        ("--input z=x.npy", None, EXPECTS),
+        ("--input x=i.npy", None, EXPECTS),
+        ("--input x.npy", None, "NAME=FILE"),
+        ("--input x=gone.npy", None, "cannot read gone.npy"),
+        ("--inputs x.npy", None, "no name"),
+        ("--dim T=3", None, EXPECTS),
+        ("--dim B=many", None, "NAME=SIZE"),
+        ("--input i=f.npy", ("f.npy", np.array([1.5])), "cannot hold"),
+        ("--input i=f.npy", ("f.npy", np.array([2**63], np.uint64)), "cannot hold"),
+        ("--input x=f.npy", ("f.npy", np.full((1, 5), 1e300)), "cannot hold"),
+        ("--input i=f.npy", ("f.npy", np.array([{}], object)), "pickle"),
+        ("--inputs f.npz", ("f.npz", {"i": np.array([{}], object)}), "pickle"),
+        ("--input i=f.bin", ("f.bin", pickle.dumps([1])), "pickle"),
+        ("--input i=f.json", ("f.json", b"[[1], [2, 3]]"), "ragged"),
+        ("--input i=f.json", ("f.json", b"[1, null]"), "cannot hold"),
+        ("--input i=f.json", ("f.json", b"[1,"), "not valid JSON"),
+        ("--input i=f.bin", ("f.bin", b"\x93NUMPY\x01"), "truncated"),
+    ],
+    ids=range(17),
+)
+@pytest.mark.parametrize("command", ["run", "convert"])
+def test_bad_input_is_one_line_that_names_the_cause(cli, command, arguments, file, cause):
+    if file:
+        write(*file)
+    status, printed = cli(f"{command} m.onnx -o out {arguments}")
+    assert (status, printed.count("\n"), Path("out").exists()) == (2, 1, False)
+    assert cause in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("convert m.onnx", "-o OUT"),
+        ("convert gone.onnx -o out.onnx", "cannot read gone.onnx"),
+        ("convert m.onnx -o nowhere/out.onnx", "does not exist"),
+        ("convert m.onnx -o .", "is a folder"),
+        ("convert m.onnx -o out.onnx --ops Gather", "choose from"),
+        ("run m.onnx -o m.onnx", "the model itself"),
+        ("lower x.npy -o out.onnx", "not an ONNX model"),
+    ],
+)
+def test_bad_usage(cli, line, cause):
+    status, printed = cli(line)
+    assert status == 2
+    assert cause in printed
+
+
+def test_names_stay_text_on_any_terminal(tmp_path):
+    model = parse(MODEL)
+    model.graph.node[0].name = "\x1b[2J名前\n"
+    onnx.save(model, path := tmp_path / "a b 模型.onnx")
+    command = [sys.executable, "-m", "ascend_onnx", "convert", str(path), "-o", str(path), "--no-verify"]
+    done = subprocess.run(command, capture_output=True, env={"PYTHONIOENCODING": "ascii"}, check=True)
+    assert rb"\x1b[2J\u540d\u524d\n" in done.stdout
+    assert ascend_ops(onnx.load(path)) == ["GatherV2"]

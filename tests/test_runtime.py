@@ -1,0 +1,169 @@
+"""InferenceSession, verify, generated inputs and shape inference."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from model_tools import floats, ints, parse
+from onnx import TensorProto, helper
+
+import ascend_onnx
+from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.generate import candidate_feeds
+
+ASCEND = ', "ascend": 1'
+PICK = parse("(float[2, 5] x, int64[K] i) => (float[2, K] y) { y = ascend.GatherV2<axis=1>(x, i) }", imports=ASCEND)
+X = floats(2, 5)
+
+
+@pytest.mark.parametrize("form", ["proto", "bytes", "path", "text"])
+def test_a_session_takes_what_onnxruntimes_takes(tmp_path, form):
+    onnx.save(PICK, path := tmp_path / "m.onnx")
+    model = {"proto": PICK, "bytes": PICK.SerializeToString(), "path": path, "text": str(path)}[form]
+    session = ascend_onnx.InferenceSession(model, providers=["CPUExecutionProvider"])
+    assert isinstance(session, ort.InferenceSession)
+    assert session.run(None, {"x": X, "i": ints(4, 9)})[0].tolist() == [[X[0, 4], 0], [X[1, 4], 0]]
+
+
+def test_registering_twice_is_harmless():
+    options = ort.SessionOptions()
+    options.register_custom_ops_library(ascend_onnx.library_path())
+    for _ in range(2):
+        assert ascend_onnx.InferenceSession(PICK, options).run(None, {"x": X, "i": ints(1)})[0][0, 0] == X[0, 1]
+
+
+def test_with_the_library_the_kernel_runs_and_not_the_function():
+    session = ascend_onnx.InferenceSession(ascend_onnx.convert(PICK).model)
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    strict = parse("(float[5] x, int64 i) => (float y) { y = ascend.GatherV2<axis=0, strict=1>(x, i) }", imports=ASCEND)
+    with pytest.raises(Exception, match=r"index 7 is out of range \[-5, 5\)"):
+        ascend_onnx.InferenceSession(ascend_onnx.convert(strict).model).run(None, {"x": X[0], "i": np.array(7)})
+
+
+def test_a_provider_before_the_cpu_gives_a_warning():
+    other = [each for each in ort.get_available_providers() if each != "CPUExecutionProvider"]
+    if not other:
+        pytest.skip("this onnxruntime has the CPU provider only")
+    with pytest.warns(UserWarning, match=f"{other[0]} comes before"):
+        ascend_onnx.InferenceSession(PICK, providers=[other[0], "CPUExecutionProvider"])
+
+
+def test_an_extensions_op_feeds_an_ascend_op():
+    pytest.importorskip("onnxruntime_extensions")
+    text = "(string[N] words) => (float[N, 4] y) { n = ai.onnx.contrib.StringLength(words) y = ascend.OneHot(n, four, on, off) }"
+    model = parse(text, imports=ASCEND + ', "ai.onnx.contrib": 1', four=4, on=np.float32(1), off=np.float32(0))
+    options = ort.SessionOptions()
+    for each in (model, ascend_onnx.convert(model).model):
+        result = ascend_onnx.InferenceSession(each, options).run(None, {"words": np.array(["a", "abc"], object)})
+        assert result[0].tolist() == [[0, 1, 0, 0], [0, 0, 0, 1]]
+
+
+def test_running_imports_neither_the_converters_nor_the_analysis(tmp_path):
+    onnx.save(PICK, tmp_path / "m.onnx")
+    code = "import sys, ascend_onnx; ascend_onnx.InferenceSession('m.onnx'); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    assert "ascend_onnx.graph.session" in loaded.split()
+    assert not {"onnx_ir", "ascend_onnx.converters", "ascend_onnx.graph.analysis"} & set(loaded.split())
+
+
+def test_symbolic_dimensions_pass_through_shape_inference():
+    text = """(float[B, T, 8] x, int64[B, K] i, int64[J] j) => (float[] y) {
+        g = ascend.GatherV2<axis=1, batch_dims=1>(x, i) f = ascend.IndexFill<dim=1>(g, j, one) r = Relu(f)
+        y = ascend.OneHot<axis=1>(i, five, one, one) }"""
+    model = parse(text, imports=ASCEND, one=np.float32(1), five=5)
+    graph = ascend_onnx.infer_shapes(model).graph
+    shapes = {
+        each.name: [size.dim_param or size.dim_value for size in each.type.tensor_type.shape.dim]
+        for each in (*graph.value_info, *graph.output)
+    }
+    assert shapes == {"g": ["B", "K", 8], "f": ["B", "K", 8], "r": ["B", "K", 8], "y": ["B", 5, "K"]}
+    assert not model.graph.value_info
+
+
+def test_registered_schemas_teach_the_checker():
+    for _ in range(2):
+        ascend_onnx.register_schemas()
+    onnx.checker.check_model(PICK, full_check=True)
+    with pytest.raises(onnx.checker.ValidationError, match="axis"):
+        onnx.checker.check_model(
+            parse("(float[2] x, int64 i) => (float y) { y = ascend.GatherV2(x, i) }", imports=ASCEND)
+        )
+
+
+def unary(body, output="float[] y"):
+    return parse(f"(float[N] x) => ({output}) {{ {body} }}", zero=np.float32(0))
+
+
+def test_verify_counts_bits_but_not_those_of_a_nan():
+    feeds = {"x": np.float32([1, np.nan, -0.0, -0.0])}
+    assert ascend_onnx.verify(unary("y = Identity(x)"), unary("n = Neg(x) y = Neg(n)"), feeds).status == "same"
+    result = ascend_onnx.verify(unary("y = Identity(x)"), unary("y = Add(x, zero)"), feeds)
+    assert result.status == "different"
+    (first,) = result.differences
+    assert (first.output, first.index, first.expected, first.actual, first.count) == ("y", (2,), "-0.0", "0.0", 2)
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (unary("y = Concat<axis=0>(x, x)"), r"float32 [8]"),
+        (unary("y = Cast<to=11>(x)", "double[] y"), "float64"),
+        (unary("z = Identity(x)", "float[] z"), "outputs"),
+        (unary("y = Nonsense(x)"), "cannot load"),
+        (unary("i = Size(x) y = Gather(x, i)"), "fails where the original runs"),
+    ],
+)
+def test_verify_says_what_differs(other, cause):
+    result = ascend_onnx.verify(unary("y = Identity(x)"), other)
+    assert result.status == "different"
+    assert cause in result.reason
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (unary("y = RandomNormalLike(x)"), "random"),
+        (unary("y = RandomNormalLike<seed=1.0>(x)"), "random"),
+        (unary("y = Nonsense(x)"), "cannot load the original"),
+        (unary("i = Size(x) y = Gather(x, i)"), "does not run on the generated inputs"),
+        (parse("(float[] x) => (float[] y) { y = Neg(x) }"), "declares no shape"),
+        (parse("(float[100000, 100000] x) => (float[] y) { y = Neg(x) }"), "over the limit"),
+    ],
+)
+def test_verify_never_reports_a_check_that_did_not_happen(model, cause):
+    result = ascend_onnx.verify(model, model)
+    assert result.status == "not-verified"
+    assert cause in result.reason
+
+
+def test_verify_takes_bfloat16_and_sequences():
+    halves = parse("(bfloat16[2, 5] x, int64[K] i) => (bfloat16[] y) { y = Gather<axis=1>(x, i) }")
+    assert ascend_onnx.verify(halves, ascend_onnx.convert(halves).model).status == "same"
+    lists = [unary(f"n = {op}(x) y = SequenceConstruct(x, n)") for op in ("Neg", "Abs")]
+    for each in lists:
+        each.graph.output[0].CopyFrom(helper.make_tensor_sequence_value_info("y", TensorProto.FLOAT, None))
+    assert [each.output for each in ascend_onnx.verify(*lists).differences] == ["y[1]"]
+
+
+@pytest.mark.parametrize(
+    ("body", "length"),
+    [
+        ("y = Gather<axis=1>(x, i)", 37),
+        ("c = Cast<to=6>(i) r = Reshape(c, flat) y = Gather(x, r)", 11),
+        ("a = Gather<axis=1>(x, i) b = Gather(x, i) y = ReduceSum(a)", 11),
+        ("r = Reshape(i, column) y = GatherND(x, r)", 11),
+        ("y = OneHot(i, depth, values)", 23),
+        ("u = Reshape(i, column) e = Equal(u, classes) y = Cast<to=1>(e)", 19),
+        ("y = ascend.GatherV2<axis=1>(x, i)", 37),
+    ],
+)
+def test_generated_integers_cover_the_axis_that_they_index(body, length):
+    constants = {"flat": [-1], "column": [-1, 1], "depth": 23, "values": np.float32([0, 1]), "classes": np.arange(19)}
+    model = parse(f"(float[11, N] x, int64[K] i) => (float[] y) {{ {body} }}", imports=ASCEND, **constants)
+    feeds = next(candidate_feeds(StoredModel(model), {}, {"N": 37, "K": 2000}))
+    assert set(feeds["i"].tolist()) == set(range(length))
