@@ -30,7 +30,8 @@ class Request {
   Request(const int64_t* words, int64_t count) : next_(words), left_(count) {}
 
   int64_t word() {
-    if (left_-- <= 0) throw Error(Fault::kValue, "the request is cut short");
+    if (left_ <= 0) throw Error(Fault::kValue, "the request is cut short");
+    --left_;
     int64_t value;
     std::memcpy(&value, next_++, sizeof value);
     return value;

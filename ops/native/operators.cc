@@ -367,7 +367,8 @@ void fill_in_place(const Tensor& data, const Shape& strides, int64_t dim, const 
   const Positions positions(index, shape[dim]);
   if (data.size() == 0 || index.size() == 0) return;
   std::vector<StridedAxis> axes;
-  for (size_t at = 0; at < shape.size(); ++at) axes.push_back({shape[at], strides.empty() ? 0 : strides[at]});
+  // The stride of an axis of length 1 is never taken, and may be any number.
+  for (size_t at = 0; at < shape.size(); ++at) axes.push_back({shape[at], shape[at] == 1 ? 0 : strides[at]});
   kernels().strided_fill({const_cast<char*>(data.data), std::move(axes), static_cast<size_t>(dim), positions.data(),
                           index.size(), data.width(), pattern});
 }
