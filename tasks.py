@@ -4,9 +4,7 @@ python3 tasks.py demo
 python3 tasks.py test [pytest arguments]
 """
 
-# Older Pythons must get far enough to be told that they are too old.
-from __future__ import annotations
-
+# Python 3.6 must get far enough to be told that it is too old, hence the quoted annotations.
 import hashlib
 import os
 import shlex
@@ -26,7 +24,7 @@ MAX_TEST_WORKERS = 8
 DEMO = "convert models/examples/graphsage.onnx -o build/graphsage.ascend.onnx --dim N=10000 --dim E=100000"
 
 
-def succeeds(*command: str | Path) -> bool:
+def succeeds(*command: "str | Path") -> bool:
     try:
         return subprocess.run(command, capture_output=True).returncode == 0
     except OSError:
@@ -58,7 +56,7 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
-def requirements_of(extra: str) -> list[str]:
+def requirements_of(extra: str) -> "list[str]":
     """An extra's requirements without the package itself, so that installing them compiles nothing."""
     import tomllib
 
@@ -126,7 +124,7 @@ def set_up(for_tests: bool) -> None:
         TEST_STAMP.write_text("\n".join(tools), "utf-8")
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: "list[str]") -> int:
     if sys.version_info < OLDEST_PYTHON:
         needed, found = (".".join(map(str, version[:2])) for version in (OLDEST_PYTHON, sys.version_info))
         sys.exit(f"ascend-onnx needs Python {needed} or later, and this is {found}. Run tasks.py with a newer one.")

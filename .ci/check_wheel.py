@@ -1,0 +1,32 @@
+"""Checks that a wheel holds the library and every module and data file of the checkout, and nothing else."""
+
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+
+def expected_files() -> set[str]:
+    packages = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["scikit-build"]["wheel"]["packages"]
+    expected = {"ascend_onnx/ops/libascend_onnx.so"}
+    for package, folder in packages.items():
+        command = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+        names = subprocess.check_output(command, cwd=folder, text=True).splitlines()
+        expected |= {f"{package}/{name}" for name in names if not name.endswith((".cc", ".h"))}
+    return expected
+
+
+def main(wheel: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        held = {name for name in archive.namelist() if ".dist-info/" not in name and not name.endswith("/")}
+    expected = expected_files() | {"ascend_onnx/py.typed", "ascend_onnx/models/examples/graphsage.onnx"}
+    if held != expected:
+        sys.exit(f"{wheel.name} lacks {sorted(expected - held)} and should not hold {sorted(held - expected)}")
+    if "-py3-none-" not in wheel.name:
+        sys.exit(f"{wheel.name} is tied to one Python version")
+    print(f"{wheel.name} holds the expected {len(held)} files.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

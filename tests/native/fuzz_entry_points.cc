@@ -1,0 +1,290 @@
+// libFuzzer harness for ascend_run and ascend_fill_in_place. It builds a well-formed request and spoils parts of it.
+// Buffers are honest: each has exactly the size that its shape claims, unless no memory could have that shape.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "c_api.h"
+#include "operators.h"
+
+namespace ascend {
+namespace {
+
+using Bytes = std::vector<char>;
+using Words = std::vector<int64_t>;
+
+constexpr int64_t kMaxBytes = 1 << 20;
+const Words kExtremes = {INT64_MIN, INT64_MIN + 1, INT32_MIN,       -1,           0,         1,
+                         INT32_MAX, 1LL << 32,     (1LL << 32) + 1, kMaxElements, 1LL << 62, INT64_MAX};
+
+// The request is legal, but needs more memory or time than a fuzzer should spend.
+struct TooLarge {};
+
+void require(bool holds, const char* promise) {
+  if (holds) return;
+  std::fprintf(stderr, "broken promise: %s (last error: %s)\n", promise, ascend_last_error());
+  std::abort();
+}
+
+// 0 also for a shape that the library must reject.
+int64_t element_count(const Shape& shape) {
+  if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size <= 0; })) return 0;
+  int64_t count = 1;
+  for (int64_t size : shape) {
+    if (__builtin_mul_overflow(count, size, &count) || count > kMaxElements) return 0;
+  }
+  return count;
+}
+
+struct Argument {
+  int64_t width() const { return type == static_cast<uint8_t>(type) ? width_of(static_cast<Type>(type)) : 0; }
+
+  void append_to(Words& words, const char* data) const {
+    words.insert(words.end(), {reinterpret_cast<int64_t>(data), type, rank});
+    words.insert(words.end(), shape.begin(), shape.end());
+  }
+
+  int64_t type, rank;
+  Shape shape;
+  Bytes bytes;
+};
+
+// Exhausted input gives zeros, and zero always means the well-formed choice.
+class Choices {
+ public:
+  Choices(const uint8_t* data, size_t size) : input_(data, size) {}
+
+  int64_t below(int64_t limit) { return input_.ConsumeIntegralInRange<int64_t>(0, std::max<int64_t>(limit, 1) - 1); }
+  bool rarely() { return below(64) == 63; }
+
+  template <class T>
+  T one_of(const std::vector<T>& choices) {
+    return choices[below(choices.size())];
+  }
+
+  int64_t extreme() { return one_of(kExtremes); }
+  int64_t spoiled(int64_t value) { return !rarely() ? value : below(2) ? extreme() : below(24) - 6; }
+  int64_t axis(int64_t place, int64_t rank) { return below(2) ? place - rank : place; }
+  int64_t size() { return spoiled(one_of<int64_t>({2, 1, 3, 0, 1, 2, 4, 5, 8, 16, 17, 33, 64, 67, 257, 2100, 9001})); }
+
+  Shape shape(int64_t max_rank) {
+    Shape sizes(rarely() ? below(12) : below(max_rank + 1));
+    for (int64_t& each : sizes) each = size();
+    return sizes;
+  }
+
+  Shape with_some_ones(Shape sizes) {
+    for (int64_t& each : sizes) each = below(2) ? 1 : each;
+    return sizes;
+  }
+
+  // Its shape only: no memory yet.
+  Argument described(Type type, Shape sizes) {
+    if (rarely()) sizes = shape(4);
+    if (!sizes.empty() && rarely()) sizes[below(sizes.size())] = size();
+    int64_t rank = sizes.size();
+    if (rarely()) rank = sizes.empty() && below(2) ? INT64_MIN : INT64_MAX;
+    return {spoiled(static_cast<int64_t>(type)), rank, std::move(sizes), {}};
+  }
+
+  Argument values(Type type, const Shape& sizes) {
+    Argument argument = described(type, sizes);
+    const int64_t bytes = element_count(argument.shape) * argument.width();
+    if (bytes > kMaxBytes) throw TooLarge{};
+    argument.bytes = noise(bytes);
+    return argument;
+  }
+
+  Argument number(int64_t value) {
+    Argument argument = values(Type::kInt64, {});
+    if (!argument.bytes.empty()) std::memcpy(argument.bytes.data(), &value, argument.width());
+    return argument;
+  }
+
+  Argument indices(const InputSpec& spec, const Shape& sizes, int64_t length) {
+    Argument argument = values(one_of(spec.types), sizes);
+    if (argument.bytes.empty()) return argument;
+    const int64_t width = argument.width(), count = argument.bytes.size() / width;
+    const int64_t reach = std::clamp<int64_t>(length, 1, INT64_MAX >> (64 - 8 * width));
+    const int64_t first = below(256), step = 1 + below(256), shift = below(2) ? reach : 0;
+    const auto set = [&](int64_t at, int64_t index) { std::memcpy(&argument.bytes[at * width], &index, width); };
+    for (int64_t at = 0; at < count; ++at) set(at, (first + at * step) % reach - at % 2 * shift);
+    while (below(8) == 7) {
+      const int64_t at = below(count);
+      set(at, below(2) ? extreme() : below(2) ? length : ~length);
+    }
+    return argument;
+  }
+
+  Bytes noise(int64_t count) {
+    Bytes bytes(count);
+    const int64_t first = below(256), step = below(256), period = std::min<int64_t>(count, 61);
+    for (int64_t at = 0; at < period; ++at) bytes[at] = static_cast<char>(first + at * step);
+    for (int64_t done = period; done < count; done *= 2) {
+      std::memcpy(&bytes[done], bytes.data(), std::min(done, count - done));
+    }
+    return bytes;
+  }
+
+ private:
+  FuzzedDataProvider input_;
+};
+
+struct Plan {
+  Attributes attributes;
+  std::vector<Argument> inputs;
+  Shape result;
+};
+
+void plan_one_hot(Choices& choose, const Operator& op, Type type, Plan& plan) {
+  const Shape shape = choose.shape(3);
+  const int64_t rank = shape.size(), axis = choose.below(rank + 1), classes = choose.size();
+  plan.attributes.axis = axis == rank && choose.below(2) ? -1 : axis;
+  plan.inputs = {choose.indices(op.inputs[0], shape, classes), choose.number(classes), choose.values(type, {}),
+                 choose.values(type, {})};
+  plan.result = shape;
+  plan.result.insert(plan.result.begin() + axis, classes);
+}
+
+void plan_gather(Choices& choose, const Operator& op, Type type, Plan& plan) {
+  Shape shape = choose.shape(3);
+  shape.push_back(choose.size());
+  const int64_t axis = choose.below(shape.size()), batch_dims = choose.below(axis + 1);
+  const Shape picks = choose.shape(2);
+  Shape index_shape(shape.begin(), shape.begin() + batch_dims);
+  if (choose.below(2)) index_shape = choose.with_some_ones(index_shape);
+  index_shape.insert(index_shape.end(), picks.begin(), picks.end());
+  plan.attributes.axis = choose.axis(axis, shape.size());
+  plan.attributes.batch_dims = choose.axis(batch_dims, index_shape.size());
+  plan.inputs = {choose.values(type, shape), choose.indices(op.inputs[1], index_shape, shape[axis])};
+  plan.result = shape;
+  plan.result.insert(plan.result.erase(plan.result.begin() + axis), picks.begin(), picks.end());
+}
+
+void plan_scatter(Choices& choose, const Operator& op, Type type, Plan& plan) {
+  const std::string name = op.name;
+  plan.result = choose.shape(4);
+  const Shape shape = plan.result.empty() ? Shape{1} : plan.result;
+  const Shape index_shape = choose.rarely() ? Shape{} : Shape{choose.size()};
+  const int64_t dim = choose.below(shape.size());
+  Shape updates = shape, source = shape;
+  updates[dim] = index_shape.empty() ? 1 : index_shape[0];
+  if (element_count(updates) > 4 * kMaxBytes) throw TooLarge{};
+  source[dim] = name == "GatherReduce" ? choose.size() : updates[dim];
+  plan.attributes.axis = choose.axis(dim, shape.size());
+  plan.inputs = {choose.values(type, plan.result), choose.indices(op.inputs[1], index_shape, shape[dim]),
+                 choose.values(type, name == "IndexFill" ? Shape{} : source)};
+  if (name != "GatherReduce") return;
+  plan.inputs.push_back(choose.indices(op.inputs[3], index_shape, source[dim]));
+  updates.erase(updates.begin(), updates.begin() + choose.below(updates.size() + 1));
+  plan.inputs.push_back(choose.values(type, choose.with_some_ones(updates)));
+}
+
+// Passes the first `count` words, from memory of exactly that size.
+int call(int (*entry)(const int64_t*, int64_t), const Words& words, int64_t count) {
+  const Words exact(words.begin(), words.begin() + std::clamp<int64_t>(count, 0, words.size()));
+  const int fault = entry(exact.data(), std::min<int64_t>(count, exact.size()));
+  require(0 <= fault && fault <= static_cast<int>(Fault::kValue), "a small request fails only by its own fault");
+  require(fault == 0 || *ascend_last_error(), "a failure has a message");
+  return fault;
+}
+
+// Runs the request with an output of its own, and then with one that overlaps an input.
+void fuzz_run(Choices& choose) {
+  const int64_t number = choose.below(operators().size());
+  const Operator& op = operators()[number];
+  const std::string name = op.name;
+  const Type type = choose.one_of(op.element_types);
+  Plan plan;
+  for (const AttributeSpec& spec : op.attributes) {
+    plan.attributes.*spec.field = choose.below(spec.field == &Attributes::reduction ? 4 : 2);
+  }
+  (name == "OneHot" ? plan_one_hot : name == "GatherV2" ? plan_gather : plan_scatter)(choose, op, type, plan);
+  Argument out = choose.values(type, plan.result);
+  const bool zeroed = choose.below(2);
+  if (zeroed) std::fill(out.bytes.begin(), out.bytes.end(), 0);
+  Words head = {choose.rarely() ? choose.one_of<int64_t>({-1, INT64_MIN, 1LL << 32}) : number, zeroed};
+  for (const AttributeSpec& spec : op.attributes) head.push_back(choose.spoiled(plan.attributes.*spec.field));
+  const int64_t count = choose.spoiled(INT64_MAX);
+
+  const size_t shared = choose.below(plan.inputs.size());
+  Argument& input = plan.inputs[shared];
+  const auto run = [&](const char* input_data, char* out_data) {
+    Words words = head;
+    for (const Argument& each : plan.inputs) each.append_to(words, &each == &input ? input_data : each.bytes.data());
+    out.append_to(words, out_data);
+    return call(ascend_run, words, count);
+  };
+  const auto inputs_before = plan.inputs;
+  const Bytes out_before = out.bytes;
+  const int fault = run(input.bytes.data(), out.bytes.data());
+  require(fault == 0 || out.bytes == out_before, "a failed call writes nothing");
+
+  const bool unaligned = choose.rarely();
+  const size_t shift = choose.below(8) * 8 + unaligned, input_at = choose.below(2) * shift, out_at = shift - input_at;
+  Bytes memory = choose.noise(std::max(input_at + input.bytes.size(), out_at + out.bytes.size()));
+  std::copy(input.bytes.begin(), input.bytes.end(), memory.begin() + input_at);
+  const Bytes memory_before = memory;
+  Bytes expected = memory;
+  std::copy(out.bytes.begin(), out.bytes.end(), expected.begin() + out_at);
+  head[1] = 0;
+  const int overlapping_fault = run(memory.data() + input_at, memory.data() + out_at);
+  require(overlapping_fault == fault || (unaligned && overlapping_fault), "overlap does not change the verdict");
+  require(memory == (overlapping_fault ? memory_before : expected), "overlap does not change what is written");
+  for (size_t at = 0; at < plan.inputs.size(); ++at) {
+    require(plan.inputs[at].bytes == inputs_before[at].bytes, "inputs are only read");
+  }
+}
+
+void fuzz_fill_in_place(Choices& choose) {
+  const auto is_fill = [](const Operator& op) { return std::strcmp(op.name, "IndexFill") == 0; };
+  const Operator& op = *std::find_if(operators().begin(), operators().end(), is_fill);
+  const Type type = choose.one_of(op.element_types);
+  const Argument data = choose.described(type, choose.shape(4));
+  const bool empty = element_count(data.shape) == 0;
+
+  // A stride that is never taken may be anything. The others decide how much memory the view spans.
+  Words strides;
+  int64_t lowest = 0, highest = 0, visited = 1;
+  for (int64_t size : data.shape) {
+    const int64_t stride = (choose.below(81) - 40) * choose.one_of<int64_t>({data.width(), 1, 0, 64});
+    strides.push_back(empty || size == 1 ? choose.spoiled(stride) : stride);
+    if (empty || stride == 0) continue;
+    if (size > kMaxBytes || (visited *= size) > kMaxBytes / 16) throw TooLarge{};
+    (stride < 0 ? lowest : highest) += (size - 1) * stride;
+  }
+  if (highest - lowest > kMaxBytes) throw TooLarge{};
+  Bytes memory = choose.noise(empty ? 0 : highest - lowest + data.width());
+
+  const int64_t rank = std::max<int64_t>(data.shape.size(), 1), dim = choose.below(rank);
+  const Argument index = choose.indices(op.inputs[1], choose.shape(1), data.shape.empty() ? 1 : data.shape[dim]);
+  const Argument value = choose.values(type, {});
+  if (visited * element_count(index.shape) > 4 * kMaxBytes) throw TooLarge{};
+  // The index may be a view of the memory that is being filled.
+  const bool index_inside = !index.bytes.empty() && index.bytes.size() <= memory.size() && choose.below(2);
+  if (index_inside) std::copy(index.bytes.begin(), index.bytes.end(), memory.begin());
+
+  Words words = {choose.spoiled(choose.axis(dim, rank))};
+  data.append_to(words, memory.empty() ? nullptr : memory.data() - lowest);
+  words.insert(words.end(), strides.begin(), strides.end());
+  index.append_to(words, index_inside ? memory.data() : index.bytes.data());
+  value.append_to(words, value.bytes.data());
+  const Bytes before = memory;
+  const int fault = call(ascend_fill_in_place, words, choose.spoiled(INT64_MAX));
+  require(fault == 0 || memory == before, "a failed call writes nothing");
+}
+
+}  // namespace
+}  // namespace ascend
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  ascend::Choices choose(data, size);
+  try {
+    (choose.below(5) == 4 ? ascend::fuzz_fill_in_place : ascend::fuzz_run)(choose);
+  } catch (const ascend::TooLarge&) {
+    // Skipped.
+  }
+  return 0;
+}

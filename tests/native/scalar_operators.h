@@ -1,0 +1,48 @@
+// The operators as plain loops over single elements, sharing no code with the kernels.
+#pragma once
+
+#include <cstring>
+
+#include "operators.h"
+
+namespace ascend::test {
+
+// Its memory has exactly the tensor's size, so that AddressSanitizer sees an overrun of one byte.
+struct Array {
+  Array(Type element, Shape sizes) : type(element), shape(std::move(sizes)), bytes(size() * width()) {}
+
+  int64_t size() const { return product(shape); }
+  int64_t width() const { return width_of(type); }
+  char* element(int64_t at) { return bytes.data() + at * width(); }
+  const char* element(int64_t at) const { return bytes.data() + at * width(); }
+
+  template <class T>
+  T get(int64_t at) const {
+    T value;
+    std::memcpy(&value, bytes.data() + at * sizeof value, sizeof value);
+    return value;
+  }
+
+  template <class T>
+  void set(int64_t at, T value) {
+    std::memcpy(bytes.data() + at * sizeof value, &value, sizeof value);
+  }
+
+  Type type;
+  Shape shape;
+  std::vector<char> bytes;
+};
+
+struct Case {
+  std::string op;
+  Attributes attributes;
+  std::vector<Array> inputs;
+};
+
+// The result of a well-formed case with axes counted from the start; nothing if an index must be rejected.
+std::optional<Array> expected_result(const Case& test);
+
+// Every NaN equals every other.
+bool same_bits(const Array& a, const Array& b);
+
+}  // namespace ascend::test

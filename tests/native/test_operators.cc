@@ -1,0 +1,133 @@
+// Holds every operator against scalar loops. Several callers run each case at once, on the same inputs.
+#include <atomic>
+#include <cstdio>
+#include <future>
+#include <thread>
+
+#include "random_cases.h"
+
+namespace ascend::test {
+namespace {
+
+constexpr int kRandomCasesPerType = 40, kPoolThreads = 3;
+
+// Sizes from which the kernels take another path.
+const std::vector<Layout> kLargeLayouts = {
+    {{300'001}, 0, 70'001},      // one long row, copied by all threads
+    {{9001, 37}, 1, 20},         // many short rows: tiles, and the fill by mask
+    {{40, 9001}, 1, 4001},       // rows longer than a tile
+    {{2101, 259}, 0, 700},       // wide slices, written once; edges sorted by block
+    {{9001, 17}, 0, 17'001},     // edges sorted by several threads
+    {{2, 1100, 4, 33}, 1, 901},  // sorted, in several rows, with weights for parts of a slice
+    {{2, 21, 9001}, 1, 9},       // one-hot by comparing vectors, in several blocks
+    {{3, 5, 401, 70}, 2, 300}};  // batch axes
+
+enum class Mode { kOneThread, kPool, kPoolInPlace };
+
+class TestCall : public Call {
+ public:
+  TestCall(const Case& test, Type type, Mode mode) : out(type, {}), mode_(mode) {
+    for (size_t at = 0; at < test.inputs.size(); ++at) {
+      inputs[at] = {test.inputs[at].bytes.data(), test.inputs[at].type, test.inputs[at].shape};
+    }
+    if (mode == Mode::kPoolInPlace) {
+      out = Array(test.inputs[0]);
+      inputs[0].data = out.bytes.data();
+    }
+  }
+
+  char* allocate(const Shape& shape) override {
+    if (mode_ != Mode::kPoolInPlace) {
+      out = Array(out.type, shape);
+      std::fill(out.bytes.begin(), out.bytes.end(), '\x5a');  // shows a byte that was not written
+    }
+    return out.bytes.data();
+  }
+
+  void run(Task task, void* state, size_t count) const override {
+    if (mode_ == Mode::kOneThread) return Pool::run(task, state, count);
+    used_pool = true;
+    // Tasks are dealt in turn, so that neighbours are on different threads however the threads are scheduled.
+    std::vector<std::thread> threads;
+    for (size_t first = 0; first < kPoolThreads; ++first) {
+      threads.emplace_back([=] {
+        for (size_t number = first; number < count; number += kPoolThreads) task(state, number);
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+  }
+
+  Array out;
+  mutable bool used_pool = false;
+
+ private:
+  Mode mode_;
+};
+
+struct Tally {
+  int passed = 0, failed = 0;
+  std::atomic<int> threaded_runs{0};
+};
+
+bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const std::optional<Array>& expected,
+            Tally& tally) {
+  TestCall call(test, type, mode);
+  try {
+    check_types(op, call, type);
+    op.run(test.attributes, call);
+  } catch (const Error& error) {
+    return !expected && error.fault == Fault::kIndex;
+  }
+  tally.threaded_runs += call.used_pool;
+  return expected && same_bits(call.out, *expected);
+}
+
+void check(const Operator& op, Type type, const Layout& layout, const Case& test, Tally& tally) {
+  const std::optional<Array> expected = expected_result(test);
+  std::vector<std::future<bool>> callers;
+  for (Mode mode : {Mode::kOneThread, Mode::kPool, op.may_run_in_place ? Mode::kPoolInPlace : Mode::kPool}) {
+    callers.push_back(
+        std::async(std::launch::async, [&, mode] { return agrees(op, test, type, mode, expected, tally); }));
+  }
+  bool passed = true;
+  for (std::future<bool>& caller : callers) passed &= caller.get();
+  ++(passed ? tally.passed : tally.failed);
+  if (passed) return;
+  std::printf("FAILED %s on ONNX type %d, shape %s, dim %d, %d indices\n", op.name, static_cast<int>(type),
+              to_text(layout.shape).c_str(), static_cast<int>(layout.dim), static_cast<int>(layout.count));
+}
+
+void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
+  tally.threaded_runs = 0;
+  for (Type type : op.element_types) {
+    for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
+      const Layout layout = cases.layout();
+      check(op, type, layout, cases.make(op, type, layout, turn % 5 == 0), tally);
+    }
+  }
+  for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {
+    for (const Layout& layout : kLargeLayouts) {
+      // Only OneHot and GatherV2 meet a stray index on the pool's threads.
+      const bool strays = !op.may_run_in_place && type == Type::kFloat16;
+      check(op, type, layout, cases.make(op, type, layout, strays), tally);
+    }
+  }
+  if (tally.threaded_runs == 0) {
+    std::printf("FAILED %s: no case was large enough to use the pool\n", op.name);
+    ++tally.failed;
+  }
+}
+
+}  // namespace
+}  // namespace ascend::test
+
+// The optional argument is another seed.
+int main(int count, char** arguments) {
+  using namespace ascend;
+  test::RandomCases cases(count > 1 ? std::stoull(arguments[1]) : 0);
+  test::Tally tally;
+  std::printf("%s kernels, streaming threshold %lld\n", kernels().name, static_cast<long long>(streaming_threshold()));
+  for (const Operator& op : operators()) test::check_operator(op, cases, tally);
+  std::printf("%d passed, %d failed\n", tally.passed, tally.failed);
+  return tally.failed != 0;
+}

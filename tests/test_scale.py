@@ -1,0 +1,138 @@
+"""Outputs past 32-bit offsets, and memory use over many runs."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from op_cases import Case
+
+import ascend_onnx
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads memory figures from /proc")]
+
+# The last rows lie wholly past element 2**31. Odd sizes keep a wrapped offset from landing on the same column.
+ROWS, COLUMNS = 32_771, 65_539
+ELEMENTS = ROWS * COLUMNS
+assert ELEMENTS - 2 * COLUMNS > 2**31
+
+RUNS, WARM_UP_RUNS = 100_000, 5_000
+# A leak of one smallest heap block, 32 bytes, in every failing run would be 1.6 MB.
+ALLOWED_GROWTH = 512 << 10
+
+
+def memory_figure(file, name):
+    line = next(line for line in Path(file).read_text().splitlines() if line.startswith(f"{name}:"))
+    return int(line.split()[1]) * 1024
+
+
+@pytest.fixture
+def _plenty_of_memory():
+    available = memory_figure("/proc/meminfo", "MemAvailable")
+    with suppress(OSError, ValueError):  # a container's limit
+        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if available < 6 * ELEMENTS:
+        pytest.skip("needs 12 GiB of free memory")
+
+
+needs_memory = pytest.mark.usefixtures("_plenty_of_memory")
+
+
+def in_session(case):
+    return ascend_onnx.InferenceSession(case.model(function=False)).run(None, case.feeds)[0]
+
+
+def assert_rows(actual, shape, expected_row):
+    """Row by row, so that no second copy is needed."""
+    assert (actual.shape, actual.dtype) == (shape, np.uint8)
+    for number, row in enumerate(actual):
+        assert np.array_equal(row, expected_row(number)), f"row {number}"
+
+
+def random_bytes(*shape):
+    return np.random.default_rng(0).integers(1, 255, shape, np.uint8)
+
+
+@needs_memory
+@pytest.mark.parametrize("axis", [0, 1])
+def test_one_hot_of_more_than_2_to_the_31_elements(axis):
+    classes, count = (COLUMNS, ROWS) if axis else (ROWS, COLUMNS)
+    labels = np.random.default_rng(0).integers(0, classes, count)
+    labels[-1] = classes - 1
+    inputs = [labels, np.array(classes), np.array(7, np.uint8), np.array(2, np.uint8)]
+    columns = np.arange(COLUMNS)
+
+    def expected_row(row):
+        return (columns == labels[row] if axis else labels == row).view(np.uint8) * 5 + 2
+
+    assert_rows(in_session(Case("OneHot", inputs, {"axis": axis})), (ROWS, COLUMNS), expected_row)
+
+
+@needs_memory
+def test_gather_into_and_out_of_more_than_2_to_the_31_elements():
+    table, picks = random_bytes(251, COLUMNS), np.arange(ROWS, dtype=np.int32) % 251
+    large = in_session(Case("GatherV2", [table, picks], {"axis": 0}))
+    assert_rows(large, (ROWS, COLUMNS), lambda row: table[picks[row]])
+
+    ends = np.array([-1, 0, 5], np.int32)
+    np.testing.assert_array_equal(ascend_onnx.gather(large, ends, axis=0), large[ends])
+    np.testing.assert_array_equal(ascend_onnx.gather(large, ends, axis=1), large[:, ends])
+    np.testing.assert_array_equal(ascend_onnx.gather(large.ravel(), [2**31 + 1]), large.ravel()[[2**31 + 1]])
+
+
+@needs_memory
+@pytest.mark.parametrize("dim", [0, 1])
+def test_fill_of_more_than_2_to_the_31_elements(dim):
+    table = random_bytes(251, COLUMNS)
+    data, index = table[np.arange(ROWS) % 251], np.array([-1, 3], np.int32)
+
+    def expected_row(row):
+        expected = table[row % 251].copy()
+        if dim == 1 or row in (3, ROWS - 1):
+            expected[index if dim == 1 else slice(None)] = 255
+        return expected
+
+    filled = in_session(Case("IndexFill", [data, index, np.array(255, np.uint8)], {"dim": dim}))
+    assert_rows(filled, data.shape, expected_row)
+    del filled
+    assert_rows(ascend_onnx.index_fill_(data, dim, index, 255), data.shape, expected_row)
+
+
+def growth_over_many_runs():
+    """Bytes of resident memory gained, where every second run fails."""
+    import onnxruntime as ort
+
+    data, good, bad = np.ones((4, 8), np.float32), np.array([1, -1], np.int32), np.array([1, 4], np.int32)
+    one, reducing = np.array(1, np.float32), {"dim": 0, "reduction": "add"}
+    makers = [
+        lambda index: Case("OneHot", [index, np.array(4), one, one], {"strict": 1, "wrap_negative": 1}),
+        lambda index: Case("GatherV2", [data, index], {"axis": 0, "strict": 1}),
+        lambda index: Case("GatherReduce", [data, index, data, good, data[:2]], reducing),
+    ]
+    options = ort.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    work = [
+        (ascend_onnx.InferenceSession(make(good).model(function=False), options), make(good).feeds, make(bad).feeds)
+        for make in makers
+    ]
+
+    def resident_after(runs):
+        for turn in range(runs // 2):
+            session, accepted, rejected = work[turn % len(work)]
+            session.run(None, accepted)
+            with pytest.raises(Exception, match="out of range"):
+                session.run(None, rejected)
+        return memory_figure("/proc/self/status", "VmRSS")
+
+    before = resident_after(WARM_UP_RUNS)
+    return resident_after(RUNS) - before
+
+
+def test_memory_is_flat_over_many_runs():
+    # In a new process, whose heap has no freed space to hide a leak in.
+    code = "import test_scale; print(test_scale.growth_over_many_runs())"
+    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) < ALLOWED_GROWTH
