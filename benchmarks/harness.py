@@ -2,9 +2,13 @@
 
 import gc
 import math
+import os
+import platform
 import random
+import re
 from collections.abc import Callable, Mapping
-from time import perf_counter
+from pathlib import Path
+from time import perf_counter, sleep
 
 TIE_RATIO = 1.1
 TIE_SECONDS = 5e-6
@@ -45,3 +49,32 @@ def verdict(ours: float, rival: float) -> str:
     if slower <= max(faster * TIE_RATIO, faster + TIE_SECONDS):
         return "level"
     return "ahead" if ours < rival else "behind"
+
+
+def best_in_bursts(calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0) -> dict[str, float]:
+    """As `best_times`, but each turn is several calls in a row, as in a server that does nothing else.
+
+    `pause` lets one library's idle threads stop spinning before the next one's turn. A call that proves far slower
+    than the second best sits out the later rounds.
+    """
+    best = dict.fromkeys(calls, math.inf)
+    rounds, deadline = 0, perf_counter() + seconds
+    while rounds < _FEWEST_ROUNDS or perf_counter() < deadline:
+        cutoff = 4 * sorted(best.values())[min(2, len(best) - 1)]
+        for name, call in calls.items():
+            if best[name] > max(cutoff, 1e-3):
+                continue
+            sleep(pause)
+            turn_ends, done = perf_counter() + 2e-3, 0
+            while done < (1 if best[name] < math.inf and best[name] > 0.2 else 2) or perf_counter() < turn_ends:
+                start = perf_counter()
+                call()
+                best[name], done = min(best[name], perf_counter() - start), done + 1
+        rounds += 1
+    return best
+
+
+def hardware() -> str:
+    cpu = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", cpu.read_text()) if cpu.exists() else []
+    return f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores, {platform.system()}"

@@ -56,7 +56,8 @@ class Context:
 
     def __post_init__(self) -> None:
         functions = structure.own_functions(self.model)
-        self.function_graphs = {graph for function in functions for graph in structure.graphs_within(function.graph)}
+        # Each graph inside a function, with that function.
+        self.function_graphs = {graph: each for each in functions for graph in structure.graphs_within(each.graph)}
 
     @property
     def opset(self) -> int:

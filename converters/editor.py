@@ -25,7 +25,12 @@ def _attribute(name: str, value: Any) -> ir.Attr:
         return ir.Attr(name, value.type, value.value)
     if isinstance(value, Reference):
         return ir.RefAttr(name, value.name, ir.AttributeType(value.type))
-    return ir.convenience.convert_attribute(name, ir.tensor(value) if isinstance(value, np.ndarray) else value)
+    # onnx-ir's own conversion tests against protocols, which takes longer than all the rest of a rewrite.
+    if isinstance(value, np.ndarray):
+        return ir.AttrTensor(name, ir.Tensor(value))
+    if isinstance(value, list):
+        return ir.AttrInt64s(name, value)
+    return ir.AttrString(name, value) if isinstance(value, str) else ir.AttrInt64(name, int(value))
 
 
 def detach(node: ir.Node) -> None:
@@ -133,11 +138,10 @@ class Editor(Builder[ir.Value]):
         node = view.source.value.producer()
         if node is None or not self.facts.is_a(node, *ELEMENTWISE):
             raise Declined("an input of it has just been rewritten")
-        inputs = []
-        for operand, value in zip(self.facts.operands(view), node.inputs, strict=False):
-            if operand is not None:
-                operand = operand.arranged(()) if operand.uniform else smallest(operand)
-            inputs.append(operand and self.tensor(operand, self.facts[value].type))
+        pairs = zip(self.facts.operands(view), node.inputs, strict=False)
+        inputs = [
+            None if operand is None else self.compact(operand, self.facts[value].type) for operand, value in pairs
+        ]
         return self.repeat_node(node, inputs)
 
     def _aligned(self, view: View, element: int | None) -> ir.Value:
@@ -145,14 +149,14 @@ class Editor(Builder[ir.Value]):
         source = view.source
         if isinstance(source, Computed):
             return self._computed(view)
-        as_it_is = smallest(view).permutation() == list(range(len(view.shape)))
+        as_it_is = _smallest(view).permutation() == list(range(len(view.shape)))
         if isinstance(source, Constant) and (source.value is None or view.uniform or not as_it_is):
             array = view.array()
             assert array is not None
             return self.constant(array.astype(DTYPES[element or 0]))
         value = self.count_up(self.size(source.length)) if isinstance(source, Iota) else source.value
         assert value is not None
-        if (perm := smallest(view).permutation()) is not None:
+        if (perm := _smallest(view).permutation()) is not None:
             value = self.transpose(value, perm)
         else:
             used = [each for each in view.axes if each is not None]
@@ -181,6 +185,10 @@ class Editor(Builder[ir.Value]):
         grows = [each is None or view.stretches(axis) for axis, each in enumerate(view.axes)]
         sizes = tuple(size if grown else 1 for size, grown in zip(view.shape, grows, strict=True))
         return self.op("Expand", value, self.shape(sizes)) if set(sizes) - {1} else value
+
+    def compact(self, view: View, element: int | None) -> ir.Value:
+        """The smallest value that broadcasts to the view."""
+        return self.tensor(view.arranged(()) if view.uniform else _smallest(view), element)
 
     def spread(self, scalar: ir.Value, element: int | None, sizes: Sizes) -> ir.Value:
         shape = self.shape(sizes)
@@ -225,7 +233,7 @@ class Editor(Builder[ir.Value]):
             target.prepend(reversed(needed))
 
 
-def smallest(view: View) -> View:
+def _smallest(view: View) -> View:
     """The view with size 1 wherever it repeats."""
     sizes = tuple(1 if each is None else size for each, size in zip(view.axes, view.shape, strict=True))
     return view.arranged(range(len(sizes)), sizes)

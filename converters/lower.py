@@ -22,7 +22,7 @@ from ascend_onnx.ops.domain import OPS
 
 def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
     given = context.facts.attributes.get(node, node.attributes)
-    values = {each.name: each.default for each in OPS[node.op_type].attributes}
+    values: dict[str, Any] = {each.name: each.default for each in OPS[node.op_type].attributes}
     for name, each in given.items():
         values[name] = Reference(each.ref_attr_name, int(each.type)) if each.ref_attr_name else each.value
     return values
@@ -61,7 +61,9 @@ class LowerPass(ir.passes.InPlacePass):
             opset = model.opset_imports.setdefault("", bundling.DEFAULT_OPSET)
             for root, found in nodes.items():
                 for node in found:
-                    root.opset_imports.setdefault("", opset)
+                    root.opset_imports[""] = (
+                        opset  # a function's nodes mean the same in the model's opset, by ONNX's rule
+                    )
                     _lower_node(context, node)
             remove_dead_nodes(context)
         for key in functions:

@@ -12,7 +12,7 @@ RANDOM_OPS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUnifor
 
 
 def _bodies_with_depth(model: onnx.ModelProto) -> Iterator[tuple[Body, int]]:
-    pending: list[tuple[Body, int]] = [(body, 0) for body in (*model.functions, model.graph)]
+    pending: list[tuple[Body, int]] = [*((function, 0) for function in model.functions), (model.graph, 0)]
     while pending:
         body, depth = pending.pop()
         yield body, depth
@@ -47,7 +47,7 @@ def own_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     for body in bodies(model):
         attributes = [attribute for node in body.node for attribute in node.attribute]
-        sparse = []
+        sparse: list[onnx.SparseTensorProto] = []
         if isinstance(body, onnx.GraphProto):
             yield from body.initializer
             sparse.extend(body.sparse_initializer)

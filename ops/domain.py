@@ -100,7 +100,9 @@ def _schema(op: Definition) -> OpSchema:
             for name, types in constraints.items()
         ],
         attributes=[
-            OpSchema.Attribute(each.name, OpSchema.AttrType(each.type), required=True)
+            OpSchema.Attribute(
+                each.name, getattr(OpSchema.AttrType, onnx.AttributeProto.AttributeType.Name(each.type)), required=True
+            )
             if each.default is None
             else OpSchema.Attribute(each.name, helper.make_attribute(each.name, each.default))
             for each in op.attributes

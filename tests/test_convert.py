@@ -307,3 +307,17 @@ def test_ill_typed_nodes_are_left_for_the_runtime_to_reject(body):
     converted = ascend_onnx.convert(model).model
     with pytest.raises(Exception, match=r"(?i)type"):
         session(converted, kernels=True)
+
+
+def test_the_default_domain_under_its_other_name():
+    model = parse(GATHER)
+    model.opset_import[0].domain = "ai.onnx"
+    assert Trial(model).agrees(**FEEDS).ops == ["GatherV2"]
+
+
+def test_a_function_of_another_opset_is_left_alone():
+    model = with_function(
+        "y = local.Pick(x, i) w = local.Pick(z, i)", "Pick (x, i) => (y) { y = Gather<axis=1>(x, i) }"
+    )
+    model.functions[0].opset_import[0].version = 13
+    assert "another opset" in Trial(model).reasons

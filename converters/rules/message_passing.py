@@ -1,10 +1,12 @@
 """To GatherReduce: a reducing scatter whose updates are gathered slices, perhaps times a weight."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.converters.context import Context, Declined, element_readers
-from ascend_onnx.converters.editor import Editor, smallest
+from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.rules.plan import Plan
 from ascend_onnx.converters.rules.slicing import Slicing, require_sizes, slicing_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable
@@ -61,7 +63,7 @@ def _gathered(editor: Editor, messages: View, dim: int) -> tuple[ir.Node, Slicin
     order = [None if each is None else along[each] for each in messages.axes]
     source = View.of(Tensor(data, table.shape)).arranged(order)
     index = slicing.index.arranged(picks, (messages.shape[dim],))
-    index = View(index.source, index.axes, index.shape, index.assumes | messages.assumes)
+    index = replace(index, assumes=index.assumes | messages.assumes)
     return gather, slicing, editor.tensor(source, facts[data].type), editor.indices(index)
 
 
@@ -92,7 +94,7 @@ def fuse(editor: Editor, scatter: ir.Node, plan: Plan, slicing: Slicing, updates
         if weight is None:
             factor = editor.constant(np.ones((), DTYPES[plan.element]))
         else:
-            factor = editor.tensor(weight.arranged(()) if weight.uniform else smallest(weight), plan.element)
+            factor = editor.compact(weight, plan.element)
         plan.op, plan.inputs = "GatherReduce", [*plan.inputs, source, source_index, factor]
         plan.checks.append((read.index, read.data[read.dim]))
         plan.feeders = [gather] if weight is None or product is None else [gather, product]

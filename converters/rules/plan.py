@@ -72,6 +72,9 @@ def apply_plan(editor: Editor, node: ir.Node, plan: Plan) -> None:
     target = plan.followers[-1] if plan.followers else node
     widened = float16.runs_widened(context, node, plan.followers)
     element = int(ir.DataType.FLOAT) if widened else plan.element
+    function = context.function_graphs.get(node.graph) if node.graph is not None else None
+    if function is not None and function.opset_imports.get("", context.opset) != context.opset:
+        raise Declined("its function imports another opset than the model does")
     if node.domain == "":
         context.permit(plan.op, element, attributes)
     if element == ir.DataType.FLOAT16 and attributes.get("reduction") in ("add", "mul"):

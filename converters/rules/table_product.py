@@ -32,7 +32,7 @@ def rows_of(editor: Editor, product: ir.Node, hot: ir.Value) -> Lookup | None:
         return None
     # 0 times an infinity or NaN is NaN, and would reach every row.
     table = facts.array(facts.view(weights), weights)
-    if table is None or table.shape != shape or not np.isfinite(table).all():
+    if table is None or not np.isfinite(table).all() or (table.shape != shape and facts[weights].stored is None):
         return None
     if not float16.can_absorb(editor.context, product) or (bias is not None and table.dtype.itemsize < 4):
         return None
@@ -44,5 +44,6 @@ def rows_of(editor: Editor, product: ir.Node, hot: ir.Value) -> Lookup | None:
         return None
     # The sum starts at 0.0, so a -0.0 comes out as 0.0.
     if transposed or has_negative_zero(table):
+        table = np.broadcast_to(table, shape)
         weights = editor.constant((table.T if transposed else table) + table.dtype.type(0))
     return Lookup(weights, None if bias is None else lambda rows: editor.op("Add", rows, bias))

@@ -161,7 +161,7 @@ class Facts:
         """A constant view's elements in the type of `value`, with size 1 along the axes that repeat."""
         if view is not None and isinstance(view.source, Iota) and is_static(length := view.source.length):
             view = replace(view, source=Constant(np.arange(length))) if 8 * length <= MAX_CONSTANT_BYTES else None
-        array, dtype = view and view.array(), DTYPES.get(self[value].type or 0)
+        array, dtype = None if view is None else view.array(), DTYPES.get(self[value].type or 0)
         return None if array is None or dtype is None else array.astype(dtype, copy=False)
 
     def scalar(self, value: ir.Value | None) -> Array | None:

@@ -83,7 +83,7 @@ class ForwardPass:
     def _resolved_attributes(self, node: ir.Node) -> dict[str, ir.Attr] | None:
         resolved = {}
         for name, attribute in node.attributes.items():
-            if not attribute.is_ref():
+            if attribute.ref_attr_name is None:
                 resolved[name] = attribute
             elif attribute.ref_attr_name in self.bound:
                 if (given := self.bound[attribute.ref_attr_name]) is None:
@@ -149,6 +149,9 @@ def analyse(
 ) -> Facts:
     """Sorts the nodes if they need it. `input_shapes` replaces declared shapes; no view looks through `opaque`."""
     structure.sort_nodes(model)
+    for root in structure.roots(model):
+        if "ai.onnx" in root.opset_imports:  # the default domain's other name
+            root.opset_imports.setdefault("", root.opset_imports.pop("ai.onnx"))
     forward, shapes = ForwardPass(model, opaque), input_shapes or {}
     inputs = [forward.input_fact(value, shapes.get(value.name or "")) for value in model.graph.inputs]
     forward.visit_graph(model.graph, inputs)

@@ -74,7 +74,7 @@ def index_ranges(model: ir.Model, input_shapes: Mapping[str, Sequence[int]]) -> 
 
     def limit(value: ir.Value | None, length: Size) -> None:
         if value is not None and is_static(length) and length > 0:
-            lengths[value] = min(length, lengths.get(value, length))
+            lengths[value] = min(int(length), lengths.get(value, int(length)))
 
     def visit_backwards(graph: ir.Graph) -> None:
         for node in reversed(graph):

@@ -42,7 +42,7 @@ def _valid(shape: Sizes) -> Sizes:
 def _constant(step: Step) -> Fact:
     for name, dtype in _LITERAL_TYPES.items():
         if (literal := step.attribute(name)) is not None:
-            return stored_fact(ir.tensor(np.array(literal, dtype)))
+            return stored_fact(ir.Tensor(np.array(literal, dtype)))
     if (tensor := step.attribute("value")) is None:
         raise Unknown
     return stored_fact(tensor)
@@ -67,7 +67,7 @@ def _size(step: Step) -> Fact:
 
 @transfer("ConstantOfShape")
 def _constant_of_shape(step: Step) -> Fact:
-    tensor = step.attribute("value") or ir.tensor(np.zeros(1, np.float32))
+    tensor = step.attribute("value") or ir.Tensor(np.zeros(1, np.float32))
     shape, element = _valid(tuple(step.sizes(0))), read(tensor)
     if element is None or element.size != 1:
         raise Unknown
