@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -121,7 +121,7 @@ def connect(address: str, jobs: int) -> Iterator[ClusterRunner]:
         runner.workers()
         # The standard library's function, since a worker without this package could not load one of ours.
         for worker, found in client.run(version, "ascend-onnx", on_error="return").items():
-            if found != (own := version("ascend-onnx")):
+            if isinstance(found, str | PackageNotFoundError) and found != (own := version("ascend-onnx")):
                 has = f"ascend-onnx {found}" if isinstance(found, str) else "no ascend-onnx"
                 raise InputError(f"the Dask worker {worker} has {has}: install 'ascend-onnx[cluster]=={own}' there")
         yield runner

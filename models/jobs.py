@@ -100,7 +100,7 @@ def prepare(entry: Entry, settings: Settings, *, shares_machine: bool) -> Job:
         files=files,
         model=f"model/{model.name}",
         input_files={name: add_input(each) for name, each in entry.inputs.items() if isinstance(each, Path)},
-        input_bundle=entry.input_file and add_input(entry.input_file),
+        input_bundle=add_input(entry.input_file) if entry.input_file else None,
         input_values={name: each for name, each in entry.inputs.items() if not isinstance(each, Path)},
         dims=entry.dims,
         tolerance=entry.tolerance,

@@ -89,9 +89,11 @@ def _tables(content: bytes) -> list[dict[str, Any]]:
         raise InputError("not UTF-8 text: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None
+    if not is_whole(version := document.get("format", FORMAT)):
+        raise InputError(f"'format' must be a whole number with no quotes, not {version!r}")
+    if version != FORMAT:
+        raise InputError(f"its format is {version}, and this version of ascend-onnx reads format {FORMAT}")
     _check_keys(document, ["format", "model"])
-    if not is_whole(version := document.get("format", FORMAT)) or version != FORMAT:
-        raise InputError(f"its format is {version!r}, and this version of ascend-onnx reads format {FORMAT}")
     tables = document.get("model")
     if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InputError("it needs one [[model]] table, in double brackets, for each model")

@@ -1,6 +1,7 @@
 """Reads the test_data_set_N folders beside a model: input_K.pb and output_K.pb."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,13 @@ from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.signature import fit
+
+_CODECS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+    "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),
+    "sequence_type": (onnx.SequenceProto, onnx.numpy_helper.to_list),
+    "map_type": (onnx.MapProto, onnx.numpy_helper.to_dict),
+    "optional_type": (onnx.OptionalProto, onnx.numpy_helper.to_optional),
+}
 
 
 @dataclass(frozen=True)
@@ -46,16 +54,12 @@ def _as_from_onnxruntime(value: Any) -> Any:
 
 def _read_value(path: Path, declared: onnx.TypeProto) -> tuple[str, Any]:
     """The name that the file gives its value, if any, and the value."""
-    message, decode = {
-        "sequence_type": (onnx.SequenceProto, onnx.numpy_helper.to_list),
-        "map_type": (onnx.MapProto, onnx.numpy_helper.to_dict),
-        "optional_type": (onnx.OptionalProto, onnx.numpy_helper.to_optional),
-    }.get(declared.WhichOneof("value") or "", (onnx.TensorProto, onnx.numpy_helper.to_array))
+    message, decode = _CODECS.get(declared.WhichOneof("value") or "", _CODECS["tensor_type"])
     try:
-        proto: Any = message.FromString(path.read_bytes())
+        proto = message.FromString(path.read_bytes())
         if getattr(proto, "data_location", None) == onnx.TensorProto.EXTERNAL:
             raise ValueError("its data is external")
-        return proto.name, _as_from_onnxruntime(decode(proto))  # type: ignore[operator]
+        return proto.name, _as_from_onnxruntime(decode(proto))
     except (DecodeError, ValueError, TypeError, KeyError, OSError) as error:
         raise InputError(f"{path.name} is not a whole ONNX value: {brief(error)}") from None
 
