@@ -1,0 +1,123 @@
+"""report.json, junit.xml, and index.html in a browser."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from ascend_onnx.models.reports import write_reports
+from ascend_onnx.models.results import (
+    SHARED_TIMING,
+    FirstDifference,
+    ModelResult,
+    RewrittenNode,
+    SkippedNode,
+    Timing,
+    ZooReport,
+)
+
+SAMPLE = Path(__file__).parent / "formats" / "zoo_report_1.json"
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+MARKUP = "\"'></script><img src=x onerror=\"document.title='ran'\">]]>&amp;{{ 7 }}"
+HOSTILE, SHOWN = f"{MARKUP}\0\x1b\udc80", f"{MARKUP}\\x00\\x1b\\udc80"
+REPORT = ZooReport(
+    [
+        ModelResult(
+            HOSTILE,
+            "passed",
+            source=HOSTILE,
+            rewrites=[RewrittenNode("IndexFill", HOSTILE, [HOSTILE])],
+            skipped=[SkippedNode(HOSTILE, HOSTILE)],
+            timing=Timing(0.009, 0.001, shared=True),
+            input_shapes={HOSTILE: [1]},
+            notes=[HOSTILE],
+        ),
+        ModelResult("a", "passed", timing=Timing(2.0, 0.1, shared=False)),
+        ModelResult("b", "mismatch", HOSTILE, difference=FirstDifference("a run", HOSTILE, [0, 1], "nan", "inf", 2)),
+        ModelResult("c", "passed", timing=Timing(0.0005, 0.001, shared=False)),
+        ModelResult("d", "failed", "crashed"),
+        ModelResult("e", "baseline-failed", "random"),
+    ],
+    pending=["f"],
+    versions={"ascend-onnx": "1"},
+)
+
+PROBE = """<script>
+const order = column => {
+  document.querySelectorAll("th button")[column].click();
+  return [...document.querySelectorAll("tbody summary")].map(each => each.textContent);
+};
+const seen = {fastest: order(6), slowest: order(6), status: order(1), longest: order(4), name: order(0)};
+document.querySelector("#chart a").click();
+addEventListener("load", () => {
+  Object.assign(seen, {
+    opened: [...document.querySelectorAll(".more")].filter(each => each.offsetHeight)
+      .map(each => each.closest("tbody").querySelector("summary").textContent),
+    bars: [...document.querySelectorAll(".bar")].map(each => each.getBoundingClientRect().width),
+    title: document.title,
+    loaders: document.querySelectorAll("[src], [href]:not([href^='#'], [href^='data:'])").length,
+    requests: performance.getEntriesByType("resource").length,
+    details: document.querySelector("#model-0 .more").textContent,
+    difference: document.querySelector(".difference").textContent,
+    shared: document.querySelector("#shared").textContent,
+  });
+  document.body.textContent = JSON.stringify(seen);
+});
+</script></body>"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_reports(REPORT, tmp_path)
+    return tmp_path
+
+
+def test_json_is_strict_and_keeps_names(folder):
+    content = json.loads((folder / "report.json").read_text("utf-8"), parse_constant=pytest.fail)
+    assert (content["format"], content["pending"], content["counts"]["passed"]) == (1, ["f"], 3)
+    assert [ModelResult.from_json(each) for each in content["models"]] == REPORT.models
+
+
+def test_a_report_of_format_1_still_opens_and_keeps_its_fields():
+    sample = json.loads(SAMPLE.read_text("utf-8"))
+    models = [ModelResult.from_json(each) for each in sample["models"]]
+    assert {"passed", "baseline-failed"} <= {model.status for model in models}
+    assert ZooReport(models, sample["pending"], sample["versions"]).as_json() == sample
+
+
+def test_junit(folder):
+    suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
+    assert [suite.get(each) for each in ("tests", "failures", "errors", "skipped")] == ["7", "1", "2", "1"]
+    assert [case.get("name") for case in suite] == [SHOWN, *"abcdef"]
+    assert suite.find("*[@name='b']/failure").get("message") == SHOWN
+    assert [SHARED_TIMING in case.findtext("system-out") for case in suite[:2]] == [True, False]
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+def test_the_page_in_chromium(folder):
+    page = folder / "probed.html"
+    page.write_text((folder / "index.html").read_text("utf-8").replace("</body>", PROBE), "utf-8")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    dom = subprocess.run([CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, check=True, timeout=90)
+    seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom.stdout.decode(), re.DOTALL)[1]))
+
+    assert seen["fastest"] == ["a", SHOWN, "c", "b", "d", "e"]
+    assert seen["slowest"] == ["c", SHOWN, "a", "b", "d", "e"]
+    assert seen["status"][:3] == ["b", "d", "e"]
+    assert seen["longest"][:3] == ["a", SHOWN, "c"]
+    assert seen["name"] == [SHOWN, *"abcde"]
+    assert seen["opened"] == ["a"]
+    assert seen["bars"][0] > seen["bars"][1] > seen["bars"][2] > 0
+    assert (seen["title"], seen["loaders"], seen["requests"]) == ("Model zoo report", 0, 0)
+    assert seen["details"].count(SHOWN) == 7
+    assert f"output {SHOWN} at [0, 1] is inf, not nan" in " ".join(seen["difference"].split())
+    assert SHARED_TIMING in seen["shared"]

@@ -1,0 +1,165 @@
+"""Whole runs: processes, limits, interruptions and a Dask cluster."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import distributed
+import pytest
+import zoo_tools
+from zoo_tools import hanging_processes, has_ended, pack, save_data_set, save_fill, save_sum, statuses, wait_until
+
+from ascend_onnx import validate_zoo
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+ZOO = [sys.executable, "-m", "ascend_onnx", "zoo", "--timing-seconds", "0"]
+
+
+@pytest.fixture(autouse=True)
+def marks(tmp_path, tmp_path_factory, monkeypatch):
+    zoo_tools.share_bytecode(tmp_path_factory, monkeypatch)
+    return zoo_tools.install_faults(tmp_path / "faults", monkeypatch)
+
+
+@contextmanager
+def started(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_crash_or_a_limit_costs_one_model(tmp_path, capfd):
+    for name in ("crash_early", "crash_late", "hog", "reserve"):
+        save_sum(tmp_path / "zoo" / f"{name}.onnx")
+    result = validate_zoo(tmp_path / "zoo", report=tmp_path / "out", jobs=2, memory_limit="700MiB", timing_seconds=0)
+    assert [(each.status, each.reason.partition(":")[0]) for each in result.models] == [
+        ("baseline-failed", "the process crashed (SIGABRT) while running the original"),
+        ("failed", "the process crashed (SIGABRT) while converting"),
+        ("failed", "exceeded the memory limit of 700 MiB while converting"),
+        ("unchanged", ""),
+    ]
+    assert not result.ok
+    assert result.models[-1].timing.shared
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_hang_is_ended_with_its_process_group_from_a_plain_script(tmp_path, marks):
+    save_sum(tmp_path / "hang_early.onnx")
+    (tmp_path / "script.py").write_text(
+        "import ascend_onnx\n"
+        "result = ascend_onnx.validate_zoo('hang_early.onnx', report='out', time_limit=2)\n"
+        "print(result.ok, result.models[0].status, result.models[0].reason)"
+    )
+    script = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert script.stdout == "True baseline-failed exceeded the time limit of 2 s while running the original\n"
+    wait_until(lambda: all(map(has_ended, hanging_processes(marks, "hang_early"))), 5)
+
+
+def test_a_killed_process_gets_another_try_and_a_rerun_redoes_only_what_changed(tmp_path, marks):
+    model = save_sum(tmp_path / "hang_once.onnx")
+
+    def run():
+        (result,) = validate_zoo(str(model), report=tmp_path / "out", timing_seconds=0).models
+        return result.status, result.resumed
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(run)
+        os.kill(hanging_processes(marks, "hang_once")[1], signal.SIGKILL)
+        assert first.result() == ("unchanged", False)
+    assert run() == ("unchanged", True)
+    model.write_bytes(model.read_bytes()[:20])
+    assert run() == ("baseline-failed", False)
+
+
+@pytest.mark.parametrize("interruption", ["SIGINT", "SIGKILL"])
+def test_an_interrupted_run_leaves_reports_and_resumes(tmp_path, marks, interruption):
+    save_sum(tmp_path / "zoo" / "first.onnx")
+    save_sum(tmp_path / "zoo" / "hang_once.onnx")
+    command = [*ZOO, tmp_path / "zoo", "--report", out := tmp_path / "out"]
+    # A test runner in the background ignores SIGINT, and its children would inherit that.
+    with started(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        pids = hanging_processes(marks, "hang_once")
+        process.send_signal(signal.Signals[interruption])
+        assert process.wait(20) == {"SIGINT": 130, "SIGKILL": -9}[interruption]
+    wait_until(lambda: all(map(has_ended, pids)), 10)
+    assert statuses(out) == {"first.onnx": "unchanged"}
+    assert json.loads((out / "report.json").read_text())["pending"] == ["hang_once.onnx"]
+    assert "unfinished" in (out / "index.html").read_text("utf-8")
+
+    result = validate_zoo(tmp_path / "zoo", report=out, timing_seconds=0)
+    assert [(each.status, each.resumed) for each in result.models] == [("unchanged", True), ("unchanged", False)]
+    assert result.ok and not any(each.timing.shared for each in result.models)
+
+
+def test_an_empty_folder_is_a_usage_error(tmp_path):
+    (tmp_path / "zoo").mkdir()
+    run = subprocess.run([*ZOO, "zoo", "--report", "out"], cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (2, "error: the folder zoo holds no .onnx, .tar.gz or .tgz file\n")
+
+
+@contextmanager
+def two_workers(folder):
+    """A scheduler on loopback, and its workers' process ids."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp://", **options) as cluster, ExitStack() as stack:
+        worker = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
+        worker += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--nthreads", "1"]
+        workers = [stack.enter_context(started([*worker, "--local-directory", folder / name])) for name in "ab"]
+        wait_until(lambda: len(cluster.scheduler.workers) == 2)
+        yield cluster.scheduler_address, [each.pid for each in workers]
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_statuses_of_a_local_run(tmp_path, marks):
+    zoo = tmp_path / "zoo"
+    save_fill(zoo / "hang_once.onnx")
+    save_fill(zoo / "wrong.onnx")
+    save_data_set(save_sum(zoo / "stale" / "external.onnx", external=True).parent, error=1)
+    save_data_set(save_sum(tmp_path / "sum" / "model.onnx").parent)
+    pack(tmp_path / "sum", zoo / "sum.tar.gz")
+
+    with two_workers(tmp_path / "workers") as (address, workers), ThreadPoolExecutor() as pool:
+        run = pool.submit(validate_zoo, zoo, report=tmp_path / "remote", scheduler=address, timing_seconds=0)
+        worker, *orphans = hanging_processes(marks, "hang_once")
+        assert worker in workers
+        os.kill(worker, signal.SIGKILL)
+        remote = run.result(120)
+    wait_until(lambda: all(map(has_ended, orphans)), 10)
+    files_read = [Path(path) for mark in marks.glob("*.files") for path in json.loads(mark.read_text()).values()]
+    assert {path.name for path in files_read} >= {"weights.bin", "output_0.pb", "sum.tar.gz"}
+    assert all(path.is_relative_to(tmp_path / "workers") for path in files_read)
+
+    local = subprocess.run([*ZOO, zoo, "--report", tmp_path / "local", "--jobs", "2"], capture_output=True, text=True)
+    assert local.returncode == 1
+    assert statuses(tmp_path / "local") == statuses(tmp_path / "remote")
+    assert statuses(tmp_path / "local") == {
+        "hang_once.onnx": "passed",
+        "stale/external.onnx": "baseline-failed",
+        "sum.tar.gz": "unchanged",
+        "wrong.onnx": "mismatch",
+    }
+    assert "4 models: 1 passed, 1 unchanged, 1 mismatch, 1 baseline-failed" in local.stdout
+    assert "* timed while other models may have been running" in local.stdout
+    assert "stored outputs" in remote.models[1].reason
+    assert (remote.models[3].difference.expected, remote.models[3].difference.actual) == ("0.5", "0.25")
+
+
+def test_interrupting_a_cluster_run_stops_the_workers_process(tmp_path, marks):
+    save_sum(tmp_path / "zoo" / "hang_once.onnx")
+    (tmp_path / "zoo" / "empty.onnx").touch()
+
+    def interrupt(result, done, total):
+        hanging_processes(marks, "hang_once")
+        raise KeyboardInterrupt
+
+    with two_workers(tmp_path / "workers") as (address, _):
+        with pytest.raises(KeyboardInterrupt):
+            validate_zoo(tmp_path / "zoo", report=tmp_path / "out", scheduler=address, progress=interrupt)
+        wait_until(lambda: all(map(has_ended, hanging_processes(marks, "hang_once")[1:])), 10)
+    assert statuses(tmp_path / "out") == {"empty.onnx": "baseline-failed"}

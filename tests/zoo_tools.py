@@ -1,0 +1,152 @@
+"""Models, archives and faults for the zoo's tests."""
+
+import io
+import json
+import os
+import shutil
+import tarfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import psutil
+from onnx import numpy_helper
+
+FILL = Path(__file__).parent.parent / "models" / "examples" / "assign_rows.onnx"
+WEIGHTS = np.arange(3, dtype=np.float32)
+
+# Runs at the start of every Python process that has it on its path. A model's name chooses its fault.
+SITECUSTOMIZE = """
+import json, os, sys, time
+from pathlib import Path
+
+if "ascend_onnx.models.child" in sys.orig_argv:
+    import subprocess
+    from ascend_onnx.models import check
+    import zoo_tools
+
+    job = json.loads(Path(sys.orig_argv[-1], "job.json").read_text())
+    fault, marks = Path(job["name"]).stem, Path(__file__).parent
+    (marks / f"{fault}.files").write_text(json.dumps(job["files"]))
+    convert = check.convert
+
+    def hang(*args, **kwargs):
+        helper = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(120)"])
+        (marks / "draft").write_text(f"{os.getppid()} {os.getpid()} {helper.pid}")
+        (marks / "draft").replace(marks / f"{fault}.pids")
+        time.sleep(120)
+
+    def hog(*args, **kwargs):
+        held = b"x" * (900 << 20)
+        time.sleep(60)
+
+    def reserve(*args, **kwargs):
+        import mmap
+        with mmap.mmap(-1, 2 << 30):
+            time.sleep(0.3)
+            return convert(*args, **kwargs)
+
+    if fault == "wrong":
+        check.convert = zoo_tools.with_wrong_value(convert)
+    elif fault == "crash_early":
+        check.Baseline.of = lambda *args: os.abort()
+    elif fault == "crash_late":
+        check.convert = lambda *args, **kwargs: os.abort()
+    elif fault == "hang_early":
+        check.Baseline.of = hang
+    elif fault == "hang_once" and not (marks / "hang_once.pids").exists():
+        check.convert = hang
+    elif fault in ("hog", "reserve"):
+        check.convert = globals()[fault]
+"""
+
+
+def with_wrong_value(convert):
+    """A converter whose IndexFill writes 0.25 where the original writes 0.5."""
+
+    def wrong(*args, **kwargs):
+        conversion = convert(*args, **kwargs)
+        graph = conversion.model.graph
+        next(node for node in graph.node if node.op_type == "IndexFill").input[-1] = "wrong"
+        graph.initializer.append(numpy_helper.from_array(np.array(0.25, np.float32), "wrong"))
+        return conversion
+
+    return wrong
+
+
+def install_faults(folder, monkeypatch):
+    """Returns the folder in which the faults leave their marks."""
+    folder.mkdir()
+    (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    paths = [str(folder), str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, paths)))
+    return folder
+
+
+def share_bytecode(tmp_path_factory, monkeypatch):
+    """Where Python may not cache bytecode, every child would spend seconds compiling its imports."""
+    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+def hanging_processes(marks, fault):
+    """The ids of a hanging check's parent, of the check, and of a process that it started."""
+    wait_until((marks / f"{fault}.pids").exists)
+    return [int(each) for each in (marks / f"{fault}.pids").read_text().split()]
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def save_text(path, graph):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), path)
+    return path
+
+
+def save_sum(path, *, external=False):
+    """y = x + WEIGHTS, with the weights listed as the first input, as in old models."""
+    model = onnx.load(save_text(path, "g (float[3] w, float[N, 3] x) => (float[N, 3] y) { y = Add(x, w) }"))
+    model.graph.initializer.append(numpy_helper.from_array(WEIGHTS, "w"))
+    onnx.save(model, path, save_as_external_data=external, location="weights.bin", size_threshold=0)
+    return path
+
+
+def save_fill(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(FILL, path))
+
+
+def save_data_set(folder, number=0, error=0.0):
+    """Nameless tensors for the model of save_sum."""
+    x = np.full((2, 3), number + 1, np.float32)
+    (folder := folder / f"test_data_set_{number}").mkdir(exist_ok=True)
+    onnx.save_tensor(numpy_helper.from_array(x), folder / "input_0.pb")
+    onnx.save_tensor(numpy_helper.from_array(x + WEIGHTS + np.float32(error)), folder / "output_0.pb")
+
+
+def pack(folder, path):
+    with tarfile.open(path, "w:gz") as archive:
+        archive.add(folder, folder.name)
+        twin = tarfile.TarInfo(f"{folder.name}/._model.onnx")
+        twin.size = 4
+        archive.addfile(twin, io.BytesIO(b"\0\5\26\7"))
+    return path
+
+
+def statuses(folder):
+    return {each["name"]: each["status"] for each in json.loads((folder / "report.json").read_text())["models"]}
