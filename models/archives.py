@@ -59,7 +59,8 @@ def unpack(path: Path, folder: Path, limit: int) -> Path:
     except InputError as error:
         raise InputError(f"the archive {path.name} is refused: {error}") from None
     except (tarfile.TarError, EOFError, KeyError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"the archive {path.name} is truncated or damaged: {brief(error)}") from None
+        cause = brief(error).partition(": - method")[0]  # tarfile goes on to list each compression that it tried
+        raise InputError(f"the archive {path.name} is truncated or damaged: {cause}") from None
     models = [file for file in folder.rglob("*") if is_model(file) and file.is_file()]
     if len(models) != 1:
         advice = ": unpack it and name the folder" if models else ""
