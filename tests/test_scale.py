@@ -104,6 +104,8 @@ def growth_over_many_runs():
     """Bytes of resident memory gained, where every second run fails."""
     import onnxruntime as ort
 
+    ort.disable_telemetry_events()  # its queue of error events swells and shrinks by megabytes
+
     data, good, bad = np.ones((4, 8), np.float32), np.array([1, -1], np.int32), np.array([1, 4], np.int32)
     one, reducing = np.array(1, np.float32), {"dim": 0, "reduction": "add"}
     makers = [
