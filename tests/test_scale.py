@@ -1,11 +1,13 @@
 """Outputs past 32-bit offsets, and memory use over many runs."""
 
+import os
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import onnxruntime as ort
 import pytest
 from op_cases import Case
 
@@ -102,9 +104,6 @@ def test_fill_of_more_than_2_to_the_31_elements(dim):
 
 def growth_over_many_runs():
     """Bytes of resident memory gained, where every second run fails."""
-    import onnxruntime as ort
-
-    ort.disable_telemetry_events()  # its queue of error events swells and shrinks by megabytes
 
     data, good, bad = np.ones((4, 8), np.float32), np.array([1, -1], np.int32), np.array([1, 4], np.int32)
     one, reducing = np.array(1, np.float32), {"dim": 0, "reduction": "add"}
@@ -135,6 +134,9 @@ def growth_over_many_runs():
 def test_memory_is_flat_over_many_runs():
     # In a new process, whose heap has no freed space to hide a leak in.
     code = "import test_scale; print(test_scale.growth_over_many_runs())"
-    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True)
+    # onnxruntime's telemetry queues an event for each error, which moves the figure by megabytes.
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) < ALLOWED_GROWTH
