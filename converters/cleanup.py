@@ -96,6 +96,8 @@ def _sweep(context: Context, graph: ir.Graph) -> None:
                     detach(each)
                 graph.remove(node)
                 continue
+            if context.facts.is_a(node, "Shape") and node.inputs[0] is not None:
+                released.add(node.inputs[0])  # exporters build whole tensors only to take their shape
         for body in structure.subgraphs(node):
             _sweep(context, body)
     for name, value in list(graph.initializers.items()):

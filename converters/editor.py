@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.converters.context import Context, Declined
+from ascend_onnx.converters.equalities import Equalities
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.evaluate import DTYPES
@@ -48,7 +49,7 @@ class Editor(Builder[ir.Value]):
         self._draft: list[ir.Node] = []
         self._sizes: dict[Size, ir.Value] = {}
         self._constants: dict[tuple[Any, ...], ir.Value] = {}
-        self._must_equal: dict[tuple[Size, Size], None] = {}
+        self.equalities = Equalities(self.facts.symbols)
 
     def _add_node(
         self, op_type: str, inputs: Sequence[ir.Value | None], attributes: Mapping[str, Any], domain: str = ""
@@ -119,16 +120,14 @@ class Editor(Builder[ir.Value]):
         """The new nodes are right only for equal sizes. Unless they always are, `guarded` fails a run where not."""
         if conflict(left, right):
             raise Declined("its shapes do not fit, so the node cannot run")
-        if left != right and (right, left) not in self._must_equal:
-            self._must_equal[left, right] = None
+        self.equalities.need(left, right)
 
     def guarded(self, value: ir.Value) -> ir.Value:
         """The same value, once the sizes that must be equal are found to be. A Reshape copies nothing."""
-        if not self._must_equal:
+        if not (pairs := self.equalities.take()):
             return value
-        left, right = (self.shape(sizes) for sizes in zip(*self._must_equal, strict=True))
-        self._must_equal.clear()
-        zero = self.op("Gather", [0], self.op("ReduceSum", self.op("Abs", self.op("Sub", left, right)), keepdims=0))
+        gaps = self.op("Abs", self.op("Sub", *(self.shape(sizes) for sizes in zip(*pairs, strict=True))))
+        zero = self.op("Gather", [0], gaps if len(pairs) == 1 else self.op("ReduceSum", gaps))
         # onnxruntime quotes the name of the node that fails.
         self._draft[-1].name = self.context.names.fresh(f"{self._stem}/input dimensions that must be equal are not")
         return self.op("Reshape", value, self.op("Add", self.op("Shape", value), zero))
@@ -182,9 +181,24 @@ class Editor(Builder[ir.Value]):
         value = self._aligned(view, element)
         if isinstance(view.source, Computed) and element != self._source_type(view):
             value = self.op("Cast", value, to=element)
-        grows = [each is None or view.stretches(axis) for axis, each in enumerate(view.axes)]
-        sizes = tuple(size if grown else 1 for size, grown in zip(view.shape, grows, strict=True))
+        sizes = tuple(size if self._expands(view, axis) else 1 for axis, size in enumerate(view.shape))
+        for axis, own in enumerate(view.axes):
+            if own is not None and not self._expands(view, axis):
+                self.require_equal(view.source.shape[own], view.shape[axis])
         return self.op("Expand", value, self.shape(sizes)) if set(sizes) - {1} else value
+
+    def _expands(self, view: View, axis: int) -> bool:
+        """Where the source should have the view's size already, a check is cheaper than an Expand."""
+        own = view.axes[axis]
+        return own is None or not self.facts.symbols.agree(view.source.shape[own], view.shape[axis])
+
+    def built_size(self, view: View, axis: int) -> Size:
+        """The size that `tensor` gives the axis, before any check."""
+        if isinstance(view.source, Computed):
+            return self.facts.symbols.fresh()  # whatever its operands broadcast to
+        if self._expands(view, axis):
+            return view.shape[axis]
+        return view.source.shape[view.axes[axis] or 0]
 
     def compact(self, view: View, element: int | None) -> ir.Value:
         """The smallest value that broadcasts to the view."""

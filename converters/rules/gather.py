@@ -55,9 +55,9 @@ def _plan(editor: Editor, node: ir.Node, slicing: Slicing, data: ir.Value, data_
 
     batch = [along if along in slicing.index.varying else None for along in order[:batch_dims]]
     shared = any(along is None and slicing.data[each] != 1 for along, each in zip(batch, data_order, strict=False))
-    # The kernel checks the batch sizes, unless it may broadcast them.
-    paired = [(slicing.data[each], slicing.grid[slicing.whole[each] or 0]) for each in slicing.batched]
-    require_sizes(editor, slicing, () if shared else paired)
+    require_sizes(editor, slicing)
+    for each in () if shared else slicing.batched:
+        editor.equalities.give(slicing.data[each], editor.built_size(slicing.index, slicing.whole[each] or 0))
     return Plan(
         "GatherV2",
         editor.facts[data].type,

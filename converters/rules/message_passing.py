@@ -1,6 +1,6 @@
 """To GatherReduce: a reducing scatter whose updates are gathered slices, perhaps times a weight."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -12,6 +12,14 @@ from ascend_onnx.converters.rules.slicing import Slicing, require_sizes, slicing
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.views import Tensor, View
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    node: ir.Node
+    slicing: Slicing
+    source: View
+    index: View
 
 
 def _producer(context: Context, view: View | None, *op_types: str) -> ir.Node | None:
@@ -35,8 +43,8 @@ def _feeds_only(context: Context, value: ir.Value, scatter: ir.Node) -> bool:
     return True
 
 
-def _gathered(editor: Editor, messages: View, dim: int) -> tuple[ir.Node, Slicing, ir.Value, ir.Value] | None:
-    """If the messages are slices along `dim` of some tensor: the gather, its slicing, that tensor and the picks."""
+def _gathered(editor: Editor, messages: View, dim: int) -> _Gathered | None:
+    """None unless the messages are slices along `dim` of some tensor."""
     facts, gather = editor.facts, _producer(editor.context, messages, *GATHERS)
     if gather is None or facts[gather.outputs[0]].fixed:
         return None
@@ -64,7 +72,7 @@ def _gathered(editor: Editor, messages: View, dim: int) -> tuple[ir.Node, Slicin
     source = View.of(Tensor(data, table.shape)).arranged(order)
     index = slicing.index.arranged(picks, (messages.shape[dim],))
     index = replace(index, assumes=index.assumes | messages.assumes)
-    return gather, slicing, editor.tensor(source, facts[data].type), editor.indices(index)
+    return _Gathered(gather, slicing, source, index)
 
 
 def fuse(editor: Editor, scatter: ir.Node, plan: Plan, slicing: Slicing, updates: View, data_order: list[int]) -> bool:
@@ -90,13 +98,17 @@ def fuse(editor: Editor, scatter: ir.Node, plan: Plan, slicing: Slicing, updates
     for gathered, weight in readings:
         if gathered is None or (found := _gathered(editor, gathered, dim)) is None:
             continue
-        gather, read, source, source_index = found
+        source, source_index = editor.tensor(found.source, plan.element), editor.indices(found.index)
+        # The kernel compares the two indices' lengths, and the source's shape with the data's.
+        editor.equalities.give(editor.built_size(found.index, 0), editor.built_size(slicing.index, picks[0]))
+        for axis in set(range(len(data_order))) - {dim}:
+            editor.equalities.give(slicing.data[data_order[axis]], found.source.shape[axis])
         if weight is None:
             factor = editor.constant(np.ones((), DTYPES[plan.element]))
         else:
             factor = editor.compact(weight, plan.element)
         plan.op, plan.inputs = "GatherReduce", [*plan.inputs, source, source_index, factor]
-        plan.checks.append((read.index, read.data[read.dim]))
-        plan.feeders = [gather] if weight is None or product is None else [gather, product]
+        plan.checks.append((found.slicing.index, found.slicing.data[found.slicing.dim]))
+        plan.feeders = [found.node] if weight is None or product is None else [found.node, product]
         return True
     return False

@@ -61,6 +61,12 @@ def _source(editor: Editor, slicing: Slicing, updates: View, data_order: list[in
     picks = [axis for axis in slicing.picks if slicing.grid[axis] != 1]
     source = editor.tensor(updates.arranged(slicing.grid_order(data_order, picks or [None])), element)
     if len(picks) <= 1:
+        # The kernel compares the source's shape with the data's and the index's.
+        for axis, along in slicing.whole.items():
+            if along is not None:
+                editor.equalities.give(slicing.data[axis], editor.built_size(updates, along))
+        for along in picks:
+            editor.equalities.give(editor.built_size(slicing.index, along), editor.built_size(updates, along))
         return source
     count = product(slicing.grid[axis] for axis in picks)
     if count is None:
@@ -111,15 +117,10 @@ def rewrite(editor: Editor, node: ir.Node) -> Plan:
         # The next scatter will see through this Transpose, and undo it with the last one.
         plan.followers, plan.epilogue = [], partial(editor.transpose, perm=np.argsort(order).tolist())
 
-    value = level_of(editor, given_updates) if reduction == "none" else None
-    # The kernel compares a source's shape with the data's and the index's, but cannot see axes that were merged.
-    if value is not None or len(slicing.picks) != 1 or None in slicing.whole.values():
-        _require_grid_shape(editor, slicing, updates)
-    if value is not None:
+    _require_grid_shape(editor, slicing, updates)
+    if reduction == "none" and (value := level_of(editor, given_updates)) is not None:
         plan.op, plan.inputs = "IndexFill", [*plan.inputs, as_value(editor, value)]
         return plan
-    if slicing.picks and slicing.grid[slicing.picks[0]] == 1:
-        editor.require_equal(updates.shape[slicing.picks[0]], 1)
     if reduction != "none":
         plan.op, plan.attributes = "IndexReduce", {**plan.attributes, "reduction": reduction}
         if message_passing.fuse(editor, node, plan, slicing, updates, order):

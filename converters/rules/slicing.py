@@ -81,10 +81,9 @@ def slicing_of(facts: Facts, node: ir.Node) -> Slicing:
     return Slicing(addressing.data, addressing.grid, dim, addressing.coordinates[dim], whole, tuple(must_equal))
 
 
-def require_sizes(editor: Editor, slicing: Slicing, already_checked: Sequence[tuple[Size, Size]] = ()) -> None:
+def require_sizes(editor: Editor, slicing: Slicing) -> None:
     for pair in slicing.must_equal:
-        if pair not in already_checked or conflict(*pair):
-            editor.require_equal(*pair)
+        editor.require_equal(*pair)
 
 
 def flat_index(editor: Editor, slicing: Slicing) -> ir.Value:

@@ -1,0 +1,53 @@
+"""The sizes that a rewrite needs to be equal, reduced to the fewest that a run must compare."""
+
+from ascend_onnx.graph.analysis.sizes import Recipe, Symbols
+from ascend_onnx.ops.definition import Size
+
+_MAX_PARTS = 8
+
+
+class Equalities:
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+        self._needed: list[tuple[Size, Size]] = []
+        self._given: list[tuple[Size, Size]] = []
+
+    def need(self, left: Size, right: Size) -> None:
+        if left != right:
+            self._needed.append((left, right))
+
+    def give(self, left: Size, right: Size) -> None:
+        """The new node's kernel compares these itself."""
+        self._given.append((left, right))
+
+    def _parts(self, size: Size) -> list[Size]:
+        """A broadcast or minimum of sizes that should all be equal is any of them, once they are found to be."""
+        parts, pending = [], [size]
+        while pending:
+            each = pending.pop()
+            origin = self._symbols.origins.get(each)
+            splits = isinstance(origin, Recipe) and all(self._symbols.agree(part, each) for part in origin.operands)
+            if isinstance(origin, Recipe) and splits and len(parts) + len(pending) < _MAX_PARTS:
+                pending += origin.operands
+            else:
+                parts.append(each)
+        return parts
+
+    def take(self) -> list[tuple[Size, Size]]:
+        """The pairs left to compare. They are then forgotten."""
+        leaders: dict[Size, Size] = {}
+
+        def unite(left: Size, right: Size) -> bool:
+            while left in leaders:
+                left = leaders[left]
+            while right in leaders:
+                right = leaders[right]
+            if left != right:
+                leaders[right] = left
+            return bool(left != right)
+
+        for pair in self._given:
+            unite(*pair)
+        groups = [[*self._parts(left), *self._parts(right)] for left, right in self._needed]
+        self._needed.clear()
+        return [(first, other) for first, *others in groups for other in others if unite(first, other)]
