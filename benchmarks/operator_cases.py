@@ -72,9 +72,12 @@ class Case:
         return inputs | {"source": slices(length), "picks": rng.integers(0, length, count), "weight": weight}
 
     def floor_bytes(self, inputs: Arrays) -> int:
-        """The size of a copy with the same traffic: what a reduction only reads counts half."""
+        """The size of a memset (for OneHot) or a copy with the same traffic. In a copy, a mere read counts half."""
+        indices = sum(inputs[name].nbytes for name in ("index", "picks") if name in inputs)
+        if self.op == "OneHot":
+            return self.size + indices
         updates = self.size * inputs["index"].size // self.shape[self.dim] if "Reduce" in self.op else 0
-        return self.size + updates // 2
+        return self.size + (updates + indices) // 2
 
 
 def all_cases() -> Iterator[Case]:

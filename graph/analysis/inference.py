@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from typing import cast
 
 import numpy as np
 import onnx
@@ -119,7 +120,7 @@ def schema_for(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | 
 @cache
 def _signature(schema: onnx.defs.OpSchema) -> tuple[list[bool], dict[str, ir.AttributeType], set[str]]:
     optional = [each.option == onnx.defs.OpSchema.FormalParameterOption.Optional for each in schema.inputs]
-    types = {name: ir.AttributeType[each.type.name] for name, each in schema.attributes.items()}
+    types = {name: ir.AttributeType(int(cast(int, each.type))) for name, each in schema.attributes.items()}
     return optional, types, {name for name, each in schema.attributes.items() if each.required}
 
 

@@ -107,7 +107,7 @@ struct Kernels {
 // The best set for this processor, or the one that ASCEND_ONNX_ISA names.
 const Kernels& kernels();
 
-// Outputs of this many bytes would not stay in the cache, so they are written past it.
+// A job that reads and writes this many bytes would overrun the cache, so its output is written past it.
 int64_t streaming_threshold();
 
 }  // namespace ascend

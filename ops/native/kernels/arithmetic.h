@@ -40,54 +40,82 @@ inline Half to_half(float value) {
   return {static_cast<uint16_t>(sign | rounded)};
 }
 
-template <class T>
-ASCEND_INLINE auto ordered(T value) {
-  if constexpr (std::is_same_v<T, Half>) {
+// `Bytes` bytes of T as one value of the compiler's; a single T where it has no such type.
+template <class T, int Bytes>
+struct VectorOf {
+#if defined(__GNUC__)
+  typedef T type __attribute__((vector_size(Bytes)));
+#else
+  using type = T;
+#endif
+};
+template <int Bytes>
+struct VectorOf<Half, Bytes> {
+  using type = Half;
+};
+template <class T, int Bytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+
+template <class Lanes, class T>
+ASCEND_INLINE void spread(Lanes& lanes, T value) {
+  if constexpr (std::is_same_v<Lanes, T>) {
+    lanes = value;
+  } else {
+    lanes = value - Lanes{};  // unlike adding zero, this keeps -0.0
+  }
+}
+
+// Integers wrap, so they are combined as unsigned; single ones at least as wide as int, to avoid promotion.
+template <class T, class Lanes>
+ASCEND_INLINE auto wrapping(const Lanes& value) {
+  if constexpr (!std::is_integral_v<T>) {
+    return value;
+  } else if constexpr (std::is_same_v<Lanes, T>) {
+    return static_cast<std::common_type_t<std::make_unsigned_t<T>, unsigned>>(value);
+  } else {
+    return (Vector<std::make_unsigned_t<T>, sizeof(Lanes)>)value;
+  }
+}
+
+template <class Lanes>
+ASCEND_INLINE auto ordered(const Lanes& value) {
+  if constexpr (std::is_same_v<Lanes, Half>) {
     return to_float(value);
   } else {
     return value;
   }
 }
 
-// Integers wrap, so they are combined as unsigned, and at least as wide as int to avoid promotion.
-template <class T>
-ASCEND_INLINE auto wrapping(T value) {
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<std::common_type_t<std::make_unsigned_t<T>, unsigned>>(value);
-  } else {
-    return value;
-  }
-}
-
+// Each reduction updates `old`, which is a T or a vector of them.
 struct Add {
-  template <class T>
-  static ASCEND_INLINE T apply(T old, T update) {
-    return static_cast<T>(wrapping(old) + wrapping(update));
+  template <class T, class Lanes>
+  static ASCEND_INLINE void apply(Lanes& old, const Lanes& update) {
+    old = (Lanes)(wrapping<T>(old) + wrapping<T>(update));
   }
 };
 
 struct Mul {
-  template <class T>
-  static ASCEND_INLINE T apply(T old, T update) {
+  template <class T, class Lanes>
+  static ASCEND_INLINE void apply(Lanes& old, const Lanes& update) {
     if constexpr (std::is_same_v<T, Half>) {
-      return to_half(to_float(old) * to_float(update));
+      old = to_half(to_float(old) * to_float(update));
     } else {
-      return static_cast<T>(wrapping(old) * wrapping(update));
+      old = (Lanes)(wrapping<T>(old) * wrapping<T>(update));
     }
   }
 };
 
 struct Max {
-  template <class T>
-  static ASCEND_INLINE T apply(T old, T update) {
-    return ordered(old) > ordered(update) ? old : update;
+  template <class T, class Lanes>
+  static ASCEND_INLINE void apply(Lanes& old, const Lanes& update) {
+    old = ordered(old) > ordered(update) ? old : update;
   }
 };
 
 struct Min {
-  template <class T>
-  static ASCEND_INLINE T apply(T old, T update) {
-    return ordered(old) < ordered(update) ? old : update;
+  template <class T, class Lanes>
+  static ASCEND_INLINE void apply(Lanes& old, const Lanes& update) {
+    old = ordered(old) < ordered(update) ? old : update;
   }
 };
 

@@ -53,11 +53,44 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
   return in_range;
 }
 
+constexpr int64_t kRows = 4;
+
+// As pick_elements, for kRows whole rows that share their indices: each index is read and checked once.
+template <int Fixed, class Index>
+bool pick_rows(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t lines) {
+  const int64_t row_bytes = axis.length * Fixed, out_bytes = count * Fixed;
+  uintptr_t next = address_of(row) + kRows * row_bytes;
+  bool in_range = true;
+  for (int64_t at = 0; at < count;) {
+    for (int64_t line = 0; line < lines; ++line, next += kLine) prefetch(next);
+    uint64_t positions[4] = {};
+    bool plain = at + 4 <= count;
+    for (int64_t step = 0; step < 4 && plain; ++step) plain = (positions[step] = indices[at + step]) < axis.length;
+    if (ASCEND_LIKELY(plain)) {
+      for (int64_t each = 0; each < kRows; ++each) {
+        char four[4 * Fixed];
+        for (int64_t step = 0; step < 4; ++step) {
+          std::memcpy(four + step * Fixed, row + each * row_bytes + positions[step] * Fixed, Fixed);
+        }
+        std::memcpy(out + each * out_bytes + at * Fixed, four, sizeof four);
+      }
+      at += 4;
+      continue;
+    }
+    for (const int64_t end = std::min(count, at + 4); at < end; ++at) {
+      for (int64_t each = 0; each < kRows; ++each) {
+        in_range &= pick<Fixed>(axis, out + each * out_bytes + at * Fixed, row + each * row_bytes, indices[at], false);
+      }
+    }
+  }
+  return in_range;
+}
+
 template <int Fixed, class Index>
 bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
   const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
   const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
-  const bool streaming = worth_streaming(rows * picks * job.slice_bytes);
+  const bool streaming = worth_streaming(2 * rows * picks * job.slice_bytes);
   const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
   const int64_t lines = dense ? (row_bytes / kLine + picks / kGroup - 1) / (picks / kGroup) : 0;
   const BatchAxis fastest = job.rows.empty() ? BatchAxis{1, 0} : job.rows.back();
@@ -65,22 +98,26 @@ bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& p
   std::atomic<bool> all_in_range{true};
   const auto compose = [&](char* out, int64_t begin, int64_t end) {
     int64_t row = begin / picks, first = begin % picks, left_in_run = 0, offset = 0;
-    for (; begin < end; ++row, first = 0, --left_in_run, offset += fastest.index_stride) {
+    while (begin < end) {
       if (left_in_run == 0) {
         left_in_run = fastest.size - row % fastest.size;
         offset = batch_offset(job.rows, row);
       }
-      const int64_t count = std::min(picks - first, end - begin);
       const char* from = job.params + row * row_bytes;
+      int64_t count = std::min(picks - first, end - begin), rows_done = 1;
       bool in_range;
-      if constexpr (Fixed > 0) {
-        in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
-      } else {
+      if constexpr (Fixed == 0) {
         in_range = pick_slices(axis, out, from, indices + offset + first, count, streaming);
+      } else if (Fixed <= 4 && first == 0 && fastest.index_stride == 0 && left_in_run >= kRows &&
+                 (end - begin) / kRows >= picks) {
+        in_range = pick_rows<Fixed>(axis, out, from, indices + offset, picks, lines);
+        rows_done = kRows, count = kRows * picks;
+      } else {
+        in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
       }
       if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
       out += count * job.slice_bytes;
-      begin += count;
+      begin += count, row += rows_done, left_in_run -= rows_done, offset += fastest.index_stride, first = 0;
     }
   };
   for_ranges(pool, rows * picks, 2 * job.slice_bytes + 8,
@@ -96,7 +133,7 @@ bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, c
   if (!consecutive(indices, job.picks)) return false;
   const int64_t bytes = job.picks * job.slice_bytes, row_bytes = job.length * job.slice_bytes;
   const char* first = job.params + indices[0] * job.slice_bytes;
-  const bool streaming = worth_streaming(rows * bytes);
+  const bool streaming = worth_streaming(2 * rows * bytes);
   for_ranges(pool, rows, 2 * bytes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       copy_bytes(job.out + row * bytes, first + row * row_bytes, bytes, streaming);

@@ -2,88 +2,114 @@
 // Edges into one slice always apply in their order and on one thread, so no result depends on the thread count.
 #include "target.h"
 #include "arithmetic.h"
+#include "shares.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-constexpr int64_t kBatch = 512;  // edges handed to the inner loop at once
-constexpr int64_t kAhead = 12;   // edges between a prefetch and its use
+constexpr int64_t kBatch = 1024;              // edges handed to the inner loop at once
+constexpr int64_t kLookahead = 4 << 10;  // bytes that are prefetched but not yet used
+constexpr int64_t kCachedBytes = 128 << 10;  // this much needs no prefetching
 
-// `count` edges; `targets` and `sources` may be read up to `readable`, to prefetch.
+// `count` edges; they may be read up to `readable`, to prefetch. Null stands for `first`, `first + 1` and so on.
 struct Edges {
   const int64_t *targets, *sources, *numbers;
-  int64_t count, readable;
+  int64_t first, count, readable;
+
+  ASCEND_INLINE int64_t source(int64_t at) const { return sources ? sources[at] : first + at; }
+  ASCEND_INLINE int64_t number(int64_t at) const { return numbers ? numbers[at] : first + at; }
+};
+
+// Where a row's target slices lie, from slice `first` on, and what needs no prefetching.
+struct Window {
+  char* slices;
+  int64_t first;
+  bool targets_cached, sources_cached;
 };
 
 enum class Weighting { kNone, kShared, kPerElement };
 
-template <class T, class Op, Weighting kWeighting, int kLanes>
-ASCEND_INLINE void combine_lanes(T* __restrict out, const T* __restrict source, const T* __restrict weight, T shared,
-                                 int64_t at) {
-  T result[kLanes];
-  for (int lane = 0; lane < kLanes; ++lane) {
-    T update = source[at + lane];
-    if constexpr (kWeighting == Weighting::kShared) update = Mul::apply(update, shared);
-    if constexpr (kWeighting == Weighting::kPerElement) update = Mul::apply(update, weight[at + lane]);
-    result[lane] = Op::apply(out[at + lane], update);
+// Combines the elements that one `Lanes`, a vector or a single element, holds.
+template <class Lanes, class Op, Weighting kWeighting, class T>
+ASCEND_INLINE void combine_lanes(T* out, const T* source, const T* weight, T shared, int64_t at) {
+  Lanes result, update;
+  std::memcpy(&result, out + at, sizeof result);
+  std::memcpy(&update, source + at, sizeof update);
+  if constexpr (kWeighting != Weighting::kNone) {
+    Lanes factor;
+    if constexpr (kWeighting == Weighting::kShared) spread(factor, shared);
+    if constexpr (kWeighting == Weighting::kPerElement) std::memcpy(&factor, weight + at, sizeof factor);
+    Mul::apply<T>(update, factor);
   }
-  std::memcpy(out + at, result, sizeof result);
+  Op::template apply<T>(result, update);
+  std::memcpy(out + at, &result, sizeof result);
 }
 
 template <class T, class Op, Weighting kWeighting>
-ASCEND_INLINE void combine(T* __restrict out, const T* __restrict source, const T* __restrict weight, int64_t size) {
-  constexpr int kLanes = kChunk / sizeof(T);
+ASCEND_INLINE void combine(T* out, const T* source, const T* weight, int64_t size) {
+  using Wide = Vector<T, kVectorBytes>;
+  using Narrow = Vector<T, 16>;
+  constexpr int64_t kWide = sizeof(Wide) / sizeof(T), kNarrow = sizeof(Narrow) / sizeof(T);
   const T shared = kWeighting == Weighting::kShared ? *weight : T{};
   int64_t at = 0;
-  for (; at + 2 * kLanes <= size; at += 2 * kLanes) {
-    combine_lanes<T, Op, kWeighting, kLanes>(out, source, weight, shared, at);
-    combine_lanes<T, Op, kWeighting, kLanes>(out, source, weight, shared, at + kLanes);
+  for (; at + 2 * kWide <= size; at += 2 * kWide) {
+    combine_lanes<Wide, Op, kWeighting>(out, source, weight, shared, at);
+    combine_lanes<Wide, Op, kWeighting>(out, source, weight, shared, at + kWide);
   }
   if (at == size) return;
-  for (; at + kLanes / 2 <= size; at += kLanes / 2) {
-    combine_lanes<T, Op, kWeighting, kLanes / 2>(out, source, weight, shared, at);
-  }
-  for (int step = 0; step < kLanes / 2 && at < size; ++step, ++at) {
-    combine_lanes<T, Op, kWeighting, 1>(out, source, weight, shared, at);
+  for (; at + kNarrow <= size; at += kNarrow) combine_lanes<Narrow, Op, kWeighting>(out, source, weight, shared, at);
+  for (int step = 0; step < kNarrow && at < size; ++step) {
+    combine_lanes<T, Op, kWeighting>(out, source, weight, shared, at++);
   }
 }
 
 template <class T, class Op, Weighting kWeighting>
-void apply_edges(const ReduceJob& job, int64_t row, const Edges edges, bool targets_are_cached) {
+void apply_edges(const ReduceJob& job, int64_t row, const Edges edges, const Window window) {
   constexpr bool kWeighted = kWeighting != Weighting::kNone;
   const int64_t inner = job.scatter.inner, edge_stride = job.weights.edge_stride;
-  T* out = reinterpret_cast<T*>(job.scatter.out) + row * job.scatter.length * inner;
+  T* out = reinterpret_cast<T*>(window.slices);
   const T* source = reinterpret_cast<const T*>(job.source) + row * job.source_length * inner;
   const T* weights = reinterpret_cast<const T*>(job.weights.data);
   if constexpr (kWeighted) weights += batch_offset(job.weights.outer, row);
 
   if (inner == 1) {
-    for (int64_t at = 0; at < edges.count; ++at) {
-      T update = source[edges.sources[at]];
-      if constexpr (kWeighted) update = Mul::apply(update, weights[edges.numbers[at] * edge_stride]);
-      out[edges.targets[at]] = Op::apply(out[edges.targets[at]], update);
-    }
-    return;
+    // Threads never split single elements, so these edges are always the next ones in the list.
+    const auto each_element = [&](auto source_of) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < edges.count; ++at) {
+        T update = source[source_of(at)];
+        if constexpr (kWeighted) Mul::apply<T>(update, weights[(edges.first + at) * edge_stride]);
+        Op::template apply<T>(out[edges.targets[at]], update);
+      }
+    };
+    if (edges.sources) return each_element([&](int64_t at) { return edges.sources[at]; });
+    return each_element([&](int64_t at) { return edges.first + at; });
   }
   const int64_t* segments = job.weights.segments.data();
-  const int64_t segment_count = kWeighted ? static_cast<int64_t>(job.weights.segments.size()) : 1;
-  const int64_t run = inner / segment_count, lead = std::min<int64_t>(inner * sizeof(T), 512);
-  for (int64_t at = 0; at < edges.count; ++at) {
-    if (at + kAhead < edges.readable) {
-      prefetch(address_of(source + edges.sources[at + kAhead] * inner), lead);
-      if (!targets_are_cached) prefetch(address_of(out + edges.targets[at + kAhead] * inner), lead);
-      if constexpr (kWeighted) prefetch(address_of(weights + edges.numbers[at + kAhead] * edge_stride));
-    }
-    T* to = out + edges.targets[at] * inner;
-    const T* from = source + edges.sources[at] * inner;
-    for (int64_t segment = 0; segment < segment_count; ++segment, to += run, from += run) {
-      const T* weight = kWeighted ? weights + edges.numbers[at] * edge_stride + segments[segment] : nullptr;
+  const int64_t lead = std::min<int64_t>(inner * sizeof(T), 1024), ahead = kLookahead / (lead + kLine);
+  const auto each_edge = [&](auto segment_count, int64_t run) {
+    for (int64_t at = 0; at < edges.count; ++at) {
+      if (at + ahead < edges.readable) {
+        if (!window.sources_cached) prefetch(address_of(source + edges.source(at + ahead) * inner), lead);
+        if (!window.targets_cached) prefetch(address_of(out + edges.targets[at + ahead] * inner), lead);
+      }
+      T* to = out + (edges.targets[at] - window.first) * inner;
+      const T* from = source + edges.source(at) * inner;
+      const T* weight = kWeighted ? weights + edges.number(at) * edge_stride : nullptr;
       combine<T, Op, kWeighting>(to, from, weight, run);
+      for (int64_t segment = 1; segment < segment_count; ++segment) {
+        combine<T, Op, kWeighting>(to + segment * run, from + segment * run, weight + segments[segment], run);
+      }
     }
+  };
+  const auto segment_count = static_cast<int64_t>(job.weights.segments.size());
+  if constexpr (kWeighted) {
+    if (segment_count > 1) return each_edge(segment_count, inner / segment_count);
   }
+  each_edge(std::integral_constant<int64_t, 1>{}, inner);
 }
 
-using Apply = void (*)(const ReduceJob&, int64_t row, Edges, bool targets_are_cached);
+using Apply = void (*)(const ReduceJob&, int64_t row, Edges, Window);
 
 template <class T, class Op>
 Apply for_weighting(const Weights& weights) {
@@ -112,120 +138,124 @@ Apply inner_loop(const ReduceJob& job) {
   return job.reduction == Reduction::kMax ? for_type<Max>(job) : for_type<Min>(job);
 }
 
-// Each row takes its edges as they come. Threads share the rows.
-void reduce_by_row(const ReduceJob& job, Apply apply, const Pool& pool) {
+// Applies to one row the edges of a share, and calls `between_batches`, which may shrink the share.
+template <class Pause>
+void apply_share(const ReduceJob& job, Apply apply, int64_t row, Share& share, Pause between_batches) {
   const Scatter& scatter = job.scatter;
+  const int64_t *all_targets = scatter.positions, *all_sources = job.source_positions;
   const int64_t slice_bytes = scatter.inner * scatter.width, row_bytes = scatter.length * slice_bytes;
-  for_ranges(pool, scatter.outer, 2 * row_bytes + scatter.count * (2 * slice_bytes + 8),
-             [&](int64_t begin, int64_t end) {
-               int64_t numbers[kBatch + kAhead], numbered_from = -1;
-               for (int64_t row = begin; row < end; ++row) {
-                 if (scatter.out != scatter.data) {
-                   copy_bytes(scatter.out + row * row_bytes, scatter.data + row * row_bytes, row_bytes);
-                 }
-                 for (int64_t first = 0; first < scatter.count; first += kBatch) {
-                   const int64_t readable = std::min(kBatch + kAhead, scatter.count - first);
-                   for (int64_t at = 0; first != numbered_from && at < readable; ++at) numbers[at] = first + at;
-                   numbered_from = first;
-                   apply(job, row,
-                         {scatter.positions + first, job.source_positions ? job.source_positions + first : numbers,
-                          numbers, std::min(kBatch, readable), readable},
-                         row_bytes <= 4 * kTile);
-                 }
-               }
-             });
+  const Window window = {scatter.out + row * row_bytes, 0, row_bytes <= kCachedBytes,
+                         job.source_length * slice_bytes <= kCachedBytes};
+  int64_t targets[kBatch], sources[kBatch], numbers[kBatch];
+  while (share.next < scatter.count) {
+    between_batches();
+    const int64_t first = share.next, left = scatter.count - first;
+    if (share.high - share.low == scatter.length) {
+      const int64_t count = std::min(left, kBatch);
+      apply(job, row, {all_targets + first, all_sources ? all_sources + first : nullptr, nullptr, first, count, left}, window);
+      share.next += count;
+      continue;
+    }
+    const auto low = static_cast<uint64_t>(share.low), span = static_cast<uint64_t>(share.high - share.low);
+    int64_t count = 0, edge = first;
+    for (const int64_t end = scatter.count; edge < end && count < kBatch; ++edge) {
+      numbers[count] = edge;
+      count += static_cast<uint64_t>(all_targets[edge]) - low < span;
+    }
+    for (int64_t at = 0; at < count; ++at) {
+      targets[at] = all_targets[numbers[at]];
+      sources[at] = all_sources ? all_sources[numbers[at]] : numbers[at];
+    }
+    apply(job, row, {targets, sources, numbers, 0, count, count}, window);
+    share.next = edge;
+  }
 }
 
-// The edges in a stable order by block of target slices. A block fits the cache, and belongs to one thread.
-class Blocks {
- public:
-  struct Edge {
-    uint32_t target, source, number;
-  };
-
-  Blocks(const ReduceJob& job, const Pool& pool) : edges_(new Edge[job.scatter.count]) {
-    const Scatter& scatter = job.scatter;
-    constexpr int64_t kBlockBytes = 128 << 10, kMaxBlocks = 256, kEdgesPerPart = 8192, kMaxParts = 32;
-    while ((scatter.inner * scatter.width << (shift_ + 1)) <= kBlockBytes || scatter.length >> shift_ >= kMaxBlocks) {
-      ++shift_;
-    }
-    const int shift = shift_;
-    const int64_t blocks = ((scatter.length - 1) >> shift) + 1;
-    const int64_t parts = std::clamp<int64_t>(scatter.count / kEdgesPerPart, 1, kMaxParts);
-    const int64_t *targets = scatter.positions, *sources = job.source_positions;
-    const auto part_start = [&](int64_t part) { return scatter.count * part / parts; };
-
-    // Each part of the edge list counts its edges per block, and then knows where to put them.
-    std::vector<uint32_t> cursors(parts * kMaxBlocks);
-    for_tasks(pool, parts, [&](int64_t part) {
-      uint32_t* counts = &cursors[part * kMaxBlocks];
-      for (int64_t at = part_start(part), end = part_start(part + 1); at < end; ++at) ++counts[targets[at] >> shift];
-    });
-    uint32_t total = 0;
-    for (int64_t block = 0; block < blocks; ++block) {
-      starts_.push_back(total);
-      for (int64_t part = 0; part < parts; ++part) {
-        const uint32_t count = cursors[part * kMaxBlocks + block];
-        cursors[part * kMaxBlocks + block] = total;
-        total += count;
-      }
-    }
-    starts_.push_back(total);
-    for_tasks(pool, parts, [&, targets, sources, shift](int64_t part) {
-      uint32_t* next = &cursors[part * kMaxBlocks];
-      Edge* edges = edges_.get();
-      for (int64_t at = part_start(part), end = part_start(part + 1); at < end; ++at) {
-        const int64_t target = targets[at];
-        edges[next[target >> shift]++] = {static_cast<uint32_t>(target),
-                                          static_cast<uint32_t>(sources ? sources[at] : at), static_cast<uint32_t>(at)};
-      }
-    });
-  }
-
-  int64_t count() const { return static_cast<int64_t>(starts_.size()) - 1; }
-  int64_t first_slice(int64_t block) const { return block << shift_; }
-  const Edge* begin(int64_t block) const { return edges_.get() + starts_[block]; }
-  const Edge* end(int64_t block) const { return begin(block + 1); }
-
- private:
-  int shift_ = 0;
-  std::unique_ptr<Edge[]> edges_;
-  std::vector<uint32_t> starts_;
-};
-
-void reduce_by_block(const ReduceJob& job, Apply apply, const Pool& pool) {
+void reduce_rows_apart(const ReduceJob& job, Apply apply, const Pool& pool) {
   const Scatter& scatter = job.scatter;
-  const int64_t slice_bytes = scatter.inner * scatter.width;
-  const Blocks blocks(job, pool);
-  for_tasks(pool, scatter.outer * blocks.count(), [&](int64_t task) {
-    const int64_t row = task / blocks.count(), block = task % blocks.count();
-    const int64_t first = blocks.first_slice(block), last = std::min(scatter.length, blocks.first_slice(block + 1));
-    const int64_t offset = (row * scatter.length + first) * slice_bytes;
-    if (scatter.out != scatter.data)
-      copy_bytes(scatter.out + offset, scatter.data + offset, (last - first) * slice_bytes);
-    int64_t targets[kBatch + kAhead], sources[kBatch + kAhead], numbers[kBatch + kAhead];
-    for (int64_t done = 0, total = blocks.end(block) - blocks.begin(block); done < total; done += kBatch) {
-      const Blocks::Edge* edges = blocks.begin(block) + done;
-      const int64_t readable = std::min(kBatch + kAhead, total - done);
-      for (int64_t at = 0; at < readable; ++at) {
-        targets[at] = edges[at].target, sources[at] = edges[at].source, numbers[at] = edges[at].number;
+  const int64_t slice_bytes = scatter.inner * scatter.width, row_bytes = scatter.length * slice_bytes;
+  for_ranges(pool, scatter.outer, 2 * row_bytes + scatter.count * (2 * slice_bytes + 8), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      if (scatter.out != scatter.data) {
+        copy_bytes(scatter.out + row * row_bytes, scatter.data + row * row_bytes, row_bytes);
       }
-      apply(job, row, {targets, sources, numbers, std::min(kBatch, readable), readable}, scatter.out != scatter.data);
+      Share all = {0, scatter.length, 0};
+      apply_share(job, apply, row, all, [] {});
     }
   });
 }
 
-bool worth_sorting(const ReduceJob& job) {
+void reduce_rows_together(const ReduceJob& job, Apply apply, const Pool& pool) {
   const Scatter& scatter = job.scatter;
-  const int64_t slice_bytes = scatter.inner * scatter.width;
-  const bool fits = std::max({scatter.length, scatter.count, job.source_length}) <= int64_t{UINT32_MAX};
-  return fits && scatter.outer < 8 && slice_bytes >= kLine && scatter.length * slice_bytes >= kBytesForThreads;
+  const int64_t slice_bytes = scatter.inner * scatter.width, row_bytes = scatter.length * slice_bytes;
+  for (int64_t row = 0; row < scatter.outer; ++row) {
+    if (scatter.out != scatter.data) {
+      copy_in_parallel(pool, scatter.out + row * row_bytes, scatter.data + row * row_bytes, row_bytes,
+                       worth_streaming(2 * row_bytes));
+    }
+    Shares shares(scatter.positions, scatter.count, scatter.length, slice_bytes);
+    for_tasks(pool, Shares::kTasks, [&](int64_t) {
+      for (Share share; shares.take(share); shares.finish()) {
+        apply_share(job, apply, row, share, [&] { shares.split_on_demand(share); });
+      }
+    });
+  }
+}
+
+// The edges in a stable order by target.
+struct SortedEdges {
+  explicit SortedEdges(const ReduceJob& job)
+      : starts(job.scatter.length + 2), targets(job.scatter.count), sources(targets.size()), numbers(targets.size()) {
+    const int64_t* positions = job.scatter.positions;
+    for (int64_t edge = 0; edge < job.scatter.count; ++edge) ++starts[positions[edge] + 2];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (int64_t edge = 0; edge < job.scatter.count; ++edge) {
+      const int64_t at = starts[positions[edge] + 1]++;
+      targets[at] = positions[edge], numbers[at] = edge;
+      sources[at] = job.source_positions ? job.source_positions[edge] : edge;
+    }
+  }
+
+  std::vector<int64_t> starts, targets, sources, numbers;
+};
+
+// Finishes a tile of targets at a time, so that each output byte goes to memory once.
+void reduce_by_target(const ReduceJob& job, Apply apply, const Pool& pool) {
+  const Scatter& scatter = job.scatter;
+  const int64_t bytes = scatter.inner * scatter.width, length = scatter.length;
+  const int64_t cost = (2 + scatter.count / length) * bytes;
+  const bool in_place = scatter.out == scatter.data;
+  const bool streaming = !in_place && worth_streaming(3 * scatter.outer * length * bytes);
+  const SortedEdges sorted(job);
+  for_ranges(pool, scatter.outer * length, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin / length, start = row * length; start < end; ++row, start += length) {
+      const auto compose = [&](char* tile, int64_t first, int64_t last) {
+        if (!in_place) copy_bytes(tile, scatter.data + (start + first) * bytes, (last - first) * bytes);
+        const int64_t at = sorted.starts[first];
+        const Edges edges = {sorted.targets.data() + at, sorted.sources.data() + at, sorted.numbers.data() + at, 0,
+                             sorted.starts[last] - at, scatter.count - at};
+        apply(job, row, edges, {tile, first, true, false});
+      };
+      for_tiles(scatter.out + start * bytes, std::max<int64_t>(begin - start, 0), std::min(end - start, length), bytes,
+                streaming, compose);
+    }
+  });
 }
 
 }  // namespace
 
 void index_reduce(const ReduceJob& job, const Pool& pool) {
-  (worth_sorting(job) ? reduce_by_block : reduce_by_row)(job, inner_loop(job), pool);
+  const Scatter& scatter = job.scatter;
+  const int64_t slice_bytes = scatter.inner * scatter.width;
+  // Sorting an edge, or scanning for it on every thread, pays only where the edge carries enough.
+  const bool heavy = slice_bytes >= 2 * kLine && scatter.outer * slice_bytes >= 1024;
+  if (heavy && scatter.length * slice_bytes > 4 * kTile && scatter.count >= scatter.length / 2) {
+    reduce_by_target(job, inner_loop(job), pool);
+  } else if (scatter.outer < 4 && slice_bytes >= kChunk && scatter.count >= kBytesForThreads / 2 / slice_bytes) {
+    reduce_rows_together(job, inner_loop(job), pool);
+  } else {
+    reduce_rows_apart(job, inner_loop(job), pool);
+  }
 }
 
 }  // namespace ascend::ASCEND_TARGET

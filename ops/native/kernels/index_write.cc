@@ -36,27 +36,47 @@ struct Source {
   }
 };
 
+struct Update {
+  int64_t position, number;
+};
+
+// The update that counts at each position, in order of position.
+std::vector<Update> last_updates(const Scatter& job) {
+  std::vector<int64_t> last(job.length, -1);
+  for (int64_t number = 0; number < job.count; ++number) last[job.positions[number]] = number;
+  std::vector<Update> updates(std::min(job.count, job.length) + 1);
+  size_t count = 0;
+  for (int64_t position = 0; position < job.length; ++position) {
+    updates[count] = {position, last[position]};
+    count += last[position] >= 0;
+  }
+  updates.resize(count);
+  return updates;
+}
+
 template <class Replacement>
 void merge_wide_slices(const Scatter& job, const Replacement replacement, const Pool& pool) {
   const int64_t bytes = job.inner * job.width, length = job.length;
-  const bool streaming = worth_streaming(job.outer * length * bytes);
-  std::vector<int64_t> last_update(length, -1);
-  for (int64_t update = 0; update < job.count; ++update) last_update[job.positions[update]] = update;
-  for_ranges(pool, job.outer * length, 2 * bytes, [&](int64_t begin, int64_t end) {
-    constexpr int64_t kAhead = 8;
-    int64_t row = begin / length, position = begin % length, kept = begin;
-    for (int64_t slice = begin; slice < end; ++slice) {
-      if (position + kAhead < length && last_update[position + kAhead] >= 0) {
-        replacement.expect(row, last_update[position + kAhead]);
-      }
-      if (last_update[position] >= 0) {
-        copy_bytes(job.out + kept * bytes, job.data + kept * bytes, (slice - kept) * bytes, streaming);
-        replacement.template write<0>(job.out + slice * bytes, row, last_update[position], bytes, streaming);
+  const bool streaming = worth_streaming(2 * job.outer * length * bytes);
+  const std::vector<Update> updates = last_updates(job);
+  for_ranges(pool, job.outer * length, 2 * bytes, [&, replacement, bytes, streaming](int64_t begin, int64_t end) {
+    constexpr int64_t kAhead = 3;
+    char* const out = job.out;
+    const char* const data = job.data;
+    const Update *first = updates.data(), *last = first + updates.size();
+    const auto precedes = [](const Update& update, int64_t position) { return update.position < position; };
+    const Update* update = std::lower_bound(first, last, begin % length, precedes);
+    int64_t kept = begin;
+    for (int64_t row = begin / length, start = row * length; start < end; ++row, start += length, update = first) {
+      for (; update < last && start + update->position < end; ++update) {
+        const int64_t slice = start + update->position;
+        if (last - update > kAhead) replacement.expect(row, update[kAhead].number);
+        if (slice > kept) copy_bytes(out + kept * bytes, data + kept * bytes, (slice - kept) * bytes, streaming);
+        replacement.template write<0>(out + slice * bytes, row, update->number, bytes, streaming);
         kept = slice + 1;
       }
-      if (++position == length) position = 0, ++row;
     }
-    copy_bytes(job.out + kept * bytes, job.data + kept * bytes, (end - kept) * bytes, streaming);
+    copy_bytes(out + kept * bytes, data + kept * bytes, (end - kept) * bytes, streaming);
   });
 }
 
@@ -84,10 +104,10 @@ void overwrite(const Scatter& job, const Replacement replacement, const Pool& po
   if (!in_place && bytes >= kWideSlice) return merge_wide_slices(job, replacement, pool);
 
   const bool one_run = job.count > 1 && consecutive(job.positions, job.count);
-  const bool streaming = worth_streaming(job.outer * row_bytes);
+  const bool streaming = worth_streaming(2 * job.outer * row_bytes);
   const auto write = with_fixed_size(bytes, [](auto fixed) { return &write_updates<fixed(), Replacement>; });
   // Few, long rows are copied by all threads first; otherwise a row is updated while it is still in the cache.
-  if (in_place || (row_bytes > kBytesForThreads && job.outer < 4)) {
+  if (in_place || (2 * row_bytes > kBytesForThreads && job.outer < 4)) {
     if (!in_place) copy_in_parallel(pool, job.out, job.data, job.outer * row_bytes, false);
     return for_ranges(pool, job.outer, job.count * (bytes + 8), [&](int64_t begin, int64_t end) {
       write(job, replacement, one_run, job.out + begin * row_bytes, begin, end);
@@ -115,7 +135,7 @@ bool filled_by_mask(const Scatter& job, uint64_t pattern, const Pool& pool) {
   for (int64_t at = 0; at < job.count; ++at) fill_bytes(&mask[job.positions[at] * bytes], ~uint64_t{0}, bytes);
   for (int64_t row = 1; row < rows; ++row) copy_bytes(&mask[row * row_bytes], mask.data(), row_bytes);
 
-  const bool streaming = !in_place && worth_streaming(total);
+  const bool streaming = !in_place && worth_streaming(2 * total);
   for_ranges(pool, job.outer / rows, 2 * rows * row_bytes, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
       const int64_t offset = block * rows * row_bytes;

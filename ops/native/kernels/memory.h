@@ -7,6 +7,7 @@ constexpr int64_t kChunk = 32, kLine = 64;
 
 #if defined(ASCEND_TARGET_avx2)
 
+constexpr int kVectorBytes = 32;
 constexpr bool kCanStream = true;
 struct Chunk {
   __m256i bits;
@@ -30,6 +31,7 @@ ASCEND_INLINE Chunk equal(Chunk a, Chunk b) {
 
 #else
 
+constexpr int kVectorBytes = 16;
 constexpr bool kCanStream = false;
 struct Chunk {
   uint64_t words[4];
@@ -70,9 +72,11 @@ ASCEND_INLINE uintptr_t address_of(const void* pointer) { return reinterpret_cas
 
 ASCEND_INLINE void prefetch(uintptr_t address, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += kLine) prefetch(address + at);
+  prefetch(address + bytes - 1);  // an unaligned run reaches into one more line
 }
 
-inline bool worth_streaming(int64_t output_bytes) { return kCanStream && output_bytes >= streaming_threshold(); }
+// `traffic` is the bytes read and written.
+inline bool worth_streaming(int64_t traffic) { return kCanStream && traffic >= streaming_threshold(); }
 
 // Writes `bytes` >= kChunk bytes, taking those at each offset from `chunk_at`. Offsets keep `to`'s element alignment.
 template <class Source>
@@ -101,21 +105,23 @@ ASCEND_INLINE void write_chunks(char* to, int64_t bytes, bool streaming, Source 
     }
   }
   for (; at + kChunk <= bytes; at += kChunk) store(to + at, chunk_at(at));
-  if (at < bytes) store(to + bytes - kChunk, chunk_at(bytes - kChunk));
+  const int64_t last = std::max<int64_t>(0, bytes - kChunk);
+  if (at < bytes) store(to + last, chunk_at(last));
 }
 
-// Covers `bytes` in [N, 2N] with two moves that may overlap.
+// Covers `bytes` in [N, 2N) with two moves that may overlap.
 template <int N>
-ASCEND_INLINE void copy_ends(char* to, const char* head, const char* tail, int64_t bytes) {
-  std::memcpy(to, head, N);
-  std::memcpy(to + bytes - N, tail, N);
+ASCEND_INLINE void copy_ends(char* to, const char* from, int64_t bytes) {
+  const int64_t tail = bytes & (N - 1);
+  std::memcpy(to, from, N);
+  std::memcpy(to + tail, from + tail, N);
 }
 
 ASCEND_INLINE void copy_short(char* to, const char* from, int64_t bytes) {
-  if (bytes >= 16) return copy_ends<16>(to, from, from + bytes - 16, bytes);
-  if (bytes >= 8) return copy_ends<8>(to, from, from + bytes - 8, bytes);
-  if (bytes >= 4) return copy_ends<4>(to, from, from + bytes - 4, bytes);
-  if (bytes >= 2) return copy_ends<2>(to, from, from + bytes - 2, bytes);
+  if (bytes >= 16) return copy_ends<16>(to, from, bytes);
+  if (bytes >= 8) return copy_ends<8>(to, from, bytes);
+  if (bytes >= 4) return copy_ends<4>(to, from, bytes);
+  if (bytes >= 2) return copy_ends<2>(to, from, bytes);
   if (bytes == 1) *to = *from;
 }
 

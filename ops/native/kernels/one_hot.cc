@@ -6,12 +6,12 @@ namespace {
 // From this many indices per class row on, comparing a vector of them beats setting single elements.
 constexpr int64_t kWideRow = 64;
 
-// Sets the `on` elements among the output's elements [begin, end), which `tile` holds.
+// Writes `value` to the hits among the output's elements [begin, end), which `tile` holds.
 template <class Lane, class Index>
-bool set_hits(const OneHotJob& job, const Index* indices, Lane* tile, int64_t begin, int64_t end) {
+bool set_hits(const OneHotJob& job, const Index* indices, Lane* tile, int64_t begin, int64_t end, uint64_t value) {
   const int64_t inner = job.inner, plane = job.classes * inner, wrap = job.wrap_negative ? job.classes : 0;
   const auto classes = static_cast<uint64_t>(job.classes), size = static_cast<uint64_t>(end - begin);
-  const auto on = static_cast<Lane>(job.on);
+  const auto on = static_cast<Lane>(value);
   const int64_t first = begin / plane, last = (end - 1) / plane;
   bool in_range = true;
   const auto set = [&](int64_t index, int64_t base, int64_t stride) {
@@ -44,7 +44,14 @@ bool compare_columns(const OneHotJob& job, const Index* indices, Lane* out, int6
   uint64_t strays = 0;
   for (uint64_t group = 0, size = 0; group < classes; group += size) {
     size = std::min(kNone, classes - group);
-    for (int64_t at = 0; at < count; ++at) {
+    // The usual case: one group, and every index in it as it stands. Any other index sets the top bit.
+    uint64_t unusual = size < classes ? ~uint64_t{0} : 0;
+    for (int64_t at = 0; size == classes && at < count; ++at) {
+      const auto index = static_cast<uint64_t>(indices[at]);
+      unusual |= index | (classes - 1 - index);
+      numbers[at] = static_cast<Lane>(index);
+    }
+    for (int64_t at = 0; unusual >> 63 && at < count; ++at) {
       const uint64_t hit = position_of(indices[at], wrap);
       strays |= hit >= classes;
       numbers[at] = static_cast<Lane>(hit - group < size ? hit - group : kNone);
@@ -64,19 +71,33 @@ template <class Lane, class Index>
 bool run(const OneHotJob& job, const Index* indices, const Pool& pool) {
   constexpr int64_t kWidth = sizeof(Lane);
   const int64_t size = job.outer * job.classes * job.inner;
-  const bool streaming = worth_streaming(size * kWidth);
+  // Lines of zeros go past the cache about as fast as into it, so they need not be nearly as many to pay.
+  const bool streaming = worth_streaming(size * kWidth * (job.off == 0 ? 4 : 2));
   Lane* out = reinterpret_cast<Lane*>(job.out);
-  if (job.already_off) return set_hits(job, indices, out, 0, size);
+  if (job.already_off) return set_hits(job, indices, out, 0, size, job.on);
 
   std::atomic<bool> all_in_range{true};
   const auto note = [&](bool in_range) {
     if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
   };
-  if (job.inner < kWideRow) {
+  if (job.inner < kWideRow && streaming && job.classes * kWidth >= 4 * kLine) {
+    // Hits are rare, so clearing them is cheaper than filling the tile again.
+    for_ranges(pool, size, kWidth, [&](int64_t begin, int64_t end) {
+      constexpr int64_t kStep = kTile / kWidth;
+      alignas(kLine) Lane tile[kStep];
+      fill_bytes(reinterpret_cast<char*>(tile), job.off, kTile);
+      for (int64_t first = begin; first < end; first += kStep) {
+        const int64_t last = std::min(end, first + kStep);
+        note(set_hits(job, indices, tile, first, last, job.on));
+        copy_bytes(job.out + first * kWidth, reinterpret_cast<char*>(tile), (last - first) * kWidth, true);
+        set_hits(job, indices, tile, first, last, job.off);
+      }
+    });
+  } else if (job.inner < kWideRow) {
     for_ranges(pool, size, kWidth, [&](int64_t begin, int64_t end) {
       for_tiles(job.out, begin, end, kWidth, streaming, [&](char* tile, int64_t first, int64_t last) {
         fill_bytes(tile, job.off, (last - first) * kWidth);
-        note(set_hits(job, indices, reinterpret_cast<Lane*>(tile), first, last));
+        note(set_hits(job, indices, reinterpret_cast<Lane*>(tile), first, last, job.on));
       });
     });
   } else {

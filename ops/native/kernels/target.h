@@ -6,7 +6,9 @@
 
 #include <atomic>
 #include <cstring>
-#include <memory>
+#include <mutex>
+#include <numeric>
+#include <thread>
 #include <type_traits>
 
 #include "../jobs.h"
