@@ -1,4 +1,5 @@
 #include "target.h"
+#include "runs.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -33,6 +34,28 @@ bool pick_slices(const Axis axis, char* out, const char* row, const Index* indic
   return in_range;
 }
 
+constexpr int64_t kLongSlice = 1024;
+
+// Long slices, two at a time where that is faster.
+template <class Index>
+bool pick_long_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, Route route) {
+  static constexpr char kZeros[kChunk] = {};
+  bool in_range = true;
+  write_runs<CopiedRun>(0, count, route, [&](int64_t at, int64_t end) {
+    return [=, &in_range](CopiedRun& run) mutable {
+      if (at == end) return false;
+      const int64_t bytes = axis.slice_bytes;
+      if (at + 1 < end) prefetch(address_of(row) + position_of(indices[at + 1], axis.wrap) * bytes, 4 * kLine);
+      const uint64_t position = position_of(indices[at], axis.wrap);
+      run = {out + at++ * bytes, bytes, kZeros, 0};
+      if (position < axis.length) run.from = row + position * bytes, run.moving = -1;
+      in_range &= position < axis.length;
+      return true;
+    };
+  });
+  return in_range;
+}
+
 constexpr int64_t kGroup = 16;
 
 // Single elements. A row that is read densely is read in no order, so the next one is prefetched meanwhile:
@@ -55,44 +78,89 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
 
 constexpr int64_t kRows = 4;
 
-// As pick_elements, for kRows whole rows that share their indices: each index is read and checked once.
+// As pick_elements, for kRows rows, `apart` rows apart, that share their indices: each index is read and checked once.
 template <int Fixed, class Index>
-bool pick_rows(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t lines) {
-  const int64_t row_bytes = axis.length * Fixed, out_bytes = count * Fixed;
-  uintptr_t next = address_of(row) + kRows * row_bytes;
+bool pick_rows(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t apart,
+               int64_t lines) {
+  const int64_t row_bytes = axis.length * Fixed, from_step = apart * row_bytes, to_step = apart * count * Fixed;
+  uintptr_t next = address_of(row) + (apart == 1 ? kRows : 1) * row_bytes;
   bool in_range = true;
-  for (int64_t at = 0; at < count;) {
-    for (int64_t line = 0; line < lines; ++line, next += kLine) prefetch(next);
-    uint64_t positions[4] = {};
-    bool plain = at + 4 <= count;
-    for (int64_t step = 0; step < 4 && plain; ++step) plain = (positions[step] = indices[at + step]) < axis.length;
-    if (ASCEND_LIKELY(plain)) {
-      for (int64_t each = 0; each < kRows; ++each) {
-        char four[4 * Fixed];
-        for (int64_t step = 0; step < 4; ++step) {
-          std::memcpy(four + step * Fixed, row + each * row_bytes + positions[step] * Fixed, Fixed);
-        }
-        std::memcpy(out + each * out_bytes + at * Fixed, four, sizeof four);
+  const auto pick_slowly = [&](int64_t begin, int64_t end) {
+    for (int64_t each = 0; each < kRows; ++each) {
+      for (int64_t at = begin; at < end; ++at) {
+        in_range &= pick<Fixed>(axis, out + each * to_step + at * Fixed, row + each * from_step, indices[at], false);
       }
-      at += 4;
-      continue;
     }
-    for (const int64_t end = std::min(count, at + 4); at < end; ++at) {
-      for (int64_t each = 0; each < kRows; ++each) {
-        in_range &= pick<Fixed>(axis, out + each * out_bytes + at * Fixed, row + each * row_bytes, indices[at], false);
+  };
+  int64_t at = 0;
+  for (; at + kGroup <= count; at += kGroup) {
+    for (int64_t line = 0; line < lines; ++line, next += kLine) {
+      for (int64_t each = 0; each < kRows; ++each) prefetch(next + each * from_step);
+    }
+    for (int64_t four = at; four < at + kGroup; four += 4) {
+      const uint64_t a = indices[four], b = indices[four + 1], c = indices[four + 2], d = indices[four + 3];
+      if (!ASCEND_LIKELY(a < axis.length && b < axis.length && c < axis.length && d < axis.length)) {
+        pick_slowly(four, four + 4);
+        continue;
+      }
+      const char* from = row;
+      char* to = out + four * Fixed;
+      for (int64_t each = 0; each < kRows; ++each, from += from_step, to += to_step) {
+        // Loading all four first lets the compiler make one store of them.
+        using Lane = std::conditional_t<Fixed == 1, uint8_t, std::conditional_t<Fixed == 2, uint16_t, uint32_t>>;
+        const auto lane = [from](uint64_t position) {
+          Lane value;
+          std::memcpy(&value, from + position * Fixed, Fixed);
+          return value;
+        };
+        const Lane picked[4] = {lane(a), lane(b), lane(c), lane(d)};
+        std::memcpy(to, picked, sizeof picked);
       }
     }
   }
+  pick_slowly(at, count);
   return in_range;
+}
+
+// `shared` rows, `apart` rows apart, have the same indices.
+template <int Fixed, class Index>
+bool run_shared(const GatherJob& job, const Axis axis, int64_t rows, int64_t shared, int64_t apart,
+                const Index* indices, int64_t lines, const Pool& pool) {
+  const int64_t groups = (shared + kRows - 1) / kRows, picks = job.picks, row_bytes = job.length * Fixed;
+  std::atomic<bool> all_in_range{true};
+  for_ranges(pool, rows / shared * groups, kRows * picks * (2 * Fixed + 8), [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t group = item / apart, first = group % groups * kRows;
+      const int64_t row = (group / groups * shared + first) * apart + item % apart;
+      const Index* own = indices + batch_offset(job.rows, row);
+      char* out = job.out + row * picks * Fixed;
+      const char* from = job.params + row * row_bytes;
+      bool in_range = shared - first < kRows || pick_rows<Fixed>(axis, out, from, own, picks, apart, lines);
+      for (int64_t each = 0; shared - first < kRows && each < shared - first; ++each) {
+        in_range &= pick_elements<Fixed>(axis, out + each * apart * picks * Fixed, from + each * apart * row_bytes, own,
+                                         picks, lines);
+      }
+      if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
+    }
+  });
+  return all_in_range;
 }
 
 template <int Fixed, class Index>
 bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
   const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
   const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
-  const bool streaming = worth_streaming(2 * rows * picks * job.slice_bytes);
+  const Route route = route_for(2 * rows * picks * job.slice_bytes);
   const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
   const int64_t lines = dense ? (row_bytes / kLine + picks / kGroup - 1) / (picks / kGroup) : 0;
+  if constexpr (Fixed > 0 && Fixed <= 4) {
+    int64_t apart = 1;
+    for (size_t at = job.rows.size(); picks >= 4 * kGroup && rows >= 4 * kRows && at-- > 0; apart *= job.rows[at].size) {
+      if (job.rows[at].index_stride == 0 && job.rows[at].size >= kRows) {
+        return run_shared<Fixed>(job, axis, rows, job.rows[at].size, apart, indices, lines, pool);
+      }
+    }
+  }
   const BatchAxis fastest = job.rows.empty() ? BatchAxis{1, 0} : job.rows.back();
 
   std::atomic<bool> all_in_range{true};
@@ -104,20 +172,18 @@ bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& p
         offset = batch_offset(job.rows, row);
       }
       const char* from = job.params + row * row_bytes;
-      int64_t count = std::min(picks - first, end - begin), rows_done = 1;
+      int64_t count = std::min(picks - first, end - begin);
       bool in_range;
       if constexpr (Fixed == 0) {
-        in_range = pick_slices(axis, out, from, indices + offset + first, count, streaming);
-      } else if (Fixed <= 4 && first == 0 && fastest.index_stride == 0 && left_in_run >= kRows &&
-                 (end - begin) / kRows >= picks) {
-        in_range = pick_rows<Fixed>(axis, out, from, indices + offset, picks, lines);
-        rows_done = kRows, count = kRows * picks;
+        in_range = job.slice_bytes >= kLongSlice && route == Route::kPaired
+                       ? pick_long_slices(axis, out, from, indices + offset + first, count, route)
+                       : pick_slices(axis, out, from, indices + offset + first, count, route == Route::kStreamed);
       } else {
         in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
       }
       if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
       out += count * job.slice_bytes;
-      begin += count, row += rows_done, left_in_run -= rows_done, offset += fastest.index_stride, first = 0;
+      begin += count, ++row, --left_in_run, offset += fastest.index_stride, first = 0;
     }
   };
   for_ranges(pool, rows * picks, 2 * job.slice_bytes + 8,

@@ -1,5 +1,6 @@
 // IndexFill and IndexCopy: a copy of the data in which some slices are replaced.
 #include "target.h"
+#include "runs.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -7,20 +8,24 @@ namespace {
 // From this size on, a slice is written once, from the data or from its replacement.
 constexpr int64_t kWideSlice = 256;
 
-// A replacement writes `bytes` of row `row`, starting with update number `update`.
+// A replacement gives the bytes of row `row` that start with update number `update`.
 struct Value {
-  uint64_t pattern;
+  explicit Value(uint64_t pattern) : patterns{pattern, pattern, pattern, pattern} {}
 
   template <int Fixed>
-  ASCEND_INLINE void write(char* to, int64_t, int64_t, int64_t bytes, bool streaming) const {
+  ASCEND_INLINE void write(char* to, int64_t, int64_t, int64_t bytes) const {
     if constexpr (Fixed > 0) {
-      const uint64_t patterns[2] = {pattern, pattern};
       std::memcpy(to, patterns, Fixed);
     } else {
-      fill_bytes(to, pattern, bytes, streaming);
+      fill_bytes(to, patterns[0], bytes);
     }
   }
+  ASCEND_INLINE CopiedRun run(char* to, int64_t, int64_t, int64_t bytes) const {
+    return {to, bytes, reinterpret_cast<const char*>(patterns), 0};
+  }
   ASCEND_INLINE void expect(int64_t, int64_t) const {}
+
+  uint64_t patterns[4];
 };
 
 struct Source {
@@ -28,8 +33,11 @@ struct Source {
   int64_t count, slice_bytes;
 
   template <int Fixed>
-  ASCEND_INLINE void write(char* to, int64_t row, int64_t update, int64_t bytes, bool streaming) const {
-    copy_slice<Fixed>(to, data + (row * count + update) * (Fixed ? Fixed : slice_bytes), bytes, streaming);
+  ASCEND_INLINE void write(char* to, int64_t row, int64_t update, int64_t bytes) const {
+    copy_slice<Fixed>(to, data + (row * count + update) * (Fixed ? Fixed : slice_bytes), bytes);
+  }
+  ASCEND_INLINE CopiedRun run(char* to, int64_t row, int64_t update, int64_t bytes) const {
+    return {to, bytes, data + (row * count + update) * slice_bytes, -1};
   }
   ASCEND_INLINE void expect(int64_t row, int64_t update) const {
     prefetch(address_of(data) + (row * count + update) * slice_bytes, kWideSlice);
@@ -55,29 +63,31 @@ std::vector<Update> last_updates(const Scatter& job) {
 }
 
 template <class Replacement>
-void merge_wide_slices(const Scatter& job, const Replacement replacement, const Pool& pool) {
+void merge_wide_slices(const Scatter job, const Replacement& replacement, const Pool& pool) {
   const int64_t bytes = job.inner * job.width, length = job.length;
-  const bool streaming = worth_streaming(2 * job.outer * length * bytes);
   const std::vector<Update> updates = last_updates(job);
-  for_ranges(pool, job.outer * length, 2 * bytes, [&, replacement, bytes, streaming](int64_t begin, int64_t end) {
-    constexpr int64_t kAhead = 3;
-    char* const out = job.out;
-    const char* const data = job.data;
-    const Update *first = updates.data(), *last = first + updates.size();
+  const Update *first = updates.data(), *last = first + updates.size();
+  const auto runs_of = [=, &replacement](int64_t slice, int64_t end) {
     const auto precedes = [](const Update& update, int64_t position) { return update.position < position; };
-    const Update* update = std::lower_bound(first, last, begin % length, precedes);
-    int64_t kept = begin;
-    for (int64_t row = begin / length, start = row * length; start < end; ++row, start += length, update = first) {
-      for (; update < last && start + update->position < end; ++update) {
-        const int64_t slice = start + update->position;
+    const Update* update = std::lower_bound(first, last, slice % length, precedes);
+    return [=, &replacement, row = slice / length](CopiedRun& run) mutable {
+      constexpr int64_t kAhead = 3;
+      if (slice == end) return false;
+      if (update == last) update = first, ++row;
+      const int64_t replaced = first == last ? end : std::min(end, row * length + update->position);
+      if (slice < replaced) {
+        run = {job.out + slice * bytes, (replaced - slice) * bytes, job.data + slice * bytes, -1};
+        slice = replaced;
+      } else {
         if (last - update > kAhead) replacement.expect(row, update[kAhead].number);
-        if (slice > kept) copy_bytes(out + kept * bytes, data + kept * bytes, (slice - kept) * bytes, streaming);
-        replacement.template write<0>(out + slice * bytes, row, update->number, bytes, streaming);
-        kept = slice + 1;
+        run = replacement.run(job.out + slice++ * bytes, row, update++->number, bytes);
       }
-    }
-    copy_bytes(out + kept * bytes, data + kept * bytes, (end - kept) * bytes, streaming);
-  });
+      return true;
+    };
+  };
+  const Route route = route_for(2 * job.outer * length * bytes);
+  for_ranges(pool, job.outer * length, 2 * bytes,
+             [&](int64_t begin, int64_t end) { write_runs<CopiedRun>(begin, end, route, runs_of); });
 }
 
 // Applies the updates to the rows [begin, end), which start at `rows`.
@@ -87,12 +97,12 @@ void write_updates(const Scatter job, const Replacement replacement, bool one_ru
   const int64_t bytes = Fixed ? Fixed : job.inner * job.width;
   for (int64_t row = begin; row < end; ++row, rows += job.length * bytes) {
     if (one_run) {
-      replacement.template write<0>(rows + job.positions[0] * bytes, row, 0, job.count * bytes, false);
+      replacement.template write<0>(rows + job.positions[0] * bytes, row, 0, job.count * bytes);
       continue;
     }
 #pragma GCC unroll 4
     for (int64_t update = 0; update < job.count; ++update) {
-      replacement.template write<Fixed>(rows + job.positions[update] * bytes, row, update, bytes, false);
+      replacement.template write<Fixed>(rows + job.positions[update] * bytes, row, update, bytes);
     }
   }
 }
@@ -121,6 +131,15 @@ void overwrite(const Scatter& job, const Replacement replacement, const Pool& po
   });
 }
 
+struct MaskedRun {
+  char* to;
+  int64_t bytes;
+  const char *from, *mask;
+  uint64_t pattern;
+
+  ASCEND_INLINE Chunk chunk(int64_t at) const { return select(load(mask + at), repeat(pattern), load(from + at)); }
+};
+
 // Many short rows with many narrow slices to fill: one pass that selects between the data and the value.
 bool filled_by_mask(const Scatter& job, uint64_t pattern, const Pool& pool) {
   const int64_t bytes = job.inner * job.width, row_bytes = job.length * bytes, total = job.outer * row_bytes;
@@ -135,28 +154,29 @@ bool filled_by_mask(const Scatter& job, uint64_t pattern, const Pool& pool) {
   for (int64_t at = 0; at < job.count; ++at) fill_bytes(&mask[job.positions[at] * bytes], ~uint64_t{0}, bytes);
   for (int64_t row = 1; row < rows; ++row) copy_bytes(&mask[row * row_bytes], mask.data(), row_bytes);
 
-  const bool streaming = !in_place && worth_streaming(2 * total);
-  for_ranges(pool, job.outer / rows, 2 * rows * row_bytes, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t offset = block * rows * row_bytes;
-      write_chunks(job.out + offset, rows * row_bytes, streaming,
-                   [from = job.data + offset, chosen = mask.data(), value = repeat(pattern)](int64_t at) {
-                     return select(load(chosen + at), value, load(from + at));
-                   });
-    }
-  });
+  const auto runs_of = [&](int64_t block, int64_t end) {
+    return [=, bytes = rows * row_bytes, chosen = mask.data()](MaskedRun& run) mutable {
+      if (block == end) return false;
+      run = {job.out + block * bytes, bytes, job.data + block * bytes, chosen, pattern};
+      ++block;
+      return true;
+    };
+  };
+  const Route route = in_place ? Route::kCached : route_for(2 * total);
+  for_ranges(pool, job.outer / rows, 2 * rows * row_bytes,
+             [&](int64_t begin, int64_t end) { write_runs<MaskedRun>(begin, end, route, runs_of); });
   Scatter rest = job;
   rest.outer = job.outer % rows;
   rest.data += total - rest.outer * row_bytes;
   rest.out += total - rest.outer * row_bytes;
-  overwrite(rest, Value{pattern}, pool);
+  overwrite(rest, Value(pattern), pool);
   return true;
 }
 
 }  // namespace
 
 void index_fill(const Scatter& job, uint64_t value, const Pool& pool) {
-  if (!filled_by_mask(job, value, pool)) overwrite(job, Value{value}, pool);
+  if (!filled_by_mask(job, value, pool)) overwrite(job, Value(value), pool);
 }
 
 void index_copy(const Scatter& job, const char* source, const Pool& pool) {

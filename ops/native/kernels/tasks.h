@@ -4,7 +4,7 @@
 namespace ascend::ASCEND_TARGET {
 
 constexpr int64_t kTile = 8 << 10;               // stays in the first-level cache
-constexpr int64_t kBytesPerTask = 128 << 10;     // pays for handing a task over
+constexpr int64_t kBytesPerTask = 512 << 10;     // pays for handing a task over
 constexpr int64_t kBytesForThreads = 5 << 19;  // pays for waking a thread
 constexpr int64_t kMaxTasks = 128;
 
@@ -23,7 +23,7 @@ void for_ranges(const Pool& pool, int64_t count, int64_t cost, Body body) {
   const double wanted = bytes < kBytesForThreads ? 1 : bytes / kBytesPerTask;
   const int64_t tasks = wanted < kMaxTasks ? static_cast<int64_t>(wanted) : kMaxTasks;
   int64_t step = (count + tasks - 1) / tasks;
-  if (step > 16 * kLine) step = (step + kLine - 1) / kLine * kLine;  // tasks share no cache line
+  if (step > 4 * kLine) step = (step + kLine - 1) / kLine * kLine;  // tasks share no cache line
   for_tasks(pool, (count + step - 1) / step, [&](int64_t task) {
     body(task * step, std::min(count, (task + 1) * step));
     finish_streaming();
@@ -37,7 +37,9 @@ ASCEND_INLINE void for_tiles(char* out, int64_t begin, int64_t end, int64_t item
                              Compose compose) {
   alignas(kLine) char staged[kTile];
   streaming = streaming && item_bytes <= kTile;
-  const int64_t step = std::max<int64_t>(1, kTile / item_bytes);
+  int64_t step = std::max<int64_t>(1, kTile / item_bytes);
+  const int64_t items_per_whole_lines = kLine / std::gcd(item_bytes, kLine);
+  if (step > items_per_whole_lines) step -= step % items_per_whole_lines;
   for (int64_t first = begin; first < end; first += step) {
     const int64_t last = std::min(end, first + step);
     compose(streaming ? staged : out + first * item_bytes, first, last);
