@@ -233,7 +233,7 @@ class Editor(Builder[ir.Value]):
         target.attributes.update(last.attributes)
         self.facts.attributes.pop(target, None)
         fact = self.facts[target.outputs[0]]
-        fact.view = fact.stack = None
+        fact.view = fact.stack = fact.alias = None
 
         needed = []
         for node in reversed(self._draft):

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ascend_onnx.ops import binding, strided
+from ascend_onnx.ops import binding, repeat_calls, strided
 from ascend_onnx.ops import call_checks as checks
 from ascend_onnx.ops.arguments import (
     as_array,
@@ -23,6 +23,7 @@ from ascend_onnx.ops.arguments import (
 )
 from ascend_onnx.ops.binding import REDUCTIONS, Kernel
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, Array, DType
+from ascend_onnx.ops.repeat_calls import is_plain
 
 Target = TypeVar("Target")
 
@@ -44,6 +45,14 @@ def one_hot(
     An index outside [0, num_classes) gives `off_value` throughout. The result's type is `dtype`, else that of `out`,
     else that of a NumPy `on_value`, else float32.
     """
+    if (
+        out is None
+        and is_plain(indices)
+        and type(num_classes) is type(on_value) is type(off_value) is type(axis) is int
+    ):
+        element = _FLOAT32 if dtype is None else np.dtype(dtype)
+        if call := repeat_calls.one_hot(indices.shape, indices.dtype, num_classes, on_value, off_value, axis, element):
+            return call(indices)
     indices = as_indices("indices", indices, strict=False)
     axis = checks.one_hot_axis(axis, indices.ndim)
     shape = checks.one_hot_shape(indices.shape, checks.checked_classes("num_classes", num_classes), axis)
@@ -77,6 +86,11 @@ def gather(
     gives zeros, or with `impl_mode=None` an IndexError.
     """
     strict = checks.is_strict(impl_mode)
+    whole_axes = type(batch_dims) is int and (axis is None or type(axis) is int)
+    if out is None and whole_axes and is_plain(params) and is_plain(indices):
+        call = repeat_calls.gather(params.shape, params.dtype, indices.shape, indices.dtype, axis, batch_dims, strict)
+        if call is not None:
+            return call(params, indices)
     params = as_array("params", params)
     element = element_type("params", params.dtype)
     indices = as_indices("indices", indices, strict=strict)

@@ -1,12 +1,13 @@
 """Calls the kernel library through ctypes, which releases the GIL. native/c_api.h describes the requests."""
 
+import array as word_arrays
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
 
-from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array
+from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array, DType
 from ascend_onnx.ops.library import library_path
 
 
@@ -60,6 +61,30 @@ def run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out:
     words += _words_of(out)
     if fault := _library().ascend_run(_packer(len(words))(*words), len(words)):
         raise _error(fault)
+
+
+def prepare(
+    kernel: Kernel, attributes: Sequence[int], operands: Sequence[Array | tuple[DType, tuple[int, ...]]]
+) -> Callable[..., Array]:
+    """`run`, made ready. An operand is an array, or the type and shape of one that each call brings, the output last."""
+    words, open_places = [kernel, 0, *attributes], []
+    for each in operands:
+        if isinstance(each, tuple):
+            open_places.append(len(words))
+            words += (0, ONNX_NUMBERS[each[0]], len(each[1]), *each[1])
+        else:
+            words += _words_of(each)
+    template, entry, count = word_arrays.array("q", words), _library().ascend_run, len(words)
+
+    def call(*arrays: Array, _alive: object = operands) -> Array:
+        request = template[:]
+        for place, each in zip(open_places, arrays):  # noqa: B905 (a keyword would slow the call)
+            request[place] = _pointer_at(id(each) + _DATA_FIELD).value
+        if fault := entry(request.tobytes(), count):
+            raise _error(fault)
+        return arrays[-1]
+
+    return call
 
 
 def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:

@@ -88,7 +88,9 @@ def _body(b: Builder[V], attributes: Attributes, params: V, indices: V) -> V:
     unpaired = b.op("And", b.differ(batch, index_batch), b.op("Not", stretched))
     rejected = b.op("And", b.flag(attributes["strict"]), b.outside(positions, 0, length))
     length = b.unless(length, unpaired, rejected)
-    positions = b.op("Expand", b.reshape(positions, b.join([1], index_shape)), b.join([1], batch, picks))
+    # Tile, because older onnxruntime optimises away an Expand from size 1 to size 0.
+    repeats = b.join([1], b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
+    positions = b.op("Tile", b.reshape(positions, b.join([1], index_shape)), repeats)
     positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
 
     # `params` becomes a table of slices, with one of zeros at the end for the indices out of range.

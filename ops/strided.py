@@ -12,6 +12,10 @@ from ascend_onnx.ops.element_types import Array
 from ascend_onnx.ops.layout import copy_into, dense, inverse, is_dense, memory_order, native
 
 
+# From this size on, np.zeros gets its pages from the system already cleared, so only the hits need writing.
+LAZILY_ZEROED_BYTES = 32 << 20
+
+
 def _run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out: Array) -> Array:
     if is_dense(out):
         binding.run(kernel, attributes, inputs, out)
@@ -24,8 +28,7 @@ def _run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out
 def one_hot(indices: Array, on: Array, off: Array, axis: int, shape: Shape, out: Array | None) -> Array:
     """All but `out` are dense."""
     attributes = (axis, 0, 0)  # neither wrap_negative nor strict
-    # A large np.zeros gets its pages from the system already cleared, so only the hits need writing.
-    zeroed = out is None and not any(off.tobytes())
+    zeroed = out is None and not any(off.tobytes()) and prod(shape) * off.itemsize >= LAZILY_ZEROED_BYTES
     if out is None:
         out = np.zeros(shape, on.dtype) if zeroed else np.empty(shape, on.dtype)
     inputs = (indices, np.array(shape[axis], np.int64), on, off)

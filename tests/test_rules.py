@@ -205,6 +205,16 @@ def test_message_passing_builds_nothing_per_edge():
     assert not any(node.op_type == "Gather" and node.input[0] == "x" for node in trial.model.graph.node)
 
 
+def test_an_if_on_a_known_rank_is_seen_through():
+    text = """(int64[K] i, float[K, 3] v) => (float[] y) { z = ConstantOfShape(size) u = Unsqueeze(i, last)
+        s = Shape(v) e = Expand(u, s) rank = Size(s) scalar = Equal(rank, zero)
+        a, b = If(scalar) <then_branch = t () => (float[] p, int64[] q) { p = Neg(z) q = Neg(e) },
+            else_branch = f () => (float[] r, int64[] w) { r = Identity(z) w = Identity(e) }>
+        y = ScatterElements<reduction="max">(a, b, v) }"""
+    trial = Trial(parse(text, size=[4, 3], last=[-1], zero=0)).agrees(i=ints(1, 1, -1), v=floats(3, 3))
+    assert op_types(trial.model) == ["ConstantOfShape", "IndexReduce"]
+
+
 def test_without_gather_reduce_the_scatter_is_still_rewritten():
     trial = Trial(parse(MESSAGES, zero=0, one=1, shape=[-1, 1, 1]), ops=["IndexReduce"])
     assert trial.agrees(x=floats(4, 2, 3), edges=ints([0, 1], [2, 2]), w=floats(2, 2, 1)).ops == ["IndexReduce"]

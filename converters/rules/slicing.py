@@ -102,7 +102,8 @@ def untransposed(facts: Facts, value: ir.Value) -> Iterator[tuple[ir.Value, list
         perm = view.permutation()
         if perm is not None:
             yield view.source.value, [perm.index(axis) for axis in range(len(perm))]
-    yield value, list(range(len(view.shape)))
+    alias = None if isinstance(view.source, Tensor) else facts[value].alias
+    yield alias or value, list(range(len(view.shape)))
 
 
 def transposes_after(

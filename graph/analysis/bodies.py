@@ -53,7 +53,10 @@ def _visit_if(forward: ForwardPass, step: Step) -> list[Fact]:
     taken, results = branches[bool(condition.item())], outcomes[bool(condition.item())]
     # PyTorch's old exporter wraps tensors in an If on their rank, whose live branch hands them on.
     if not taken.initializers and all(step.facts.is_a(node, "Identity") for node in taken):
-        return [replace(fact, view=step.facts[value].view) for fact, value in zip(results, taken.outputs, strict=True)]
+        handed_on = [step.facts[value] for value in taken.outputs]
+        return [
+            replace(fact, view=inner.view, alias=inner.alias) for fact, inner in zip(results, handed_on, strict=True)
+        ]
     return results
 
 

@@ -33,6 +33,7 @@ class Fact:
     shape: Sizes | None = None  # None: not even the rank is known
     view: View | None = None  # None: only itself
     stack: Stack | None = None
+    alias: ir.Value | None = None  # an earlier value that is this very tensor
     items: Array | None = None  # a small integer or bool tensor's elements, as sizes; None for an unknown bool
     stored: ir.TensorProtocol | None = None
     fixed: bool = False  # the same in every run, so onnxruntime computes it while loading

@@ -78,7 +78,7 @@ class ForwardPass:
         for at, value in enumerate(node.outputs):
             fact = results[at] if at < len(results) else Fact()
             fact.fixed = fact.fixed or fixed
-            self._record(value, replace(fact, view=None, stack=None) if node in self._opaque else fact)
+            self._record(value, replace(fact, view=None, stack=None, alias=None) if node in self._opaque else fact)
 
     def _resolved_attributes(self, node: ir.Node) -> dict[str, ir.Attr] | None:
         resolved = {}

@@ -50,7 +50,7 @@ def _constant(step: Step) -> Fact:
 
 @transfer("Identity")
 def _identity(step: Step) -> Fact:
-    return replace(step.fact(0), view=step.view(0))
+    return replace(step.fact(0), view=step.view(0), alias=step.fact(0).alias or step.input(0))
 
 
 @transfer("Shape")

@@ -1,5 +1,4 @@
 #include "target.h"
-#include "runs.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -24,39 +23,47 @@ ASCEND_INLINE bool pick(const Axis& axis, char* out, const char* row, int64_t in
 
 // Slices of any size. The processor cannot guess where the next ones start, so they are prefetched.
 template <class Index>
-bool pick_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, bool streaming) {
+bool pick_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, bool cached,
+                 bool streaming) {
   const int64_t bytes = axis.slice_bytes, lead = std::min<int64_t>(bytes, 512), ahead = 2048 / (lead + kLine) + 1;
   bool in_range = true;
   for (int64_t at = 0; at < count; ++at) {
-    if (at + ahead < count) prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, lead);
+    if (!cached && at + ahead < count)
+      prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, lead);
     in_range &= pick<0>(axis, out + at * bytes, row, indices[at], streaming);
   }
   return in_range;
 }
 
-constexpr int64_t kLongSlice = 1024;
-
-// Long slices, two at a time where that is faster.
-template <class Index>
-bool pick_long_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, Route route) {
-  static constexpr char kZeros[kChunk] = {};
-  bool in_range = true;
-  write_runs<CopiedRun>(0, count, route, [&](int64_t at, int64_t end) {
-    return [=, &in_range](CopiedRun& run) mutable {
-      if (at == end) return false;
-      const int64_t bytes = axis.slice_bytes;
-      if (at + 1 < end) prefetch(address_of(row) + position_of(indices[at + 1], axis.wrap) * bytes, 4 * kLine);
-      const uint64_t position = position_of(indices[at], axis.wrap);
-      run = {out + at++ * bytes, bytes, kZeros, 0};
-      if (position < axis.length) run.from = row + position * bytes, run.moving = -1;
-      in_range &= position < axis.length;
-      return true;
-    };
-  });
-  return in_range;
-}
-
 constexpr int64_t kGroup = 16;
+
+// Four indices. Loading all their elements before storing any lets the compiler make one store of them.
+struct Four {
+  template <class Index>
+  ASCEND_INLINE explicit Four(const Index* indices) : a(indices[0]), b(indices[1]), c(indices[2]), d(indices[3]) {}
+
+  ASCEND_INLINE bool below(uint64_t length) const { return a < length && b < length && c < length && d < length; }
+
+  template <int Fixed>
+  ASCEND_INLINE void copy(char* to, const char* row) const {
+    if constexpr (Fixed == 4) {
+      const auto lane = [row](uint64_t position) {
+        uint32_t value;
+        std::memcpy(&value, row + position * Fixed, Fixed);
+        return value;
+      };
+      const uint32_t picked[4] = {lane(a), lane(b), lane(c), lane(d)};
+      std::memcpy(to, picked, sizeof picked);
+    } else {
+      std::memcpy(to, row + a * Fixed, Fixed);
+      std::memcpy(to + Fixed, row + b * Fixed, Fixed);
+      std::memcpy(to + 2 * Fixed, row + c * Fixed, Fixed);
+      std::memcpy(to + 3 * Fixed, row + d * Fixed, Fixed);
+    }
+  }
+
+  uint64_t a, b, c, d;
+};
 
 // Single elements. A row that is read densely is read in no order, so the next one is prefetched meanwhile:
 // `lines` cache lines for each group of elements.
@@ -67,9 +74,17 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
   int64_t at = 0;
   for (; at + kGroup <= count; at += kGroup) {
     for (int64_t line = 0; line < lines; ++line, next += kLine) prefetch(next);
-#pragma GCC unroll 16
-    for (int64_t step = 0; step < kGroup; ++step) {
-      if (!pick<Fixed>(axis, out + (at + step) * Fixed, row, indices[at + step], false)) in_range = false;
+    for (size_t line = 0; line < kGroup * sizeof(Index); line += kLine)
+      prefetch(address_of(indices + at) + 2048 + line);
+#pragma GCC unroll 4
+    for (int64_t four = at; four < at + kGroup; four += 4) {
+      if (const Four positions(indices + four); ASCEND_LIKELY(positions.below(axis.length))) {
+        positions.copy<Fixed>(out + four * Fixed, row);
+        continue;
+      }
+      for (int64_t each = four; each < four + 4; ++each) {
+        in_range &= pick<Fixed>(axis, out + each * Fixed, row, indices[each], false);
+      }
     }
   }
   for (; at < count; ++at) in_range &= pick<Fixed>(axis, out + at * Fixed, row, indices[at], false);
@@ -98,23 +113,13 @@ bool pick_rows(const Axis axis, char* out, const char* row, const Index* indices
       for (int64_t each = 0; each < kRows; ++each) prefetch(next + each * from_step);
     }
     for (int64_t four = at; four < at + kGroup; four += 4) {
-      const uint64_t a = indices[four], b = indices[four + 1], c = indices[four + 2], d = indices[four + 3];
-      if (!ASCEND_LIKELY(a < axis.length && b < axis.length && c < axis.length && d < axis.length)) {
+      const Four positions(indices + four);
+      if (!ASCEND_LIKELY(positions.below(axis.length))) {
         pick_slowly(four, four + 4);
         continue;
       }
-      const char* from = row;
-      char* to = out + four * Fixed;
-      for (int64_t each = 0; each < kRows; ++each, from += from_step, to += to_step) {
-        // Loading all four first lets the compiler make one store of them.
-        using Lane = std::conditional_t<Fixed == 1, uint8_t, std::conditional_t<Fixed == 2, uint16_t, uint32_t>>;
-        const auto lane = [from](uint64_t position) {
-          Lane value;
-          std::memcpy(&value, from + position * Fixed, Fixed);
-          return value;
-        };
-        const Lane picked[4] = {lane(a), lane(b), lane(c), lane(d)};
-        std::memcpy(to, picked, sizeof picked);
+      for (int64_t each = 0; each < kRows; ++each) {
+        positions.copy<Fixed>(out + each * to_step + four * Fixed, row + each * from_step);
       }
     }
   }
@@ -150,12 +155,14 @@ template <int Fixed, class Index>
 bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
   const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
   const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
-  const Route route = route_for(2 * rows * picks * job.slice_bytes);
+  const bool streaming = worth_streaming(2 * rows * picks * job.slice_bytes) && streams_well(job.out, job.slice_bytes);
+  const bool cached = rows * row_bytes <= 4 * kCachedBytes;  // near enough to arrive in time
   const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
   const int64_t lines = dense ? (row_bytes / kLine + picks / kGroup - 1) / (picks / kGroup) : 0;
   if constexpr (Fixed > 0 && Fixed <= 4) {
     int64_t apart = 1;
-    for (size_t at = job.rows.size(); picks >= 4 * kGroup && rows >= 4 * kRows && at-- > 0; apart *= job.rows[at].size) {
+    for (size_t at = job.rows.size(); picks >= 4 * kGroup && rows >= 4 * kRows && at-- > 0;
+         apart *= job.rows[at].size) {
       if (job.rows[at].index_stride == 0 && job.rows[at].size >= kRows) {
         return run_shared<Fixed>(job, axis, rows, job.rows[at].size, apart, indices, lines, pool);
       }
@@ -175,9 +182,7 @@ bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& p
       int64_t count = std::min(picks - first, end - begin);
       bool in_range;
       if constexpr (Fixed == 0) {
-        in_range = job.slice_bytes >= kLongSlice && route == Route::kPaired
-                       ? pick_long_slices(axis, out, from, indices + offset + first, count, route)
-                       : pick_slices(axis, out, from, indices + offset + first, count, route == Route::kStreamed);
+        in_range = pick_slices(axis, out, from, indices + offset + first, count, cached, streaming);
       } else {
         in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
       }
@@ -199,7 +204,7 @@ bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, c
   if (!consecutive(indices, job.picks)) return false;
   const int64_t bytes = job.picks * job.slice_bytes, row_bytes = job.length * job.slice_bytes;
   const char* first = job.params + indices[0] * job.slice_bytes;
-  const bool streaming = worth_streaming(2 * rows * bytes);
+  const bool streaming = worth_streaming(2 * rows * bytes) && streams_well(job.out, bytes);
   for_ranges(pool, rows, 2 * bytes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       copy_bytes(job.out + row * bytes, first + row * row_bytes, bytes, streaming);

@@ -7,9 +7,8 @@
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-constexpr int64_t kBatch = 1024;              // edges handed to the inner loop at once
+constexpr int64_t kBatch = 1024;         // edges handed to the inner loop at once
 constexpr int64_t kLookahead = 4 << 10;  // bytes that are prefetched but not yet used
-constexpr int64_t kCachedBytes = 128 << 10;  // this much needs no prefetching
 
 // `count` edges; they may be read up to `readable`, to prefetch. Null stands for `first`, `first + 1` and so on.
 struct Edges {
@@ -87,10 +86,12 @@ void apply_edges(const ReduceJob& job, int64_t row, const Edges edges, const Win
   }
   const int64_t* segments = job.weights.segments.data();
   const int64_t lead = std::min<int64_t>(inner * sizeof(T), 1024), ahead = kLookahead / (lead + kLine);
-  const auto each_edge = [&](auto segment_count, int64_t run) {
+  // Short slices that come in order are one stream, which the processor follows by itself.
+  const bool sources_arrive = window.sources_cached || (!edges.sources && lead < kLine);
+  const auto each_edge = [&](auto segment_count, auto run) {
     for (int64_t at = 0; at < edges.count; ++at) {
       if (at + ahead < edges.readable) {
-        if (!window.sources_cached) prefetch(address_of(source + edges.source(at + ahead) * inner), lead);
+        if (!sources_arrive) prefetch(address_of(source + edges.source(at + ahead) * inner), lead);
         if (!window.targets_cached) prefetch(address_of(out + edges.targets[at + ahead] * inner), lead);
       }
       T* to = out + (edges.targets[at] - window.first) * inner;
@@ -106,7 +107,14 @@ void apply_edges(const ReduceJob& job, int64_t row, const Edges edges, const Win
   if constexpr (kWeighted) {
     if (segment_count > 1) return each_edge(segment_count, inner / segment_count);
   }
-  each_edge(std::integral_constant<int64_t, 1>{}, inner);
+  constexpr std::integral_constant<int64_t, 1> kWhole;
+  // One value per attention head, or a few classes: the loops in `combine` would cost more than the arithmetic.
+  if constexpr (std::is_same_v<T, float>) {
+    if (inner == 4) return each_edge(kWhole, std::integral_constant<int64_t, 4>{});
+    if (inner == 8) return each_edge(kWhole, std::integral_constant<int64_t, 8>{});
+    if (inner == 16) return each_edge(kWhole, std::integral_constant<int64_t, 16>{});
+  }
+  each_edge(kWhole, inner);
 }
 
 using Apply = void (*)(const ReduceJob&, int64_t row, Edges, Window);
@@ -144,15 +152,16 @@ void apply_share(const ReduceJob& job, Apply apply, int64_t row, Share& share, P
   const Scatter& scatter = job.scatter;
   const int64_t *all_targets = scatter.positions, *all_sources = job.source_positions;
   const int64_t slice_bytes = scatter.inner * scatter.width, row_bytes = scatter.length * slice_bytes;
-  const Window window = {scatter.out + row * row_bytes, 0, row_bytes <= kCachedBytes,
-                         job.source_length * slice_bytes <= kCachedBytes};
+  const Window window = {scatter.out + row * row_bytes, 0, row_bytes <= kCachedBytes / 2,
+                         job.source_length * slice_bytes <= kCachedBytes / 2};
   int64_t targets[kBatch], sources[kBatch], numbers[kBatch];
   while (share.next < scatter.count) {
     between_batches();
     const int64_t first = share.next, left = scatter.count - first;
     if (share.high - share.low == scatter.length) {
       const int64_t count = std::min(left, kBatch);
-      apply(job, row, {all_targets + first, all_sources ? all_sources + first : nullptr, nullptr, first, count, left}, window);
+      apply(job, row, {all_targets + first, all_sources ? all_sources + first : nullptr, nullptr, first, count, left},
+            window);
       share.next += count;
       continue;
     }
@@ -174,15 +183,16 @@ void apply_share(const ReduceJob& job, Apply apply, int64_t row, Share& share, P
 void reduce_rows_apart(const ReduceJob& job, Apply apply, const Pool& pool) {
   const Scatter& scatter = job.scatter;
   const int64_t slice_bytes = scatter.inner * scatter.width, row_bytes = scatter.length * slice_bytes;
-  for_ranges(pool, scatter.outer, 2 * row_bytes + scatter.count * (2 * slice_bytes + 8), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      if (scatter.out != scatter.data) {
-        copy_bytes(scatter.out + row * row_bytes, scatter.data + row * row_bytes, row_bytes);
-      }
-      Share all = {0, scatter.length, 0};
-      apply_share(job, apply, row, all, [] {});
-    }
-  });
+  for_ranges(pool, scatter.outer, 2 * row_bytes + scatter.count * (2 * slice_bytes + 8),
+             [&](int64_t begin, int64_t end) {
+               for (int64_t row = begin; row < end; ++row) {
+                 if (scatter.out != scatter.data) {
+                   copy_bytes(scatter.out + row * row_bytes, scatter.data + row * row_bytes, row_bytes);
+                 }
+                 Share all = {0, scatter.length, 0};
+                 apply_share(job, apply, row, all, [] {});
+               }
+             });
 }
 
 void reduce_rows_together(const ReduceJob& job, Apply apply, const Pool& pool) {
@@ -233,7 +243,7 @@ void reduce_by_target(const ReduceJob& job, Apply apply, const Pool& pool) {
         if (!in_place) copy_bytes(tile, scatter.data + (start + first) * bytes, (last - first) * bytes);
         const int64_t at = sorted.starts[first];
         const Edges edges = {sorted.targets.data() + at, sorted.sources.data() + at, sorted.numbers.data() + at, 0,
-                             sorted.starts[last] - at, scatter.count - at};
+                             sorted.starts[last] - at,   scatter.count - at};
         apply(job, row, edges, {tile, first, true, false});
       };
       for_tiles(scatter.out + start * bytes, std::max<int64_t>(begin - start, 0), std::min(end - start, length), bytes,

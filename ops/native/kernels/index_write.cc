@@ -85,7 +85,7 @@ void merge_wide_slices(const Scatter job, const Replacement& replacement, const 
       return true;
     };
   };
-  const Route route = route_for(2 * job.outer * length * bytes);
+  const Route route = route_for(2 * job.outer * length * bytes, streams_well(job.out, bytes));
   for_ranges(pool, job.outer * length, 2 * bytes,
              [&](int64_t begin, int64_t end) { write_runs<CopiedRun>(begin, end, route, runs_of); });
 }
@@ -162,7 +162,7 @@ bool filled_by_mask(const Scatter& job, uint64_t pattern, const Pool& pool) {
       return true;
     };
   };
-  const Route route = in_place ? Route::kCached : route_for(2 * total);
+  const Route route = in_place ? Route::kCached : route_for(2 * total, true);
   for_ranges(pool, job.outer / rows, 2 * rows * row_bytes,
              [&](int64_t begin, int64_t end) { write_runs<MaskedRun>(begin, end, route, runs_of); });
   Scatter rest = job;

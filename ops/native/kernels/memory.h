@@ -78,12 +78,17 @@ ASCEND_INLINE void prefetch(uintptr_t address, int64_t bytes) {
 // `traffic` is the bytes read and written.
 inline bool worth_streaming(int64_t traffic) { return kCanStream && traffic >= streaming_threshold(); }
 
+// Whether pieces of this size, laid end to end from `out`, are nearly all whole cache lines. A line that is written
+// partly past the cache and partly through it is slower than either.
+inline bool streams_well(const char* out, int64_t piece_bytes) {
+  return (address_of(out) | piece_bytes) % kLine == 0 || piece_bytes >= 64 * kLine;
+}
+
 // Writes `bytes` >= kChunk bytes, taking those at each offset from `chunk_at`. Offsets keep `to`'s element alignment.
 template <class Source>
 ASCEND_INLINE void write_chunks(char* to, int64_t bytes, bool streaming, Source chunk_at) {
   int64_t at = 0;
   const auto misalignment = static_cast<int64_t>(address_of(to) % kLine);
-  // A line that is written partly past the cache and partly through it is slow, so short ragged runs do not stream.
   if (streaming && (bytes >= 8 * kLine || (misalignment | bytes % kLine) == 0)) {
     if (misalignment) {
       at = kLine - misalignment;
@@ -96,7 +101,7 @@ ASCEND_INLINE void write_chunks(char* to, int64_t bytes, bool streaming, Source 
       stream(to + at + kChunk, chunk_at(at + kChunk));
     }
   } else {
-    if (misalignment % kChunk) {
+    if (misalignment % kChunk && bytes > 8 * kLine) {
       at = kChunk - misalignment % kChunk;
       store(to, chunk_at(0));
     }
@@ -127,7 +132,19 @@ ASCEND_INLINE void copy_short(char* to, const char* from, int64_t bytes) {
 
 ASCEND_INLINE void copy_bytes(char* to, const char* from, int64_t bytes, bool streaming = false) {
   if (bytes < kChunk) return copy_short(to, from, bytes);
+  // The C library knows this processor's string instructions, which win on long copies.
+  if (!streaming && bytes >= 64 * kLine) return static_cast<void>(std::memcpy(to, from, bytes));
   write_chunks(to, bytes, streaming, [from](int64_t at) { return load(from + at); });
+}
+
+// For `bytes` in [Chunks * kChunk, 2 * Chunks * kChunk]: both ends, with no loop and all loads before any store.
+template <int Chunks>
+ASCEND_INLINE void copy_both_ends(char* to, const char* from, int64_t bytes) {
+  const int64_t tail = bytes - Chunks * kChunk;
+  Chunk first[Chunks], last[Chunks];
+  for (int at = 0; at < Chunks; ++at) first[at] = load(from + at * kChunk), last[at] = load(from + tail + at * kChunk);
+  for (int at = 0; at < Chunks; ++at) store(to + at * kChunk, first[at]);
+  for (int at = 0; at < Chunks; ++at) store(to + tail + at * kChunk, last[at]);
 }
 
 // `pattern` is one element repeated to 64 bits, and `to` is aligned for that element.
@@ -161,8 +178,14 @@ template <int Fixed>
 ASCEND_INLINE void copy_slice(char* to, const char* from, int64_t bytes, bool streaming = false) {
   if constexpr (Fixed > 0) {
     std::memcpy(to, from, Fixed);
-  } else {
+  } else if (streaming || bytes < kChunk || bytes > 8 * kChunk) {
     copy_bytes(to, from, bytes, streaming);
+  } else if (bytes > 4 * kChunk) {
+    copy_both_ends<4>(to, from, bytes);
+  } else if (bytes > 2 * kChunk) {
+    copy_both_ends<2>(to, from, bytes);
+  } else {
+    copy_both_ends<1>(to, from, bytes);
   }
 }
 

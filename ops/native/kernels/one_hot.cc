@@ -108,7 +108,8 @@ bool run(const OneHotJob& job, const Index* indices, const Pool& pool) {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t plane = item / blocks, block = item % blocks, column = block * kBlock;
         note(compare_columns(job, indices + plane * job.inner + column, out + plane * job.classes * job.inner + column,
-                             block + 1 < blocks ? kBlock : job.inner - column, streaming));
+                             block + 1 < blocks ? kBlock : job.inner - column,
+                             streaming && streams_well(job.out, job.inner * kWidth)));
       }
     });
   }

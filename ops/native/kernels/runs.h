@@ -13,8 +13,9 @@ enum class Route {
   kStreamed,
 };
 
-inline Route route_for(int64_t traffic) {
-  return worth_streaming(traffic) ? Route::kStreamed : traffic >= streaming_threshold() / 8 ? Route::kPaired : Route::kCached;
+inline Route route_for(int64_t traffic, bool can_stream) {
+  if (can_stream && worth_streaming(traffic)) return Route::kStreamed;
+  return traffic >= streaming_threshold() / 8 ? Route::kPaired : Route::kCached;
 }
 
 template <class Run, class Next>

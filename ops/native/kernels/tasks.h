@@ -3,8 +3,9 @@
 
 namespace ascend::ASCEND_TARGET {
 
-constexpr int64_t kTile = 8 << 10;               // stays in the first-level cache
-constexpr int64_t kBytesPerTask = 512 << 10;     // pays for handing a task over
+constexpr int64_t kTile = 8 << 10;             // stays in the first-level cache
+constexpr int64_t kCachedBytes = 512 << 10;    // stays in the second-level cache, and needs no prefetching
+constexpr int64_t kBytesPerTask = 512 << 10;   // pays for handing a task over
 constexpr int64_t kBytesForThreads = 5 << 19;  // pays for waking a thread
 constexpr int64_t kMaxTasks = 128;
 
