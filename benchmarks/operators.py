@@ -59,6 +59,8 @@ def measure(case: Case, seconds: float, with_peers: bool) -> list[Row]:
     tiny = Case(case.op, case.axis, case.dtype, SIZES[0])
     empty_run = contenders.in_onnxruntime(contenders.our_model(tiny, tiny.inputs()), tiny.inputs(), 1)
     shared = {"ours/1": ours[1], "ours/2": ours[2], "floor": contenders.floor(case, inputs), "overhead": empty_run}
+    for call in [*shared.values()] * 3:
+        call()  # a session's first runs grow its arena
     for threads in (1, 2) if with_peers else (1,):
         torch.set_num_threads(threads)
         peers = peer_calls(case, inputs, threads, ours[threads]()) if with_peers else {}
@@ -92,6 +94,9 @@ def summarise(rows: list[Row]) -> dict[str, Any]:
     bound = [row for row in large if row["threads"] == 1 and (row["op"] == "OneHot" or row["slice_bytes"] >= 256)]
     tiny = [row for row in rows if row["size"] == SIZES[0] and "onnxruntime" in row["peers"]]
 
+    rivalled = [row for row in rows if row["peers"]]
+    large = [row for row in large if row["peers"]]
+
     def mean(ratios: Iterable[float]) -> float | None:
         return round(geometric_mean(listed), 2) if (listed := list(ratios)) else None
 
@@ -99,7 +104,7 @@ def summarise(rows: list[Row]) -> dict[str, Any]:
         return {"of": len(tested), "cases": {name_of(row): round(ratio(row), 2) for row in tested if misses(row)}}
 
     return {
-        "lead over the best peer": mean(map(lead, rows)),
+        "lead over the best peer": mean(map(lead, rivalled)),
         "lead from 1 MB on": mean(map(lead, large)),
         "lead from 1 MB on, by operator": {op: mean(lead(row) for row in large if row["op"] == op) for op in OPS},
         "lead from 1 MB on, by peer": {
@@ -169,9 +174,9 @@ def main() -> None:
                 f"{name_of(row):40}{row['ours'] * 1e6:10.1f} us {over_floor(row):6.2f} floors  {threads} {against}",
                 flush=True,
             )
+    summary = summarise(rows)
+    print(json.dumps(summary, indent=2))
     if not arguments.no_peers:
-        summary = summarise(rows)
-        print(json.dumps(summary, indent=2))
         arguments.out.mkdir(parents=True, exist_ok=True)
         report = {"hardware": hardware(), "summary": summary, "cases": rows}
         (arguments.out / "operators.json").write_text(json.dumps(report, indent=1))

@@ -26,9 +26,9 @@ def _bounds(index: View) -> tuple[int, int] | None:
     return None if array is None else (int(array.min()), int(array.max())) if array.size else (0, -1)
 
 
-def check_key(index: View, length: Size) -> Hashable:
+def check_key(node: ir.Node, index: View, length: Size) -> Hashable:
     """Equal for two nodes that reject the same runs."""
-    return _bounds(index) or index.source, length
+    return node.graph, _bounds(index) or index.source, length
 
 
 def _rejects_indices(context: Context, node: ir.Node) -> bool:
@@ -42,7 +42,7 @@ def _rejects_indices(context: Context, node: ir.Node) -> bool:
     for axis, (index, length) in enumerate(zip(addressing.coordinates, addressing.data, strict=True)):
         bounds = _bounds(index)
         in_range = bounds is not None and is_static(length) and -length <= bounds[0] and bounds[1] < length
-        if axis not in addressing.paired and not in_range and check_key(index, length) not in context.checked:
+        if axis not in addressing.paired and not in_range and check_key(node, index, length) not in context.checked:
             return True
     return False
 

@@ -44,6 +44,8 @@ def _extract(archive: tarfile.TarFile, folder: Path, limit: int) -> None:
 
 def unpack(path: Path, folder: Path, limit: int) -> Path:
     """Returns the archive's model."""
+    if not hasattr(tarfile, "data_filter"):
+        raise InputError(f"unpacking {path.name} safely needs Python 3.11.4 or later: unpack it and name the folder")
     try:
         with path.open("rb") as file:
             if file.read(len(LFS_POINTER)) == LFS_POINTER:

@@ -66,7 +66,7 @@ def run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out:
 def prepare(
     kernel: Kernel, attributes: Sequence[int], operands: Sequence[Array | tuple[DType, tuple[int, ...]]]
 ) -> Callable[..., Array]:
-    """`run`, made ready. An operand is an array, or the type and shape of one that each call brings, the output last."""
+    """`run`, made ready. An operand is an array, or the type and shape of one that each call brings."""
     words, open_places = [kernel, 0, *attributes], []
     for each in operands:
         if isinstance(each, tuple):

@@ -11,7 +11,6 @@ from ascend_onnx.ops.call_checks import Shape, check_range, gather_shape
 from ascend_onnx.ops.element_types import Array
 from ascend_onnx.ops.layout import copy_into, dense, inverse, is_dense, memory_order, native
 
-
 # From this size on, np.zeros gets its pages from the system already cleared, so only the hits need writing.
 LAZILY_ZEROED_BYTES = 32 << 20
 

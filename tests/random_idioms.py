@@ -181,7 +181,7 @@ class Sketch:
 
     def feeds(self, rng, *, resized=False, stray=False, unequal=False):
         """`stray` puts one index out of range. `unequal` breaks the promise that sizes of one name agree."""
-        sizes = self.sizes | ({dim: int(rng.choice([1, 2, 3, 7])) for dim in sorted(self.dynamic)} if resized else {})
+        sizes = self.sizes | ({dim: int(rng.choice([1, 2, 3, 7] + [0] * (dim not in "NE"))) for dim in sorted(self.dynamic)} if resized else {})
         feeds = {}
         for name, port in self.ports.items():
             free = self.dynamic if unequal else self.anonymous if resized else ()
@@ -191,7 +191,7 @@ class Sketch:
                 continue
             length = sizes[port.indexes]
             feeds[name] = np.asarray(rng.integers(-length, length, shape, port.dtype))
-            if stray and rng.random() < 0.7:
+            if stray and feeds[name].size and rng.random() < 0.7:
                 edges = [length, -length - 1] + ([2**32 + 1, -(2**63)] if port.dtype == "int64" else [])
                 feeds[name].flat[0] = edges[rng.integers(len(edges))]
         return feeds

@@ -150,7 +150,8 @@ def test_onnxruntime_only_operators_in_the_default_domain():
 
 
 def test_nothing_else_changes():
-    text = """(float[2, 5] x, int64[K] i) => (float[2, K] y, float[5] extra) { unread = Neg(x) ["add"] a = Add(x, w)
+    text = """(float[2, 5] x, int64[K] i) => (float[2, K] y, float[5] extra) {
+        unread = Neg(x) ["add"] a = Add(x, w)
         y = Gather<axis=1>(a, i) dense = Constant<value_float=0.0>() extra = Add(dense, sparse) }"""
     model = parse(text, w=floats(5), unused=floats(2))
     sparse = helper.make_sparse_tensor(
@@ -180,7 +181,8 @@ def test_an_old_ir_version_is_raised_and_its_weights_stay_constant():
 
 
 def test_new_nodes_carry_every_attribute_and_a_shape():
-    text = f"(float[B, 5] x, int64[K] i) => (float[B, K] y) {{ n = Neg(x) {FILL.format('n', 'f')} y = Gather<axis=1>(f, i) }}"
+    text = f"""(float[B, 5] x, int64[K] i) => (float[B, K] y) {{
+        n = Neg(x) {FILL.format("n", "f")} y = Gather<axis=1>(f, i) }}"""
     model = ascend_onnx.convert(parse(text, **CONSTANTS)).model
     onnx.checker.check_model(model, full_check=True)
     assert [len(node.attribute) for node in model.graph.node if node.domain] == [1, 5]

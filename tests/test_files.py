@@ -155,6 +155,7 @@ def test_a_file_that_is_no_model_is_named(tmp_path, content, cause):
         ascend_onnx.convert(tmp_path / "m.onnx")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_a_model_over_2_gb_converts_in_little_memory(tmp_path):
     rows, columns = 2**14, 40_000

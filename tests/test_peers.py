@@ -91,6 +91,7 @@ def test_compose_renames_the_operators_and_refuses_two_converted_models(converte
         onnx.compose.merge_models(converted, other, [])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("openvino"), reason="needs openvino")
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="needs the corpus")
 def test_lowered_corpus_models_give_the_same_results_in_openvino():

@@ -171,7 +171,8 @@ def test_a_plain_scatter_into_zeros_keeps_the_last_repeat():
 
 
 def test_one_hot_written_as_an_assignment():
-    text = """(int64[3] i) => (float[] y) { u = Unsqueeze(i, last) c = Concat<axis=1>(rows, u) y = ScatterND(zeros, c, ones) }"""
+    text = """(int64[3] i) => (float[] y) {
+        u = Unsqueeze(i, last) c = Concat<axis=1>(rows, u) y = ScatterND(zeros, c, ones) }"""
     model = parse(text, last=[-1], rows=[[0], [1], [2]], zeros=np.zeros((3, 5), "f"), ones=np.ones(3, "f"))
     assert op_types(Trial(model).agrees(i=ints(4, -1, 0)).rejects(i=ints(5, 0, 0)).model) == ["OneHot"]
 
@@ -213,6 +214,21 @@ def test_an_if_on_a_known_rank_is_seen_through():
         y = ScatterElements<reduction="max">(a, b, v) }"""
     trial = Trial(parse(text, size=[4, 3], last=[-1], zero=0)).agrees(i=ints(1, 1, -1), v=floats(3, 3))
     assert op_types(trial.model) == ["ConstantOfShape", "IndexReduce"]
+
+
+def test_a_product_wraps_in_its_own_type():
+    text = """(int64[2, 1] z, int32[2, 1] x, int64[2] i, int64[2, 1] to) => (int64[] y) { g = Gather(x, i) m = Mul(g, x)
+        wide = Cast<to=7>(m) y = ScatterND<reduction="add">(z, to, wide) }"""
+    feeds = {"z": ints([0], [0]), "x": np.int32([[2**20], [2**21]]), "i": ints(1, 0), "to": ints([0], [1])}
+    assert Trial(parse(text)).agrees(**feeds).ops == ["IndexReduce"]
+
+
+def test_a_gather_outside_a_branch_checks_its_index_whichever_branch_runs():
+    text = """(float[2, 9] x, int64[2] i, int64[2, 1] to, bool c) => (float[] y) { g = Gather(x, i) y = If(c) <
+        then_branch = t () => (float[] p) { p = ScatterND<reduction="add">(x, to, g) },
+        else_branch = f () => (float[] q) { q = Neg(x) }> }"""
+    trial = Trial(parse(text)).rejects(x=floats(2, 9), i=ints(0, 2), to=ints([0], [1]), c=np.array(False))
+    assert trial.ops == ["IndexReduce"]
 
 
 def test_without_gather_reduce_the_scatter_is_still_rewritten():

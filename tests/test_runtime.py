@@ -53,7 +53,8 @@ def test_a_provider_before_the_cpu_gives_a_warning():
 
 def test_an_extensions_op_feeds_an_ascend_op():
     pytest.importorskip("onnxruntime_extensions")
-    text = "(string[N] words) => (float[N, 4] y) { n = ai.onnx.contrib.StringLength(words) y = ascend.OneHot(n, four, on, off) }"
+    text = """(string[N] words) => (float[N, 4] y) {
+        n = ai.onnx.contrib.StringLength(words) y = ascend.OneHot(n, four, on, off) }"""
     model = parse(text, imports=ASCEND + ', "ai.onnx.contrib": 1', four=4, on=np.float32(1), off=np.float32(0))
     options = ort.SessionOptions()
     for each in (model, ascend_onnx.convert(model).model):

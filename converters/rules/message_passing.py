@@ -22,9 +22,16 @@ class _Gathered:
     index: View
 
 
-def _producer(context: Context, view: View | None, *op_types: str) -> ir.Node | None:
-    node = view.source.value.producer() if view is not None and isinstance(view.source, Tensor) else None
-    return node if context.facts.is_a(node, *op_types) and node not in context.excluded else None
+def _producer(context: Context, view: View, scatter: ir.Node, *op_types: str) -> ir.Node | None:
+    """The node behind the view, if the scatter can take over its work.
+
+    In another type a product would wrap elsewhere; and from another graph, a branch could skip its index checks.
+    """
+    facts = context.facts
+    node = view.source.value.producer() if isinstance(view.source, Tensor) else None
+    if node is None or not facts.is_a(node, *op_types) or node in context.excluded or node.graph is not scatter.graph:
+        return None
+    return node if facts[node.outputs[0]].type == facts[scatter.outputs[0]].type else None
 
 
 def _feeds_only(context: Context, value: ir.Value, scatter: ir.Node) -> bool:
@@ -43,9 +50,9 @@ def _feeds_only(context: Context, value: ir.Value, scatter: ir.Node) -> bool:
     return True
 
 
-def _gathered(editor: Editor, messages: View, dim: int) -> _Gathered | None:
+def _gathered(editor: Editor, scatter: ir.Node, messages: View, dim: int) -> _Gathered | None:
     """None unless the messages are slices along `dim` of some tensor."""
-    facts, gather = editor.facts, _producer(editor.context, messages, *GATHERS)
+    facts, gather = editor.facts, _producer(editor.context, messages, scatter, *GATHERS)
     if gather is None or facts[gather.outputs[0]].fixed:
         return None
     try:
@@ -54,7 +61,7 @@ def _gathered(editor: Editor, messages: View, dim: int) -> _Gathered | None:
         return None
     data, grid = gather.inputs[0], slicing.grid
     picks = [axis for axis in slicing.picks if grid[axis] != 1]
-    if slicing.batched or picks != [messages.axes[dim]] or facts[data].type != facts[gather.outputs[0]].type:
+    if slicing.batched or picks != [messages.axes[dim]]:
         return None
     # Along every other axis the messages must be the source's own, not a broadcast of it.
     along = {each: axis for axis, each in slicing.whole.items()} | {picks[0]: slicing.dim}
@@ -82,7 +89,7 @@ def fuse(editor: Editor, scatter: ir.Node, plan: Plan, slicing: Slicing, updates
     if len(picks) != 1 or "GatherReduce" not in context.allowed_ops or plan.element not in DTYPES:
         return False
     messages = updates.arranged(slicing.grid_order(data_order, picks))
-    product = _producer(context, messages, "Mul")
+    product = _producer(context, messages, scatter, "Mul")
     # (gathered, weight). onnxruntime need not round a float16 product, so that one stays where it is.
     readings: list[tuple[View | None, View | None]] = [(messages, None)]
     if (
@@ -96,7 +103,7 @@ def fuse(editor: Editor, scatter: ir.Node, plan: Plan, slicing: Slicing, updates
         # Where both factors are gathered, the wider one is worth more.
         readings = sorted([(left, right), (right, left)], key=lambda pair: -len(pair[0].varying) if pair[0] else 0)
     for gathered, weight in readings:
-        if gathered is None or (found := _gathered(editor, gathered, dim)) is None:
+        if gathered is None or (found := _gathered(editor, scatter, gathered, dim)) is None:
             continue
         source, source_index = editor.tensor(found.source, plan.element), editor.indices(found.index)
         # The kernel compares the two indices' lengths, and the source's shape with the data's.

@@ -97,5 +97,5 @@ def apply_plan(editor: Editor, node: ir.Node, plan: Plan) -> None:
         context.facts.moved[node.outputs[0]] = plan.old_output(target.outputs[0] if finished is result else result)
         context.facts.known.setdefault(result, Fact(plan.element))
     context.absorbed.update(each for each in (node, *plan.feeders, *plan.followers) if each is not target)
-    context.checked.update(check_key(index, length) for index, length in plan.checks)
+    context.checked.update(check_key(node, index, length) for index, length in plan.checks)
     describe(context, target, inputs[0] if finished is new and "dim" in attributes else None)

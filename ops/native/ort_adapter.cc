@@ -5,6 +5,10 @@
 #include <memory>
 #include <mutex>
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 #include "c_api.h"
 #include "operators.h"
 #include "ort_abi.h"
@@ -53,9 +57,22 @@ struct Kernel {
   Attributes attributes;
 };
 
+// onnxruntime's buffers have small pages, and translating their addresses takes much of a long copy's time. NumPy
+// gives the same hint for its arrays. It covers only memory that the kernel is about to write, so none is wasted.
+void ask_for_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] int64_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage,
+                  end = (address + bytes) / kHugePage * kHugePage;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
+
 class SessionCall : public Call {
  public:
-  SessionCall(const Kernel& kernel, ort::KernelContext* context) : api_(kernel.api), context_(context) {
+  SessionCall(const Kernel& kernel, ort::KernelContext* context)
+      : api_(kernel.api), context_(context), width_(width_of(kernel.registered.element)) {
     const Registration& registered = kernel.registered;
     for (size_t at = 0; at < registered.input_types.size(); ++at) inputs[at] = read_input(at);
     check_types(*registered.op, *this, registered.element);
@@ -64,7 +81,9 @@ class SessionCall : public Call {
   char* allocate(const Shape& shape) override {
     ort::Value* value = nullptr;
     check(api_.KernelContext_GetOutput(context_, size_t{0}, shape.data(), shape.size(), &value));
-    return data_of(value);
+    char* data = data_of(value);
+    ask_for_huge_pages(data, product(shape) * width_);
+    return data;
   }
 
   void run(Task task, void* state, size_t count) const override {
@@ -100,6 +119,7 @@ class SessionCall : public Call {
 
   Api api_;
   ort::KernelContext* context_;
+  int64_t width_;
 };
 
 int64_t read_attribute(Api api, const ort::KernelInfo* info, const AttributeSpec& spec) {

@@ -13,12 +13,14 @@ constexpr int kRandomCasesPerType = 40, kPoolThreads = 3;
 
 // Sizes from which the kernels take another path.
 const std::vector<Layout> kLargeLayouts = {
-    {{300'001}, 0, 70'001},      // one long row, copied by all threads
+    {{700'001}, 0, 70'001},      // one long row, copied by all threads
     {{9001, 37}, 1, 20},         // many short rows: tiles, and the fill by mask
-    {{40, 9001}, 1, 4001},       // rows longer than a tile
-    {{2101, 259}, 0, 700},       // wide slices, written once; edges sorted by block
-    {{9001, 17}, 0, 17'001},     // edges sorted by several threads
-    {{2, 1100, 4, 33}, 1, 901},  // sorted, in several rows, with weights for parts of a slice
+    {{41, 9001}, 1, 4001},       // rows longer than a tile, four at a time
+    {{2101, 259}, 0, 1700},      // wide slices, written once and in two halves; edges sorted by target
+    {{9001, 17}, 0, 41'001},     // edges divided among threads
+    {{3001, 4}, 0, 9001},        // slices of one vector
+    {{3001, 16}, 0, 41'001},     // and of two
+    {{3, 700, 4, 33}, 1, 901},   // sorted, in several rows, with weights for parts of a slice
     {{2, 21, 9001}, 1, 9},       // one-hot by comparing vectors, in several blocks
     {{3, 5, 401, 70}, 2, 300}};  // batch axes
 
