@@ -87,7 +87,8 @@ def _fit_one(port: Port, given: Any, notify: Notify) -> Any:
             raise InputError(f"input {port.name!r} has shape {list(array.shape)}.")
     if array.dtype != port.dtype:
         if (cast := _cast(array, port.dtype)) is None:
-            raise InputError(f"input {port.name!r} has {array.dtype.name} values that its type cannot hold.")
+            kind = {"U": "text", "S": "text", "O": "null, mixed or oversized"}.get(array.dtype.kind, array.dtype.name)
+            raise InputError(f"input {port.name!r} has {kind} values that its type cannot hold.")
         # Lists have no type of their own, and byte order is no type.
         if (
             isinstance(given, np.ndarray)

@@ -181,7 +181,11 @@ class Sketch:
 
     def feeds(self, rng, *, resized=False, stray=False, unequal=False):
         """`stray` puts one index out of range. `unequal` breaks the promise that sizes of one name agree."""
-        sizes = self.sizes | ({dim: int(rng.choice([1, 2, 3, 7] + [0] * (dim not in "NE"))) for dim in sorted(self.dynamic)} if resized else {})
+        sizes = self.sizes | (
+            {dim: int(rng.choice([1, 2, 3, 7] + [0] * (dim not in "NE"))) for dim in sorted(self.dynamic)}
+            if resized
+            else {}
+        )
         feeds = {}
         for name, port in self.ports.items():
             free = self.dynamic if unequal else self.anonymous if resized else ()
