@@ -22,7 +22,8 @@ class Equalities:
 
     def _parts(self, size: Size) -> list[Size]:
         """A broadcast or minimum of sizes that should all be equal is any of them, once they are found to be."""
-        parts, pending = [], [size]
+        parts: list[Size] = []
+        pending = [size]
         while pending:
             each = pending.pop()
             origin = self._symbols.origins.get(each)
