@@ -4,14 +4,8 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from op_cases import values
-from packaging.version import Version
-
-
-# The stock operators of onnxruntime 1.23 divide by zero on some empty tensors, and take the process down.
-EMPTY = [0] if Version(onnxruntime.__version__) >= Version("1.32") else []
 
 
 def onnx_type(dtype):
@@ -188,7 +182,7 @@ class Sketch:
     def feeds(self, rng, *, resized=False, stray=False, unequal=False):
         """`stray` puts one index out of range. `unequal` breaks the promise that sizes of one name agree."""
         sizes = self.sizes | (
-            {dim: int(rng.choice([1, 2, 3, 7] + EMPTY * (dim not in "NE"))) for dim in sorted(self.dynamic)}
+            {dim: int(rng.choice([1, 2, 3, 7] + [0] * (dim not in "NE"))) for dim in sorted(self.dynamic)}
             if resized
             else {}
         )
