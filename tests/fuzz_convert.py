@@ -1,4 +1,4 @@
-"""Mutates models and converts them: `python tests/fuzz_convert.py SECONDS [FIRST_SEED]`.
+"""Mutates models and converts them: `python tests/fuzz_convert.py COUNT [FIRST_SEED]`.
 
 Any outcome is fine but a crash, an error other than a clear one, or a changed result. A finding prints its seed;
 `try_seed(seed)` repeats it.
@@ -7,7 +7,6 @@ Any outcome is fine but a crash, an error other than a clear one, or a changed r
 import faulthandler
 import random
 import sys
-import time
 import traceback
 
 import numpy as np
@@ -107,9 +106,9 @@ def try_seed(seed):
 
 def main():
     faulthandler.enable()
-    deadline, first = time.monotonic() + float(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    seed, findings = first, {}
-    while time.monotonic() < deadline:
+    count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
+    findings = {}
+    for seed in range(first, first + count):
         faulthandler.dump_traceback_later(60, exit=True)
         if sys.stderr.isatty():
             print(f"seed {seed}", end="\r", file=sys.stderr)  # the last one shown is the one that crashed
@@ -120,10 +119,9 @@ def main():
             findings.setdefault(
                 f"{place.filename}:{place.lineno}", f"seed {seed}: {type(error).__name__}: {error}"[:200]
             )
-        seed += 1
     for place, finding in findings.items():
         print(place, finding)
-    print(f"{seed - first} models, {len(findings)} findings")
+    print(f"{count} models, {len(findings)} findings")
     return bool(findings)
 
 
