@@ -1,5 +1,6 @@
 """Finds the first difference between two runs' outputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,3 +67,10 @@ def first_difference(name: str, expected: Any, actual: Any, tolerance: Tolerance
         return None
     index = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
     return Difference(name, index, str(expected[index]), str(actual[index]), int(np.count_nonzero(unequal)))
+
+
+def differences(
+    expected: Mapping[str, Any], actual: Mapping[str, Any], tolerance: Tolerance | None = None
+) -> list[Difference]:
+    """The first difference in each expected output that has one."""
+    return [each for name in expected if (each := first_difference(name, expected[name], actual[name], tolerance))]

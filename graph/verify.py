@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.compare import Difference, first_difference
+from ascend_onnx.graph.compare import Difference, differences
 from ascend_onnx.graph.errors import brief
 from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.graph.generate import CannotGenerate, candidate_feeds
@@ -80,15 +80,19 @@ class Baseline:
                 raise NoBaseline(reason, baseline.feeds)
         return baseline
 
+    def compare(self, outputs: Mapping[str, Any], subject: str) -> Verification:
+        """Holds another answer to these inputs against the original's."""
+        if list(outputs) != list(self.outputs):
+            return Verification("different", f"{subject} has the outputs {list(outputs)}, not {list(self.outputs)}")
+        found = differences(self.outputs, outputs)
+        return Verification("different", "; ".join(map(str, found)), found) if found else Verification("same")
+
     def _judge(self, session: Any, subject: str) -> Verification:
         try:
             outputs = outputs_of(session, self.feeds)
         except Exception as error:
             return Verification("different", f"{subject} fails where the original runs: {brief(error)}")
-        if list(outputs) != list(self.outputs):
-            return Verification("different", f"{subject} has the outputs {list(outputs)}, not {list(self.outputs)}")
-        found = [each for name in outputs if (each := first_difference(name, self.outputs[name], outputs[name]))]
-        return Verification("different", "; ".join(map(str, found)), found) if found else Verification("same")
+        return self.compare(outputs, subject)
 
     def check(self, model: StoredModel, *, kernels: bool, subject: str = "the converted model") -> Verification:
         try:

@@ -11,7 +11,7 @@ import onnx
 from ascend_onnx.converters.convert import convert, stored_result
 from ascend_onnx.converters.lower import lower_stored
 from ascend_onnx.graph import signature, tensor_files
-from ascend_onnx.graph.compare import Tolerance, first_difference
+from ascend_onnx.graph.compare import Difference, Tolerance, differences
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.files import StoredModel, load
 from ascend_onnx.graph.session import Feeds, open_session, run
@@ -116,33 +116,33 @@ class ModelCheck:
             baselines.append(baseline := Baseline.of(original, data_set.feeds, {}))
             # The converted model must give the original's bits, so this holds it to the stored outputs too.
             if data_set.outputs:
-                subject, tolerance = f"the original on {data_set.name}", Tolerance(**_TOLERANCE | job.tolerance)
-                self._expect(subject, "its stored outputs", data_set.outputs, baseline.outputs, tolerance)
+                subject = f"the original on {data_set.name}"
+                found = differences(data_set.outputs, baseline.outputs, Tolerance(**_TOLERANCE | job.tolerance))
+                self._expect_none(found, subject, "its stored outputs")
                 result.checks.append(f"{subject} matches its stored outputs")
         feeds = baselines[0].feeds
         result.input_shapes = {name: list(each.shape) for name, each in feeds.items() if isinstance(each, np.ndarray)}
         result.checks.append("the original gives the same bits on every run")
         return baselines
 
-    def _expect(
-        self, subject: str, judge: str, expected: Feeds, actual: Feeds, tolerance: Tolerance | None = None
-    ) -> None:
-        for name in expected:
-            if found := first_difference(name, expected[name], actual[name], tolerance):
-                index = None if found.index is None else list(found.index)
-                self._result.difference = FirstDifference(
-                    subject, found.output, index, found.expected, found.actual, found.count
-                )
-                raise _Differs(f"{subject} differs from {judge}: {found}")
+    def _expect_none(self, found: list[Difference], subject: str, judge: str) -> None:
+        if found:
+            first = found[0]
+            index = None if first.index is None else list(first.index)
+            self._result.difference = FirstDifference(
+                subject, first.output, index, first.expected, first.actual, first.count
+            )
+            raise _Differs(f"{subject} differs from {judge}: {first}")
 
     def _compare(self, subject: str, model: StoredModel, baselines: list[Baseline], *, kernels: bool) -> None:
+        """Not `Baseline.check`, for which an error in loading or running is a difference. Here it is `failed`."""
         self._step(f"running {subject}")
         session = open_session(model, kernels=kernels, optimize=False)
         for baseline in baselines:
-            outputs = outputs_of(session, baseline.feeds)
-            if list(outputs) != list(baseline.outputs):
-                raise _Differs(f"{subject} has the outputs {list(outputs)}, not {list(baseline.outputs)}")
-            self._expect(subject, "the original", baseline.outputs, outputs)
+            verdict = baseline.compare(outputs_of(session, baseline.feeds), subject)
+            self._expect_none(verdict.differences, subject, "the original")
+            if verdict.status != "same":
+                raise _Differs(verdict.reason)
         self._result.checks.append(f"{subject} gives the original's bits")
 
     def _time(self, original: StoredModel, converted: StoredModel | None, feeds: Feeds) -> None:

@@ -75,6 +75,25 @@ def test_a_wrong_lowering_is_a_mismatch(checked, monkeypatch):
     assert (result.status, result.difference.run, result.timing) == ("mismatch", "the lowered model", None)
 
 
+@pytest.mark.parametrize(
+    ("node", "status", "reason"),
+    [("Identity", "mismatch", "the lowered model has the outputs ['other']"), ("NoSuchOp", "failed", "while running")],
+)
+def test_other_outputs_are_a_mismatch_and_an_error_is_a_failure(checked, monkeypatch, node, status, reason):
+    lower = check.lower_stored
+
+    def extended(model):
+        graph = (lowered := lower(model)).proto.graph
+        graph.node.append(onnx.helper.make_node(node, [graph.output[0].name], ["other"]))
+        graph.output[0].name = "other"
+        return lowered
+
+    monkeypatch.setattr(check, "lower_stored", extended)
+    result = checked(FILL)
+    assert (result.status, result.difference) == (status, None)
+    assert reason in result.reason
+
+
 def test_an_error_in_the_converter_is_a_failure(checked, monkeypatch):
     monkeypatch.setattr(check, "convert", lambda *args, **kwargs: 1 / 0)
     result = checked(FILL)
