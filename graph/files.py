@@ -1,6 +1,9 @@
 """Loads and saves models. External data stays on disk unless somebody asks for it."""
 
+import mmap
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -9,11 +12,12 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from ascend_onnx.graph import atomic, external_data
+from ascend_onnx.graph import atomic, external_data, walk
 from ascend_onnx.graph.errors import InputError
 
 PathLike = str | os.PathLike[str]
 PROTOBUF_LIMIT = 2**31 - 1
+_VARINT, _LENGTH_PREFIXED = 0, 2  # the wire types of a ModelProto's fields
 _OTHER_FORMATS = {
     external_data.LFS_POINTER: "is a Git LFS pointer, not the model: fetch it with `git lfs pull`",
     b"PK\x03\x04": "is a zip archive (a PyTorch checkpoint?), not an ONNX model: export or unpack it first",
@@ -114,8 +118,34 @@ def _parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
+def _varint(content: bytes | mmap.mmap, at: int) -> tuple[int, int]:
+    """The number, and where the next item starts."""
+    number = 0
+    for position, byte in enumerate(content[at : at + 10]):
+        number |= (byte & 0x7F) << (7 * position)
+        if byte < 0x80:
+            return number, at + position + 1
+    raise DecodeError
+
+
+def functions_in(content: bytes | mmap.mmap) -> Iterator[onnx.FunctionProto]:
+    """Those of a serialised model, up to any damage. It steps over the graph, which may take gigabytes."""
+    at = 0
+    with suppress(DecodeError):
+        while at < len(content):
+            tag, at = _varint(content, at)
+            field, wire_type = divmod(tag, 8)
+            if not field or wire_type not in (_VARINT, _LENGTH_PREFIXED):
+                return
+            number, at = _varint(content, at)
+            if wire_type == _LENGTH_PREFIXED:
+                if field == onnx.ModelProto.FUNCTIONS_FIELD_NUMBER:
+                    yield onnx.FunctionProto.FromString(content[at : at + number])
+                at += number
+
+
 def load(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
-    """Reads a path, or wraps a ModelProto without copying it, and checks its external data."""
+    """Reads a path, or wraps a ModelProto without copying it, and checks its structure and its external data."""
     if isinstance(model, StoredModel):
         return model
     folder = None if base_dir is None else Path(base_dir).resolve()
@@ -129,6 +159,10 @@ def load(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
         stored = StoredModel(_parse(path), folder or home, home / path.name)
     else:
         raise TypeError(f"a model is a path or a ModelProto, not {type(model).__name__}")
+    try:
+        walk.check_structure(stored.proto)
+    except InputError as error:
+        raise InputError(f"{model}: {error}" if stored.file else str(error)) from None
     if stored.folder is not None:
         _ = stored.spans
     return stored

@@ -8,3 +8,6 @@ MAX_GENERATED_BYTES = 1 << 30
 
 # If, Loop and Scan bodies inside each other. Protobuf itself stops parsing at 32.
 MAX_NESTING = 24
+
+# Functions that call functions. onnx and recent onnxruntime refuse longer chains too.
+MAX_CALL_DEPTH = 100

@@ -4,8 +4,8 @@ import ctypes
 import mmap
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.files import PathLike, StoredModel, load
+from ascend_onnx.graph.files import PathLike, StoredModel, functions_in, load
 from ascend_onnx.ops.element_types import BFLOAT16, Array
 from ascend_onnx.ops.library import library_path
 
@@ -26,15 +27,15 @@ _EXTENSIONS_MARK = "ascend.extensions_registered"
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
-def _mentions_extensions(source: bytes | PathLike) -> bool:
-    # A search spares parsing the model twice, and a false match only loads a library.
-    if isinstance(source, bytes):
-        return _EXTENSIONS_DOMAIN in source
-    try:
-        with open(source, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return content.find(_EXTENSIONS_DOMAIN) >= 0
-    except (OSError, ValueError):
-        return False  # onnxruntime says what is wrong with the file
+@contextmanager
+def _content_of(source: bytes | PathLike) -> Iterator[bytes | mmap.mmap]:
+    """Empty for a file that cannot be read: onnxruntime says what is wrong with it."""
+    with ExitStack() as stack:
+        content: bytes | mmap.mmap = source if isinstance(source, bytes) else b""
+        if not isinstance(source, bytes):
+            with suppress(OSError, ValueError), open(source, "rb") as file:
+                content = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        yield content
 
 
 def _register_extensions(options: ort.SessionOptions) -> None:
@@ -57,8 +58,11 @@ def _source_for(model: StoredModel | bytes | PathLike, options: ort.SessionOptio
             options.add_session_config_entry(_DATA_FOLDER, str(model.folder))
         model = model.proto.SerializeToString()
     assert not isinstance(model, StoredModel)
-    if _mentions_extensions(model):
-        _register_extensions(options)
+    with _content_of(model) as content:
+        walk.check_calls(functions_in(content))
+        # A search spares parsing the model twice, and a false match only loads a library.
+        if content.find(_EXTENSIONS_DOMAIN) >= 0:
+            _register_extensions(options)
     return model
 
 

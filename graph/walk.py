@@ -1,9 +1,12 @@
-"""Visits the graphs, nodes and tensors of a ModelProto, at any depth and without recursion."""
+"""Visits the graphs, nodes and tensors of a ModelProto at any depth, and checks how they are put together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
 from ascend_onnx.ops.definition import DOMAIN
 
 Body = onnx.GraphProto | onnx.FunctionProto
@@ -11,25 +14,31 @@ Body = onnx.GraphProto | onnx.FunctionProto
 RANDOM_OPS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli")
 
 
-def _bodies_with_depth(model: onnx.ModelProto) -> Iterator[tuple[Body, int]]:
-    pending: list[tuple[Body, int]] = [*((function, 0) for function in model.functions), (model.graph, 0)]
+def _graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
+    for attribute in attributes:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def _bodies_with_depth(*roots: Body) -> Iterator[tuple[Body, int]]:
+    pending = [(root, 0) for root in roots]
     while pending:
         body, depth = pending.pop()
         yield body, depth
-        for node in body.node:
-            for attribute in node.attribute:
-                if attribute.HasField("g"):
-                    pending.append((attribute.g, depth + 1))
-                pending.extend((graph, depth + 1) for graph in attribute.graphs)
+        attributes = [attribute for node in body.node for attribute in node.attribute]
+        if isinstance(body, onnx.FunctionProto):
+            attributes.extend(body.attribute_proto)
+        pending.extend((graph, depth + 1) for graph in _graphs_in(attributes))
 
 
 def bodies(model: onnx.ModelProto) -> Iterator[Body]:
     """The main graph, the functions and every subgraph."""
-    return (body for body, _ in _bodies_with_depth(model))
+    return (body for body, _ in _bodies_with_depth(*model.functions, model.graph))
 
 
 def nesting(model: onnx.ModelProto) -> int:
-    return max(depth for _, depth in _bodies_with_depth(model))
+    return max(depth for _, depth in _bodies_with_depth(*model.functions, model.graph))
 
 
 def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -75,3 +84,54 @@ def first_undecodable(model: onnx.ModelProto) -> bytes | None:
     for node in nodes(model):
         names += (node.name, node.op_type, node.domain, *node.input, *node.output, *(a.name for a in node.attribute))
     return next((name for name in names if isinstance(name, bytes)), None)
+
+
+def _function_key(domain: str, name: str, overload: str) -> tuple[str, str, str]:
+    return ("" if domain == "ai.onnx" else domain, name, overload)
+
+
+def check_calls(functions: Iterable[onnx.FunctionProto]) -> None:
+    """onnx and onnxruntime follow calls by recursion, and not every release stops before its stack ends."""
+    callees: dict[tuple[str, str, str], set[tuple[str, str, str]]] = {}
+    for function in functions:
+        called = callees.setdefault(_function_key(function.domain, function.name, function.overload), set())
+        for body, _ in _bodies_with_depth(function):
+            called.update(_function_key(node.domain, node.op_type, node.overload) for node in body.node)
+    try:
+        callees_first = list(TopologicalSorter(callees).static_order())
+    except CycleError as error:
+        raise InputError(f"the function {error.args[1][0][1]!r} calls itself, which ONNX forbids") from None
+    depths: dict[tuple[str, str, str], int] = {}
+    for key in filter(callees.__contains__, callees_first):
+        depths[key] = 1 + max((depths.get(each, 0) for each in callees[key]), default=0)
+        if depths[key] > MAX_CALL_DEPTH:
+            raise InputError(f"functions call each other more than {MAX_CALL_DEPTH} deep, which is the limit")
+
+
+def _check_acyclic(body: Body) -> set[str]:
+    """Returns the names that the body reads from the graphs around it."""
+    if isinstance(body, onnx.GraphProto):
+        given, results = {each.name for each in (*body.input, *body.initializer)}, {each.name for each in body.output}
+    else:
+        given, results = set(body.input), set(body.output)
+    given.add("")  # an omitted input
+    producers = {name: at for at, node in enumerate(body.node) for name in node.output if name not in given}
+    reads = [set(node.input).union(*map(_check_acyclic, _graphs_in(node.attribute))) for node in body.node]
+    needs = {at: [producers[name] for name in names if name in producers] for at, names in enumerate(reads)}
+    if any(each >= at for at in needs for each in needs[at]):  # most models are in order, and need no sorting
+        try:
+            TopologicalSorter(needs).prepare()
+        except CycleError as error:
+            node = label(body.node[error.args[1][0]])
+            raise InputError(f"the graph {body.name!r} has a cycle: node {node!r} depends on its own output") from None
+    return results.union(*reads) - given - producers.keys()
+
+
+def check_structure(model: onnx.ModelProto) -> None:
+    """Refuses deep nesting, functions that call themselves, and cycles."""
+    if nesting(model) > MAX_NESTING:
+        raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+    check_calls(model.functions)
+    _check_acyclic(model.graph)
+    for function in model.functions:
+        _check_acyclic(function)

@@ -11,8 +11,9 @@ from model_tools import floats, ints, parse
 from onnx import TensorProto, helper
 
 import ascend_onnx
-from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.files import StoredModel, functions_in
 from ascend_onnx.graph.generate import candidate_feeds
+from ascend_onnx.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
 
 ASCEND = ', "ascend": 1'
 PICK = parse("(float[2, 5] x, int64[K] i) => (float[2, K] y) { y = ascend.GatherV2<axis=1>(x, i) }", imports=ASCEND)
@@ -168,3 +169,94 @@ def test_generated_integers_cover_the_axis_that_they_index(body, length):
     model = parse(f"(float[11, N] x, int64[K] i) => (float[] y) {{ {body} }}", imports=ASCEND, **constants)
     feeds = next(candidate_feeds(StoredModel(model), {}, {"N": 37, "K": 2000}))
     assert set(feeds["i"].tolist()) == set(range(length))
+
+
+def with_functions(body, *functions):
+    imports = 'opset_import: ["": 20, "local": 1]'
+    text = f"<ir_version: 10, {imports}> g (float[2] x, bool c) => (float[2] y) {{ {body} }}"
+    return onnx.parser.parse_model(text + "".join(f'<domain: "local", {imports}> {each}' for each in functions))
+
+
+def branch(output, body, result):
+    otherwise = f"e () => (float[2] {result}e) {{ {result}e = Neg(x) }}"
+    return f"{output} = If<then_branch = t () => (float[2] {result}) {{ {body} }}, else_branch = {otherwise}>(c)"
+
+
+def nested(depth):
+    body = f"y{depth} = Abs(x)"
+    for level in reversed(range(depth)):
+        body = branch(f"y{level or ''}", body, f"y{level + 1}")
+    return with_functions(body)
+
+
+def call_chain(depth):
+    callers = (f"F{level} (x) => (y) {{ y = local.F{level + 1}(x) }}" for level in range(1, depth))
+    return with_functions("y = local.F1(x)", *callers, f"F{depth} (x) => (y) {{ y = Neg(x) }}")
+
+
+def calling(*functions):
+    return with_functions("y = local.F(x, c)", *functions)
+
+
+BAD_CALLS = {
+    "direct": (calling("F (x, c) => (y) { y = local.F(x, c) }"), "'F' calls itself"),
+    "through another": (
+        calling("F (x, c) => (y) { y = local.G(x, c) }", "G (x, c) => (y) { y = local.F(x, c) }"),
+        "calls itself",
+    ),
+    "in a branch": (calling(f"F (x, c) => (y) {{ {branch('y', 'a = local.F(x, c)', 'a')} }}"), "calls itself"),
+    "in a default": (
+        calling("""F <b: graph = t () => (float[2] a) { a = local.F(x, c) }> (x, c) => (y) {
+            y = If<then_branch: graph = @b, else_branch: graph = @b>(c) }"""),
+        "calls itself",
+    ),
+    "long chain": (call_chain(MAX_CALL_DEPTH + 1), f"more than {MAX_CALL_DEPTH} deep"),
+}
+BAD_STRUCTURES = {
+    **BAD_CALLS,
+    "cycle": (with_functions("a = Add(x, y) y = Neg(a)"), "has a cycle"),
+    "cycle in a function": (calling("F (x, c) => (y) { y = Add(x, y) }"), "'F' has a cycle: node 'y'"),
+    "cycle in a branch": (with_functions(branch("y", "a = Neg(a)", "a")), "'t' has a cycle: node 'a'"),
+    "cycle through a branch": (with_functions(branch("y", "a = Neg(y)", "a")), "'g' has a cycle: node 'y'"),
+    "nesting": (nested(MAX_NESTING + 1), f"nested more than {MAX_NESTING}"),
+}
+ENTRY_POINTS = {
+    "convert": lambda model: ascend_onnx.convert(model),
+    "lower": lambda model: ascend_onnx.lower(model),
+    "infer_shapes": lambda model: ascend_onnx.infer_shapes(model),
+    "verify": lambda model: ascend_onnx.verify(model, model),
+    "verify against": lambda model: ascend_onnx.verify(nested(1), model),
+    "InferenceSession": lambda model: ascend_onnx.InferenceSession(model),
+}
+
+
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+@pytest.mark.parametrize("fault", BAD_STRUCTURES)
+def test_a_bad_structure_is_an_error_everywhere(entry, fault):
+    model, cause = BAD_STRUCTURES[fault]
+    with pytest.raises(ValueError, match=cause):
+        ENTRY_POINTS[entry](model)
+
+
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_structures_within_the_limits_pass_everywhere(entry):
+    out_of_order = with_functions(branch("y", "a = Neg(n)", "a") + " n = Neg(x)")
+    for model in (nested(MAX_NESTING), call_chain(MAX_CALL_DEPTH), out_of_order):
+        ENTRY_POINTS[entry](model)
+
+
+@pytest.mark.parametrize("fault", BAD_CALLS)
+def test_a_session_checks_the_calls_in_a_file_or_bytes(tmp_path, fault):
+    model, cause = BAD_CALLS[fault]
+    onnx.save(model, path := tmp_path / "m.onnx")
+    for source in (path, path.read_bytes()):
+        with pytest.raises(ValueError, match=cause):
+            ascend_onnx.InferenceSession(source)
+
+
+def test_functions_are_read_up_to_any_damage():
+    model = call_chain(3)
+    content = model.SerializeToString()
+    assert list(functions_in(content)) == list(model.functions)
+    for damaged in (bytes(99), b"\xff" * 99, *(content[:end] for end in range(len(content)))):
+        assert len(list(functions_in(damaged))) <= 3
