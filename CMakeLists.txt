@@ -21,8 +21,8 @@ if(ASCEND_SANITIZE)
 endif()
 
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
-add_library(ascend_core OBJECT ${native}/c_api.cc ${native}/operators.cc ${native}/dispatch.cc)
-add_library(ascend_onnx SHARED ${native}/ort_adapter.cc)
+add_library(ascend_core OBJECT ${native}/c_api.cc ${native}/array_call.cc ${native}/operators.cc ${native}/dispatch.cc)
+add_library(ascend_onnx SHARED ${native}/ort_adapter.cc ${native}/python_shortcut.cc)
 set(objects $<TARGET_OBJECTS:ascend_core>)
 
 # The kernels are compiled once per instruction set; dispatch.cc picks one at run time.

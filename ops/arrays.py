@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ascend_onnx.ops import binding, repeat_calls, strided
+from ascend_onnx.ops import binding, shortcut, strided
 from ascend_onnx.ops import call_checks as checks
 from ascend_onnx.ops.arguments import (
     as_array,
@@ -23,11 +23,11 @@ from ascend_onnx.ops.arguments import (
 )
 from ascend_onnx.ops.binding import REDUCTIONS, Kernel
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, Array, DType
-from ascend_onnx.ops.repeat_calls import is_plain
 
 Target = TypeVar("Target")
 
 _FLOAT32: DType = np.dtype(np.float32)
+_ONE_HOT, _GATHER, _INDEX_FILL, _INDEX_COPY, _INDEX_REDUCE = map(int, Kernel)
 
 
 def one_hot(
@@ -45,14 +45,10 @@ def one_hot(
     An index outside [0, num_classes) gives `off_value` throughout. The result's type is `dtype`, else that of `out`,
     else that of a NumPy `on_value`, else float32.
     """
-    if (
-        out is None
-        and is_plain(indices)
-        and type(num_classes) is type(on_value) is type(off_value) is type(axis) is int
-    ):
-        element = _FLOAT32 if dtype is None else np.dtype(dtype)
-        if call := repeat_calls.one_hot(indices.shape, indices.dtype, num_classes, on_value, off_value, axis, element):
-            return call(indices)
+    if type(num_classes) is int and (plain_type := _plain_one_hot_type(dtype, out, on_value)) is not None:
+        done = shortcut.run(_ONE_HOT, plain_type, out, axis, 0, 0, indices, num_classes, on_value, off_value)
+        if done is not None:
+            return done
     indices = as_indices("indices", indices, strict=False)
     axis = checks.one_hot_axis(axis, indices.ndim)
     shape = checks.one_hot_shape(indices.shape, checks.checked_classes("num_classes", num_classes), axis)
@@ -61,6 +57,14 @@ def one_hot(
     target = None if out is None else checks.checked_out(out, shape, element)
     result = strided.one_hot(indices, on, off, axis, shape, target)
     return result if out is None else cast(Array, out)
+
+
+def _plain_one_hot_type(dtype: DTypeLike | None, out: Any, on_value: Any) -> DType | None:
+    if dtype is not None:
+        return np.dtype(dtype)
+    if out is not None:
+        return out.dtype if type(out) is np.ndarray else None
+    return _FLOAT32 if type(on_value) in (int, float) else None
 
 
 def _one_hot_type(dtype: DTypeLike | None, out: Any, on_value: Any) -> DType:
@@ -86,11 +90,10 @@ def gather(
     gives zeros, or with `impl_mode=None` an IndexError.
     """
     strict = checks.is_strict(impl_mode)
-    whole_axes = type(batch_dims) is int and (axis is None or type(axis) is int)
-    if out is None and whole_axes and is_plain(params) and is_plain(indices):
-        call = repeat_calls.gather(params.shape, params.dtype, indices.shape, indices.dtype, axis, batch_dims, strict)
-        if call is not None:
-            return call(params, indices)
+    plain_axis = batch_dims if axis is None and type(batch_dims) is int and batch_dims >= 0 else axis
+    done = shortcut.run(_GATHER, None, out, plain_axis, batch_dims, 0, 1, 1 if strict else 0, params, indices)
+    if done is not None:
+        return done
     params = as_array("params", params)
     element = element_type("params", params.dtype)
     indices = as_indices("indices", indices, strict=strict)
@@ -103,6 +106,8 @@ def gather(
 
 def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Array:
     """A copy of `data` in which the slices `index` along `dim` hold `value`."""
+    if (done := shortcut.run(_INDEX_FILL, None, out, dim, data, index, value)) is not None:
+        return done
     data = as_array("data", data)
     element, dim, index = _scatter_arguments(data, dim, index)
     value = as_scalar("value", value, element)
@@ -113,6 +118,8 @@ def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) 
 
 def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
     """Writes `value` to the slices `index` along `dim`, touches nothing else, and returns `data`."""
+    if shortcut.fill_in_place(data, dim, index, value) is not None:
+        return data
     target = as_target("data", data)
     element, dim, index = _scatter_arguments(target, dim, index)
     binding.fill_in_place(target, dim, index, as_scalar("value", value, element))
@@ -121,6 +128,8 @@ def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
 
 def index_copy(data: Any, dim: int, index: Any, source: Any, *, out: Any = None) -> Array:
     """A copy of `data` in which slice `index[i]` along `dim` is slice `i` of `source`. The last repeat wins."""
+    if (done := shortcut.run(_INDEX_COPY, None, out, dim, data, index, source)) is not None:
+        return done
     return _scatter_source(Kernel.INDEX_COPY, as_array("data", data), dim, index, source, out)
 
 
@@ -136,10 +145,13 @@ def index_reduce(
     """A copy of `data` in which slice `i` of `source` is combined into slice `index[i]`, in the order of `index`."""
     if reduction not in REDUCTIONS:
         raise ValueError(f"reduction is {reduction!r}, and must be one of {', '.join(REDUCTIONS)}")
+    number = REDUCTIONS.index(reduction)
+    if (done := shortcut.run(_INDEX_REDUCE, None, out, dim, number, data, index, source)) is not None:
+        return done
     data = as_array("data", data)
     if ONNX_NUMBERS[element_type("data", data.dtype)] not in REDUCIBLE_TYPES:
         raise TypeError(f"data has type {data.dtype}; index_reduce takes float16, float32, float64 and the integers")
-    return _scatter_source(Kernel.INDEX_REDUCE, data, dim, index, source, out, REDUCTIONS.index(reduction))
+    return _scatter_source(Kernel.INDEX_REDUCE, data, dim, index, source, out, number)
 
 
 def _scatter_arguments(data: Array, dim: int, index: Any) -> tuple[DType, int, Array]:

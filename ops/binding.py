@@ -1,13 +1,12 @@
 """Calls the kernel library through ctypes, which releases the GIL. native/c_api.h describes the requests."""
 
-import array as word_arrays
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
 
-from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array, DType
+from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array
 from ascend_onnx.ops.library import library_path
 
 
@@ -32,12 +31,12 @@ _pointer_at = ctypes.c_ssize_t.from_address
 
 
 @cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(library_path())
-    for entry in (library.ascend_run, library.ascend_fill_in_place):
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(library_path())
+    for entry in (loaded.ascend_run, loaded.ascend_fill_in_place):
         entry.argtypes = (ctypes.c_char_p, ctypes.c_int64)
-    library.ascend_last_error.restype = ctypes.c_char_p
-    return library
+    loaded.ascend_last_error.restype = ctypes.c_char_p
+    return loaded
 
 
 @cache
@@ -50,7 +49,7 @@ def _words_of(array: Array) -> tuple[int, ...]:
 
 
 def _error(fault: int) -> Exception:
-    return _FAULTS[fault](_library().ascend_last_error().decode())
+    return _FAULTS[fault](library().ascend_last_error().decode())
 
 
 def run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out: Array, zeroed: bool = False) -> None:
@@ -59,32 +58,8 @@ def run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out:
     for array in inputs:
         words += _words_of(array)
     words += _words_of(out)
-    if fault := _library().ascend_run(_packer(len(words))(*words), len(words)):
+    if fault := library().ascend_run(_packer(len(words))(*words), len(words)):
         raise _error(fault)
-
-
-def prepare(
-    kernel: Kernel, attributes: Sequence[int], operands: Sequence[Array | tuple[DType, tuple[int, ...]]]
-) -> Callable[..., Array]:
-    """`run`, made ready. An operand is an array, or the type and shape of one that each call brings."""
-    words, open_places = [kernel, 0, *attributes], []
-    for each in operands:
-        if isinstance(each, tuple):
-            open_places.append(len(words))
-            words += (0, ONNX_NUMBERS[each[0]], len(each[1]), *each[1])
-        else:
-            words += _words_of(each)
-    template, entry, count = word_arrays.array("q", words), _library().ascend_run, len(words)
-
-    def call(*arrays: Array, _alive: object = operands) -> Array:
-        request = template[:]
-        for place, each in zip(open_places, arrays):  # noqa: B905 (a keyword would slow the call)
-            request[place] = _pointer_at(id(each) + _DATA_FIELD).value
-        if fault := entry(request.tobytes(), count):
-            raise _error(fault)
-        return arrays[-1]
-
-    return call
 
 
 def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
@@ -92,5 +67,5 @@ def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
     if not data.dtype.isnative:
         data, value = data.view(value.dtype), value.byteswap()
     words = (dim, *_words_of(data), *data.strides, *_words_of(index), *_words_of(value))
-    if fault := _library().ascend_fill_in_place(_packer(len(words))(*words), len(words)):
+    if fault := library().ascend_fill_in_place(_packer(len(words))(*words), len(words)):
         raise _error(fault)

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <new>
 
-#include "operators.h"
+#include "array_call.h"
 
 namespace ascend {
 namespace {
@@ -56,67 +56,26 @@ class Request {
   int64_t left_;
 };
 
-// Points the tensor at a copy of its elements, which `storage` holds.
-void detach(Tensor& tensor, std::vector<uint64_t>& storage) {
-  if (tensor.bytes() == 0) return;
-  storage.resize((tensor.bytes() + 7) / 8);
-  std::memcpy(storage.data(), tensor.data, tensor.bytes());
-  tensor.data = reinterpret_cast<const char*>(storage.data());
-}
-
-bool overlap(const Tensor& a, const Tensor& b) {
-  const auto a_first = reinterpret_cast<uintptr_t>(a.data), b_first = reinterpret_cast<uintptr_t>(b.data);
-  return a_first < b_first + b.bytes() && b_first < a_first + a.bytes();
-}
-
-class ArrayCall : public Call {
- public:
-  char* allocate(const Shape& shape) override {
-    if (shape != out.shape) {
-      throw Error(Fault::kValue, "out has shape " + to_text(out.shape) + ", but the result has " + to_text(shape));
-    }
-    return const_cast<char*>(out.data);
-  }
-
-  Tensor out;
-};
-
 void run(Request request) {
-  const auto number = static_cast<uint64_t>(request.word());
-  if (number >= operators().size()) throw Error(Fault::kValue, "no such operator");
-  const Operator& op = operators()[number];
+  const Operator& op = operator_number(request.word());
   ArrayCall call;
-  call.keep_output_on_failure = true;
   call.output_is_zero = request.word() == 1;
   Attributes attributes;
   for (const AttributeSpec& spec : op.attributes) attributes.*spec.field = request.word();
   for (size_t at = 0; at < op.inputs.size(); ++at) call.inputs[at] = request.tensor();
   call.out = request.tensor();
-  check_attributes(attributes);
-  check_types(op, call, call.out.type);
-
-  std::array<std::vector<uint64_t>, kMaxInputs> copies;
-  for (size_t at = 0; at < op.inputs.size(); ++at) {
-    const bool in_place = at == 0 && op.may_run_in_place && call.inputs[0].data == call.out.data;
-    if (!in_place && overlap(call.inputs[at], call.out)) detach(call.inputs[at], copies[at]);
-  }
-  op.run(attributes, call);
+  call.execute(op, attributes);
 }
 
 void run_in_place(Request request) {
   const int64_t dim = request.word();
   ArrayCall call;
-  Tensor &data = call.inputs[0], &index = call.inputs[1], &value = call.inputs[2];
-  data = request.tensor(false);
+  call.inputs[0] = request.tensor(false);
   Shape strides;
-  for (int64_t axis = 0; axis < data.rank(); ++axis) strides.push_back(request.word());
-  index = request.tensor();
-  value = request.tensor();
-  const auto is_fill = [](const Operator& op) { return std::strcmp(op.name, "IndexFill") == 0; };
-  check_types(*std::find_if(operators().begin(), operators().end(), is_fill), call, data.type);
-  std::vector<uint64_t> copy;
-  detach(index, copy);  // it may be a view of the data
-  fill_in_place(data, strides, dim, index, value);
+  for (int64_t axis = 0; axis < call.inputs[0].rank(); ++axis) strides.push_back(request.word());
+  call.inputs[1] = request.tensor();
+  call.inputs[2] = request.tensor();
+  call.execute_fill_in_place(dim, strides);
 }
 
 }  // namespace

@@ -27,6 +27,9 @@ ASCEND_EXPORT int ascend_run(const int64_t* words, int64_t count);
  * index; value. */
 ASCEND_EXPORT int ascend_fill_in_place(const int64_t* words, int64_t count);
 
+/* The PyMethodDef table of python_shortcut.cc, given what it borrows from the interpreter. Null if `bytes` is wrong. */
+ASCEND_EXPORT void* ascend_python_methods(const void* lent, int64_t bytes);
+
 /* Why this thread's last call failed. */
 ASCEND_EXPORT const char* ascend_last_error(void);
 

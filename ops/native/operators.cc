@@ -110,6 +110,7 @@ void one_hot(const Attributes& attributes, Call& call) {
   const uint64_t on = scalar_pattern("on_value", call.inputs[2]), off = scalar_pattern("off_value", call.inputs[3]);
   Shape shape = indices.shape;
   shape.insert(shape.begin() + axis, classes);
+  call.mostly_zero = off == 0;
   run_checked(attributes, call, raw_indices(indices), classes, shape, [&](char* out) {
     return kernels().one_hot(
         {raw_indices(indices), product(shape, 0, axis), classes, product(shape, axis + 1), call.inputs[2].width(), on,

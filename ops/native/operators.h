@@ -27,6 +27,7 @@ class Call : public Pool {
 
   std::array<Tensor, kMaxInputs> inputs;
   bool keep_output_on_failure = false;  // the output is somebody's array: check all indices first
+  bool mostly_zero = false;             // the operator's hint to `allocate`
   bool output_is_zero = false;
 };
 
