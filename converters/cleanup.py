@@ -22,8 +22,13 @@ _INTERMEDIATES = (
 
 
 def _bounds(index: View) -> tuple[int, int] | None:
+    """A constant index's lowest and highest number."""
     array = index.array()
-    return None if array is None else (int(array.min()), int(array.max())) if array.size else (0, -1)
+    if array is None:
+        return None
+    if array.size == 0:
+        return 0, -1  # in range for any length
+    return int(array.min()), int(array.max())
 
 
 def check_key(node: ir.Node, index: View, length: Size) -> Hashable:

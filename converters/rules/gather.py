@@ -35,10 +35,11 @@ def _decline_what_onnxruntime_does_well(facts: Facts, node: ir.Node, slicing: Sl
         raise Declined("it takes a single slice, which onnxruntime does well and fuses with its neighbours")
     if node.op_type == "Gather" and (isinstance(slicing.index.source, Iota) or facts.is_a(indices.producer(), "Range")):
         raise Declined("it takes a range, which onnxruntime turns into a Slice")
-    if all(size == 1 for size in slicing.data[: slicing.dim]) and slicing.dim == 0:
+    if slicing.dim == 0:
         inner, dtype = product(slicing.data[1:]), DTYPES.get(facts[data].type or 0)
         narrow = dtype is not None and is_static(inner) and inner * dtype.itemsize <= _NARROW_SLICE_BYTES
-        if not narrow or data.producer() is None or facts[data].fixed:
+        computed = data.producer() is not None and not facts[data].fixed
+        if not (narrow and computed):
             raise Declined("it is a plain embedding look-up, which onnxruntime does at full speed and may fuse")
 
 
@@ -56,8 +57,9 @@ def _plan(editor: Editor, node: ir.Node, slicing: Slicing, data: ir.Value, data_
     batch = [along if along in slicing.index.varying else None for along in order[:batch_dims]]
     shared = any(along is None and slicing.data[each] != 1 for along, each in zip(batch, data_order, strict=False))
     require_sizes(editor, slicing)
-    for each in () if shared else slicing.batched:
-        editor.equalities.give(slicing.data[each], editor.built_size(slicing.index, slicing.whole[each] or 0))
+    if not shared:  # the kernel then compares the batch sizes itself
+        for each in slicing.batched:
+            editor.equalities.give(slicing.data[each], editor.built_size(slicing.index, slicing.whole[each] or 0))
     return Plan(
         "GatherV2",
         editor.facts[data].type,
@@ -69,13 +71,18 @@ def _plan(editor: Editor, node: ir.Node, slicing: Slicing, data: ir.Value, data_
     )
 
 
+def _stands_between_quantization(facts: Facts, data: ir.Value, output: ir.Value) -> bool:
+    producer = data.producer()
+    if producer is None or producer.op_type != "DequantizeLinear":
+        return False
+    return any(reader.op_type == "QuantizeLinear" for reader in element_readers(facts, output))
+
+
 def rewrite(editor: Editor, node: ir.Node) -> Plan:
     facts, data = editor.facts, node.inputs[0]
     assert data is not None
     decline_unless_worthwhile(facts, node)
-    readers = element_readers(facts, node.outputs[0])
-    from_quantized = data.producer() is not None and getattr(data.producer(), "op_type", "") == "DequantizeLinear"
-    if from_quantized and any(reader.op_type == "QuantizeLinear" for reader in readers):
+    if _stands_between_quantization(facts, data, node.outputs[0]):
         raise Declined("onnxruntime fuses it with the quantization around it, and gathers the integers")
     slicing = slicing_of(facts, node)
     if (padded := padded_lookup.rewrite(editor, node, slicing)) is not None:

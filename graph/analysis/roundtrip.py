@@ -12,7 +12,6 @@ from ascend_onnx.graph import walk
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.files import StoredModel
-from ascend_onnx.graph.limits import MAX_NESTING
 
 _SPARSE_ATTRIBUTES = (onnx.AttributeProto.SPARSE_TENSOR, onnx.AttributeProto.SPARSE_TENSORS)
 # Sparse tensors travel through onnx-ir as bytes, in places that it does carry.
@@ -67,8 +66,7 @@ def _root_cause(error: BaseException) -> str:
 
 
 def to_ir(stored: StoredModel) -> ir.Model:
-    if walk.nesting(stored.proto) > MAX_NESTING:
-        raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+    structure.check_nesting(walk.nesting(stored.proto))  # onnx-ir's reader recurses
     if (name := walk.first_undecodable(stored.proto)) is not None:
         raise InputError(f"the model is malformed: the name {name!r} is not UTF-8")
     proto = _pack_sparse(stored.proto) if any(map(_is_sparse, walk.bodies(stored.proto))) else stored.proto

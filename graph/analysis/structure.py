@@ -23,13 +23,17 @@ def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
             yield from [attribute.value] if attribute.type == ir.AttributeType.GRAPH else attribute.value
 
 
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+
+
 def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
     """The graph and all below it, each before its own subgraphs."""
     pending = [(graph, 0)]
     while pending:
         graph, depth = pending.pop()
-        if depth > MAX_NESTING:
-            raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+        check_nesting(depth)
         yield graph
         pending.extend((body, depth + 1) for node in graph for body in subgraphs(node))
 
