@@ -24,6 +24,7 @@ Feeds = Mapping[str, Any]
 _CPU = "CPUExecutionProvider"
 _EXTENSIONS_DOMAIN = b"ai.onnx.contrib"
 _EXTENSIONS_MARK = "ascend.extensions_registered"
+_DATA_FOLDER_MARK = "ascend.data_folder"
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
@@ -38,13 +39,28 @@ def _content_of(source: bytes | PathLike) -> Iterator[bytes | mmap.mmap]:
         yield content
 
 
+def _entry(options: ort.SessionOptions, key: str) -> str:
+    try:
+        return str(options.get_session_config_entry(key))
+    except RuntimeError:
+        return ""
+
+
+def _set_data_folder(options: ort.SessionOptions, folder: str) -> None:
+    """Options outlive a session. A folder left from an earlier model would give the next one that model's weights."""
+    current = _entry(options, _DATA_FOLDER)
+    is_the_callers = current != _entry(options, _DATA_FOLDER_MARK)
+    if folder != current and (folder or not is_the_callers):
+        for key in (_DATA_FOLDER, _DATA_FOLDER_MARK):
+            options.add_session_config_entry(key, folder)
+
+
 def _register_extensions(options: ort.SessionOptions) -> None:
     try:
         import onnxruntime_extensions
     except ImportError:
         raise InputError("the model uses ai.onnx.contrib, which needs the package onnxruntime-extensions") from None
-    with suppress(RuntimeError):
-        options.get_session_config_entry(_EXTENSIONS_MARK)
+    if _entry(options, _EXTENSIONS_MARK):
         return
     options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
     options.add_session_config_entry(_EXTENSIONS_MARK, "1")
@@ -52,11 +68,13 @@ def _register_extensions(options: ort.SessionOptions) -> None:
 
 def _source_for(model: StoredModel | bytes | PathLike, options: ort.SessionOptions) -> bytes | PathLike:
     """What onnxruntime can load, with `options` made ready for it."""
+    folder = ""
     if isinstance(model, StoredModel):
         if model.spans:
             model = model.without_links()
-            options.add_session_config_entry(_DATA_FOLDER, str(model.folder))
+            folder = str(model.folder)
         model = model.proto.SerializeToString()
+    _set_data_folder(options, folder)
     assert not isinstance(model, StoredModel)
     with _content_of(model) as content:
         walk.check_calls(functions_in(content))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from model_tools import ascend_ops, floats, ints, parse, session
 from op_cases import assert_same_bits
@@ -50,6 +51,21 @@ def test_saving_twice_gives_one_self_contained_copy(stored, tmp_path):
     assert {each.name for each in tmp_path.iterdir()} == {"out.onnx", "out.onnx.data"}
     assert (tmp_path / "out.onnx.data").stat().st_size == WEIGHTS.nbytes
     assert_runs(target)
+
+
+@pytest.mark.parametrize("form", ["path", "proto"])
+def test_options_used_again_do_not_give_an_earlier_models_weights(stored, tmp_path, form):
+    other = parse("(int64[K] i) => (float[300, K] y) { y = Gather<axis=1>(w, i) }", w=-WEIGHTS)
+    onnx.save(other, tmp_path / "other.onnx", save_as_external_data=True, location="weights.bin")
+    options = ort.SessionOptions()
+    ascend_onnx.InferenceSession(other, options, base_dir=tmp_path)
+    assert_runs(stored, sess_options=options, base_dir=stored.parent if form == "proto" else None)
+
+
+def test_a_data_folder_that_the_caller_set_is_kept(stored):
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(stored.parent))
+    assert_runs(stored.read_bytes(), sess_options=options)
 
 
 def test_saving_onto_the_input(stored):
