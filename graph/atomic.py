@@ -46,11 +46,14 @@ def replacing(*targets: Path) -> Iterator[list[Path]]:
                 backups[target] = target.replace(_beside(target))
             placed.append(draft.replace(target))
         drafts[-1].replace(targets[-1])
-    except BaseException:
+    except BaseException as error:
         for target in placed:
             target.unlink()
         for target, backup in backups.items():
             backup.replace(target)
+        # A failed write names no file, or a draft that the user has never heard of.
+        if isinstance(error, OSError) and error.errno and error.filename in (None, *map(str, drafts)):
+            error.filename = str(targets[-1])
         raise
     finally:
         for leftover in drafts:

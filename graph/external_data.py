@@ -1,6 +1,7 @@
 """Finds, checks and copies the weights that a model keeps in other files, without holding them in memory."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -38,6 +39,11 @@ class Span:
                     raise InputError(f"the external data {self.path} shrank while it was being copied")
 
 
+def real_path(path: Path) -> Path:
+    """`Path.resolve` raises RuntimeError on a loop of links before Python 3.13. Here, opening the result fails."""
+    return Path(os.path.realpath(path))
+
+
 def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     return [tensor for tensor in walk.tensors(model) if tensor.data_location == onnx.TensorProto.EXTERNAL]
 
@@ -55,11 +61,11 @@ def locate(tensor: onnx.TensorProto, folder: Path, model_file: Path | None = Non
     about = f"the external data {location!r} of tensor {tensor.name!r}"
     try:
         offset, length = int(entries.get("offset", 0)), int(entries.get("length") or _byte_count(tensor))
-        path = (folder / location).resolve()
+        path = real_path(folder / location)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{about} has a malformed location, offset or length") from None
     # A download cache links the model and its data into one store, so the model's real folder counts too.
-    homes = [folder.resolve(), *([model_file.resolve().parent] if model_file else [])]
+    homes = [real_path(folder), *([real_path(model_file).parent] if model_file else [])]
     if Path(location).is_absolute() or ".." in Path(location).parts or not any(map(path.is_relative_to, homes)):
         raise InputError(f"{about} lies outside the model's folder, and is refused")
     if not path.is_file():

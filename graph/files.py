@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph import atomic, external_data, walk
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.external_data import real_path
 
 PathLike = str | os.PathLike[str]
 PROTOBUF_LIMIT = 2**31 - 1
@@ -72,17 +73,23 @@ class StoredModel:
             external_data.point(tensor, span.path.relative_to(folder).as_posix(), span.offset, span.length)
         return StoredModel(direct, folder)
 
+    def check_target(self, target: Path) -> None:
+        """Fails unless a result can go to `target` and leave this model its weights."""
+        atomic.check_writable(target)
+        if real_path(target) in {span.path for span in self.spans}:
+            raise InputError(f"{target} holds the model's external data; name another file to write")
+
     def save(self, path: PathLike) -> None:
         """Writes the model, and its external data to `<path>.data`, whole or not at all."""
-        target = Path(path)
-        onto_source = self.file is not None and self.file == target.parent.resolve() / target.name
+        self.check_target(target := Path(path))
+        onto_source = self.file is not None and self.file == real_path(target.parent) / target.name
         # Onto its source, a model keeps the data files that it has: the weights have not changed.
         if not self.spans or onto_source:
             atomic.write_bytes(target, self.proto.SerializeToString())
             return
         in_use = {span.path for span in self.spans}
         names = (f"{target.name}{f'.{number}' if number else ''}.data" for number in count())
-        data_file = next(each for each in map(target.with_name, names) if each.resolve() not in in_use)
+        data_file = next(each for each in map(target.with_name, names) if real_path(each) not in in_use)
         moved = self.copied_proto()
         with atomic.replacing(data_file, target) as (data_draft, model_draft):
             with data_draft.open("wb") as file:
@@ -148,14 +155,14 @@ def load(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
     """Reads a path, or wraps a ModelProto without copying it, and checks its structure and its external data."""
     if isinstance(model, StoredModel):
         return model
-    folder = None if base_dir is None else Path(base_dir).resolve()
+    folder = None if base_dir is None else real_path(Path(base_dir))
     if isinstance(model, onnx.ModelProto):
         if not model.HasField("graph"):
             raise InputError("the ModelProto has no graph")
         stored = StoredModel(model, folder)
     elif isinstance(model, str | os.PathLike):
         path = Path(model)
-        home = path.parent.resolve()
+        home = real_path(path.parent)
         stored = StoredModel(_parse(path), folder or home, home / path.name)
     else:
         raise TypeError(f"a model is a path or a ModelProto, not {type(model).__name__}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from ascend_onnx.ops.element_types import Array
 # The later rows are for models that need larger, equal or single sizes.
 _SIZES = ((4, 64, 48, 32), (1, 512, 224, 224), (16, 16, 16, 16), (1, 1, 1, 1))
 _WORDS = ("alpha", "beta", "gamma", "delta", "two words")
+_MAX_RANK = 64  # NumPy's
+_BLOCK = 1 << 20
 
 
 class CannotGenerate(InputError):
@@ -35,6 +38,8 @@ def _shapes(
         if port.dtype is None or port.shape is None:
             lacks = "is not a tensor" if port.dtype is None else "declares no shape"
             raise CannotGenerate(f"input {port.name!r} {lacks}, so it cannot be generated: pass it in")
+        if len(port.shape) > _MAX_RANK:
+            raise CannotGenerate(f"input {port.name!r} has {len(port.shape)} axes, and NumPy allows {_MAX_RANK}")
         shape = []
         for axis, size in enumerate(port.shape):
             usual = sizes[min(axis, len(sizes) - 1)]
@@ -48,12 +53,15 @@ def _shapes(
 def _draw(port: Port, shape: tuple[int, ...], low: int, high: int, rng: np.random.Generator) -> Array:
     dtype = port.dtype
     assert dtype is not None
-    if dtype.kind == "O":
-        return np.asarray(rng.choice(_WORDS, shape)).astype(object)
     if dtype.kind in "iub":
         top = min(high, 2 if dtype.kind == "b" else int(np.iinfo(dtype).max) + 1)
         return np.asarray(rng.integers(min(low, top - 1), top, shape, dtype))
-    return np.asarray(rng.standard_normal(shape, np.float32)).astype(dtype, copy=False)
+    # In blocks, so that no wider copy takes the memory past the limit.
+    flat, words = np.empty(math.prod(shape), dtype), np.array(_WORDS, object)
+    for start in range(0, flat.size, _BLOCK):
+        block = flat[start : start + _BLOCK]
+        block[:] = rng.choice(words, block.size) if dtype.kind == "O" else rng.standard_normal(block.size, np.float32)
+    return flat.reshape(shape)
 
 
 def _index_ranges(model: StoredModel, shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
@@ -90,7 +98,8 @@ def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[
                 feeds[port.name] = _draw(port, shapes[port.name], low, high, rng)
             yield feeds
     if not tried:
+        gibibytes = Decimal(least) / 2**30  # a float could overflow
         raise CannotGenerate(
-            f"its inputs would take {least / 2**30:,.1f} GiB, over the limit of {MAX_GENERATED_BYTES / 2**30:g} GiB "
+            f"its inputs would take {gibibytes:,.1f} GiB, over the limit of {MAX_GENERATED_BYTES / 2**30:g} GiB "
             "for generated inputs: pass them in, or choose smaller dimensions"
         )

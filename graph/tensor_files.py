@@ -3,10 +3,8 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -30,7 +28,7 @@ def _read_numpy(path: Path, content: bytes) -> Array | dict[str, Array]:
         if isinstance(loaded, np.ndarray):
             return loaded
         arrays = {name: loaded[name] for name in loaded.files}
-    except (ValueError, OSError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy's header parser, zipfile and each decompressor have errors of their own
         cause = _PICKLE if "pickle" in str(error) else f"is truncated or damaged: {brief(error)}"
         raise InputError(f"{path} {cause}") from None
     if others := [name for name, array in arrays.items() if not isinstance(array, np.ndarray)]:

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -40,7 +41,7 @@ def _check_keys(table: Mapping[str, Any], known: list[str]) -> None:
 
 
 def _file(text: str, folder: Path) -> Path:
-    path = folder / Path(text).expanduser()
+    path = folder / os.path.expanduser(text)
     if not path.is_file():
         raise InputError(f"{path} {'is a folder: name one file' if path.is_dir() else 'does not exist'}")
     return path

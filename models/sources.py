@@ -38,7 +38,7 @@ def _expand(source: Source) -> list[_Found]:
     text = os.fspath(source)
     if text.startswith(SCHEME):
         return [_Found(Entry(text.removeprefix(SCHEME), HubFile.parse(text)), [])]
-    path = Path(__file__).with_name("public.toml") if text == PUBLIC else Path(text).expanduser().absolute()
+    path = Path(__file__).with_name("public.toml") if text == PUBLIC else Path(os.path.expanduser(text)).absolute()
     if not text or not path.exists():
         advice = ": download it first, or use hf://ORG/REPO/PATH" if "://" in text else ""
         raise InputError(f"the source {text!r} does not exist{advice}")

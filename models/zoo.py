@@ -108,7 +108,7 @@ def validate_zoo(
     entries = find_models(sources)
     if any(isinstance(entry.source, HubFile) for entry in entries):
         extras.require("zoo", "an hf:// source", "huggingface_hub")
-    folder, versions = Path(report).expanduser().absolute(), installed_versions()
+    folder, versions = Path(os.path.expanduser(report)).absolute(), installed_versions()
     results: dict[str, ModelResult] = {}
 
     def publish() -> ZooReport:

@@ -11,6 +11,7 @@ import onnx
 import pytest
 from model_tools import ascend_ops, floats, ints, op_types, parse
 from op_cases import assert_same_bits
+from test_runtime import BAD_STRUCTURES
 
 import ascend_onnx
 from ascend_onnx import _cli
@@ -185,12 +186,83 @@ def test_bad_input_is_one_line_that_names_the_cause(cli, command, arguments, fil
         ("convert m.onnx -o out.onnx --ops Gather", "choose from"),
         ("run m.onnx -o m.onnx", "the model itself"),
         ("lower x.npy -o out.onnx", "not an ONNX model"),
+        ("run m.onnx", "--output"),
+        ("run m.onnx -o out.npz --bogus", "ascend-onnx run --help"),
+        ("convert m.onnx -o out.onnx --threads 0", "--threads"),
+        ("frobnicate", "No such command"),
+        ("run m.onnx -o out.npz --input x=~no-such-user/x.npy", "cannot read"),
+        ("zoo ~no-such-user/m.onnx --report out", "does not exist"),
+        pytest.param(f"run m.onnx -o out.npz --dim B={10**400}", "over the limit", id="huge size"),
     ],
 )
 def test_bad_usage(cli, line, cause):
     status, printed = cli(line)
-    assert status == 2
+    assert (status, printed.count("\n")) == (2, 1)
     assert cause in printed
+
+
+def test_help_and_version(cli):
+    assert [cli(line)[0] for line in ("--help", "run --help", "--version")] == [0, 0, 0]
+    assert "Commands:\n" in cli("")[1]
+
+
+COMMANDS = ["convert {} -o out", "lower {} -o out", "run {} -o out", "verify {} m.onnx", "verify m.onnx {}"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("fault", BAD_STRUCTURES)
+def test_a_bad_structure_is_one_line(cli, command, fault):
+    model, cause = BAD_STRUCTURES[fault]
+    onnx.save(model, "bad.onnx")
+    status, printed = cli(command.format("bad.onnx"))
+    assert (status, printed.count("\n"), Path("out").exists()) == (2, 1, False)
+    assert "bad.onnx" in printed
+    assert cause in printed
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("model", ["loop", "loop/m.onnx", "external.onnx"])
+def test_a_loop_of_links_is_one_line(cli, command, model):
+    onnx.save(parse(MODEL, w=floats(999)), "external.onnx", save_as_external_data=True, location="loop")
+    Path("loop").unlink()
+    Path("loop").symlink_to("loop")
+    status, printed = cli(command.format(model))
+    assert (status, printed.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize("command", ["convert", "lower", "run"])
+def test_no_output_replaces_the_models_weights(cli, command):
+    onnx.save(parse(MODEL, w=floats(999)), "external.onnx", save_as_external_data=True, location="weights")
+    status, printed = cli(f"{command} external.onnx -o weights")
+    assert (status, Path("weights").read_bytes()) == (2, floats(999).tobytes())
+    assert "external data" in printed
+
+
+@pytest.mark.parametrize(("offset", "value"), [(8, 1), (10, 99)], ids=["encrypted", "unknown compression"])
+def test_an_archive_that_cannot_be_unpacked_is_one_line(cli, offset, value):
+    np.savez("f.npz", x=X)
+    content = bytearray(Path("f.npz").read_bytes())
+    content[content.rindex(b"PK\x01\x02") + offset] = value
+    Path("f.npz").write_bytes(content)
+    status, printed = cli("run m.onnx -o out --inputs f.npz")
+    assert (status, printed.count("\n"), "f.npz" in printed) == (2, 1, True)
+
+
+@pytest.mark.parametrize("command", ["convert --no-verify", "lower", "run"])
+@pytest.mark.parametrize("external", [False, True])
+def test_a_write_that_runs_out_of_room_names_the_file_and_keeps_the_old_one(cli, command, external):
+    resource = pytest.importorskip("resource")
+    large = parse("() => (float[9999] y) { y = Neg(w) }", w=floats(9999))
+    onnx.save(large, "large.onnx", save_as_external_data=external)
+    Path("out").write_text("old")
+    before, limits = set(Path().iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        status, printed = cli(f"{command} large.onnx -o out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, printed) == (2, "error: out: File too large\n")
+    assert (Path("out").read_text(), set(Path().iterdir())) == ("old", before)
 
 
 def test_names_stay_text_on_any_terminal(tmp_path):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -135,6 +136,8 @@ def test_verify_says_what_differs(other, cause):
         (unary("i = Size(x) y = Gather(x, i)"), "does not run on the generated inputs"),
         (parse("(float[] x) => (float[] y) { y = Neg(x) }"), "declares no shape"),
         (parse("(float[100000, 100000] x) => (float[] y) { y = Neg(x) }"), "over the limit"),
+        (parse(f"(float{[2**62] * 20} x) => (float[] y) {{ y = Neg(x) }}"), "over the limit"),
+        (parse(f"(float{[1] * 65} x) => (float[] y) {{ y = Neg(x) }}"), "65 axes"),
     ],
 )
 def test_verify_never_reports_a_check_that_did_not_happen(model, cause):
@@ -169,6 +172,19 @@ def test_generated_integers_cover_the_axis_that_they_index(body, length):
     model = parse(f"(float[11, N] x, int64[K] i) => (float[] y) {{ {body} }}", imports=ASCEND, **constants)
     feeds = next(candidate_feeds(StoredModel(model), {}, {"N": 37, "K": 2000}))
     assert set(feeds["i"].tolist()) == set(range(length))
+
+
+@pytest.mark.parametrize("element", ["float16", "double", "string"])
+def test_generating_an_input_takes_little_more_than_its_size(element):
+    model = StoredModel(parse(f"({element}[8000000] x) => (int64 y) {{ y = Size(x) }}"))
+    tracemalloc.start()
+    try:
+        x = next(candidate_feeds(model, {}, {}))["x"]
+        assert tracemalloc.get_traced_memory()[1] < 1.4 * x.nbytes
+    finally:
+        tracemalloc.stop()
+    if element != "string":
+        assert np.array_equal(x, np.random.default_rng(0).standard_normal(x.size, np.float32).astype(x.dtype))
 
 
 def with_functions(body, *functions):

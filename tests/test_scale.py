@@ -1,4 +1,4 @@
-"""Outputs past 32-bit offsets, and memory use over many runs."""
+"""Outputs past 32-bit offsets, memory use over many runs, and models past the limits."""
 
 import os
 import subprocess
@@ -7,8 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
+from model_tools import parse
 from op_cases import Case
 
 import ascend_onnx
@@ -140,3 +142,36 @@ def test_memory_is_flat_over_many_runs():
     done = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) < ALLOWED_GROWTH
+
+
+# Each would take 40 GB or more.
+PAST_THE_LIMITS = {
+    "input": parse("(float[100000, 100000] x, int64[3] i) => (float[] y) { y = Gather<axis=1>(x, i) }"),
+    "filled": parse("(int64[3] i) => (float[] y) { w = ConstantOfShape(s) y = Gather<axis=1>(w, i) }", s=[10**5] * 2),
+    "range": parse(
+        "(int64[3, 1] i) => (float[] y) { r = Range(zero, n, one) e = Equal(i, r) y = Cast<to=1>(e) }",
+        zero=0,
+        n=10**11,
+        one=1,
+    ),
+    "expanded": parse(
+        "(float[N, N] x) => (float[] y) { i = Expand(row, s) y = GatherElements(x, i) }", row=[[1]], s=[10**5] * 2
+    ),
+}
+UNDER_A_MEMORY_CAP = """
+import resource, ascend_onnx
+
+resource.setrlimit(resource.RLIMIT_DATA, (8 << 30, 8 << 30))
+converted = ascend_onnx.convert("m.onnx").model
+ascend_onnx.lower(converted)
+ascend_onnx.infer_shapes(converted)
+print(ascend_onnx.verify("m.onnx", converted).status)
+print(ascend_onnx.validate_zoo("m.onnx", "report").models[0].status)
+"""
+
+
+@pytest.mark.parametrize("name", PAST_THE_LIMITS)
+def test_a_model_past_the_limits_gets_an_answer_in_little_memory(tmp_path, name):
+    onnx.save(PAST_THE_LIMITS[name], tmp_path / "m.onnx")
+    done = subprocess.run([sys.executable, "-c", UNDER_A_MEMORY_CAP], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()) == (0, ["not-verified", "baseline-failed"]), done.stderr

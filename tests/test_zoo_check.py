@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from test_runtime import BAD_STRUCTURES
 from zoo_tools import FILL, pack, save_data_set, save_sum, save_text
 
 from ascend_onnx.models import check
@@ -134,12 +135,22 @@ def test_stored_tensors_with_names_go_by_them(checked, tmp_path):
         ("g (float[9] x) => (float[9] y) { y = RandomNormalLike(x) }", "differs from itself"),
         ("g (float[9] x) => (float[9] y) { y = NoSuchOp(x) }", "cannot load the original"),
         ("g (float[N] x) => (float[7] y) <int64[1] s = {7}> { y = Reshape(x, s) }", "does not run"),
+        ("g (float[100000, 100000] x) => (float[] y) { y = Neg(x) }", "over the limit"),
     ],
 )
 def test_an_original_with_no_steady_answer(checked, tmp_path, graph, reason):
     result = checked(save_text(tmp_path / "m.onnx", graph))
     assert result.status == "baseline-failed"
     assert reason in result.reason
+
+
+@pytest.mark.parametrize("fault", BAD_STRUCTURES)
+def test_an_original_with_a_bad_structure(checked, tmp_path, fault):
+    model, cause = BAD_STRUCTURES[fault]
+    onnx.save(model, tmp_path / "m.onnx")
+    result = checked(tmp_path / "m.onnx")
+    assert result.status == "baseline-failed"
+    assert cause in result.reason
 
 
 def test_inputs_and_dimensions(checked, tmp_path):

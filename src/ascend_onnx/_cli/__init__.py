@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,8 @@ from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
 from ascend_onnx.graph.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+# Click's UsageError. typer does not export it, and its newer releases carry their own copy of Click.
+_UsageError: Any = typer.BadParameter.__base__
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,14 +59,14 @@ def run(
     dims: Dims = None,
 ) -> None:
     """Run a model with the native kernels, and save its outputs by name."""
-    from ascend_onnx.graph import atomic, files, session, tensor_files
+    from ascend_onnx.graph import files, session, tensor_files
     from ascend_onnx.graph.errors import brief
     from ascend_onnx.graph.verify import NoBaseline, first_run
 
-    atomic.check_writable(output)
-    if output.resolve() == model.resolve():
-        raise InputError(f"{output} is the model itself; name another file for the outputs")
     stored = files.load(model)
+    stored.check_target(output)
+    if output.exists() and output.samefile(model):
+        raise InputError(f"{output} is the model itself; name another file for the outputs")
     given, sizes = read_feeds(stored.proto, single_inputs, input_file), read_dims(stored.proto, dims)
     try:
         opened = session.open_session(stored, kernels=True, optimize=True, threads=0)
@@ -122,7 +124,14 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # names may be in any script, and the terminal in none
     try:
-        app(prog_name="ascend-onnx")
+        sys.exit(app(prog_name="ascend-onnx", standalone_mode=False) or 0)
+    except _UsageError as error:
+        if sys.argv[1:]:
+            command = error.ctx.command_path if error.ctx else "ascend-onnx"
+            complain(f"{error.format_message()} (see {command} --help)")
+        else:
+            error.show()  # the help
+        sys.exit(USAGE)
     except InputError as error:
         complain(str(error))
         sys.exit(USAGE)

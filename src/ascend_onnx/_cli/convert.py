@@ -40,13 +40,13 @@ def command(
     """Rewrite a model, verify the result and time both. Nothing is written if the results differ."""
     from ascend_onnx._cli import conversion_report, conversion_screen
     from ascend_onnx.converters.convert import convert, stored_result
-    from ascend_onnx.graph import atomic, files
+    from ascend_onnx.graph import files
 
     if output is None and not dry_run:
         raise InputError("say where to write the result with -o OUT, or pass --dry-run")
-    if output is not None and not dry_run:
-        atomic.check_writable(output)
     original = files.load(model)
+    if output is not None and not dry_run:
+        original.check_target(output)
     given, sizes = read_feeds(original.proto, single_inputs, input_file), read_dims(original.proto, dims)
     wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
     result = convert(original, ops=wanted, exclude_nodes=exclude_nodes or (), require_library=require_library)

@@ -1,5 +1,6 @@
 """The options that give a model its inputs, shared by convert, run and verify."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,7 +39,7 @@ def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file:
             raise InputError(f"--input {argument!r} must be NAME=FILE. {signature.expectation(model)}")
         if name in singles:
             raise InputError(f"--input gives {name!r} twice")
-        singles[name] = tensor_files.read_tensor(Path(path).expanduser(), name)
+        singles[name] = tensor_files.read_tensor(Path(os.path.expanduser(path)), name)
     feeds = {} if input_file is None else tensor_files.read_tensors(input_file)
     return signature.fit(model, feeds | singles, notice)
 
