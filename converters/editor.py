@@ -45,7 +45,7 @@ class Editor(Builder[ir.Value]):
     def __init__(self, context: Context, node: ir.Node) -> None:
         super().__init__(context.opset)
         self.context, self.facts = context, context.facts
-        self._stem = structure.label(node)
+        self._node, self._stem = node, structure.label(node)
         self._draft: list[ir.Node] = []
         self._sizes: dict[Size, ir.Value] = {}
         self._constants: dict[tuple[Any, ...], ir.Value] = {}
@@ -96,7 +96,8 @@ class Editor(Builder[ir.Value]):
 
     def _symbol(self, symbol: Size) -> ir.Value:
         origin = self.facts.symbols.origins.get(symbol)
-        if origin is None:
+        # A size that only the node's own output gives would make the node depend on itself.
+        if origin is None or (isinstance(origin, AxisOf | ItemOf) and origin.value.producer() is self._node):
             raise Declined("one of its sizes cannot be recomputed")
         if isinstance(origin, AxisOf):
             if self.opset >= 15:
@@ -137,11 +138,16 @@ class Editor(Builder[ir.Value]):
         node = view.source.value.producer()
         if node is None or not self.facts.is_a(node, *ELEMENTWISE):
             raise Declined("an input of it has just been rewritten")
-        pairs = zip(self.facts.operands(view), node.inputs, strict=False)
+        operands = self.facts.operands(view)
+        pairs = zip(operands, node.inputs, strict=False)
         inputs = [
             None if operand is None else self.compact(operand, self.facts[value].type) for operand, value in pairs
         ]
-        return self.repeat_node(node, inputs)
+        result = self.repeat_node(node, inputs)
+        # The forward pass reads no constant, so an axis that it saw vary may prove to repeat in every operand.
+        lost = set(view.varying).difference(*(operand.varying for operand in operands if operand is not None))
+        sizes = tuple(size if axis in lost else 1 for axis, size in enumerate(view.shape))
+        return self.op("Expand", result, self.shape(sizes)) if lost else result
 
     def _aligned(self, view: View, element: int | None) -> ir.Value:
         """The source, with the view's rank and order of axes."""

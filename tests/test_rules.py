@@ -329,3 +329,20 @@ def test_npu_one_hot_runs_on_a_cpu(opset, axis, expected):
 def test_npu_one_hot_with_no_depth_is_an_error_that_names_it():
     with pytest.raises(ValueError, match=r"'y'.*depth"):
         ascend_onnx.convert(parse("(int64[N] i) => (float[] y) { y = npu.NPUOneHot(i) }", imports=', "npu": 1'))
+
+
+@pytest.mark.parametrize("opset", [13, 20])
+def test_no_clamp_brings_an_index_into_an_empty_table(opset):
+    text = """(float[N, 4] x, int64[K] i) => (float[] y) {
+        s = Shape(x) n = Gather(s, zero) last = Sub(n, one) c = Clip(i, zero, last) g = Gather(x, c)
+        low = GreaterOrEqual(i, zero) high = Less(i, n) valid = And(low, high)
+        mask = Unsqueeze(valid, axes) y = Where(mask, g, nothing) }"""
+    trial = Trial(parse(text, opset=opset, zero=0, one=1, axes=[1], nothing=np.float32(0)))
+    assert trial.ops == ["GatherV2"] and "Clip" not in op_types(trial.model)
+    trial.agrees(x=floats(2, 4), i=ints(0, 5, -1)).agrees(x=floats(0, 4), i=ints())
+    trial.rejects(x=floats(0, 4), i=ints(0, 5))
+
+
+def test_an_identity_after_an_embedding_look_up_is_no_reason_to_rewrite_it():
+    trial = Trial(parse("(int64[K] i) => (float[] y) { g = Gather(x, i) y = Identity(g) }", x=floats(9, 64)))
+    assert not trial.ops and "embedding look-up" in trial.reasons

@@ -51,7 +51,7 @@ def _plan(editor: Editor, node: ir.Node, slicing: Slicing, data: ir.Value, data_
     followers = transposes_after(editor.context, node, order)
     if batch_dims > axis or followers is None:
         return None
-    if not followers and data_order == sorted(data_order):
+    if data_order == sorted(data_order) and all(each.op_type == "Identity" for each in followers):
         _decline_what_onnxruntime_does_well(editor.facts, node, slicing)
 
     batch = [along if along in slicing.index.varying else None for along in order[:batch_dims]]

@@ -122,6 +122,15 @@ def _keeps_negative_zero(facts: Facts, where: ir.Node, table: ir.Value) -> bool:
     return constant is not None and not has_negative_zero(constant)
 
 
+def _unless_table_is_empty(editor: Editor, indices: ir.Value, length: Size) -> ir.Value:
+    """No clamp brings an index into a table without rows, so the original fails where GatherV2 would give zeros."""
+    if editor.facts.symbols.nonnegative(tidy(length - 1)):
+        return indices
+    any_index = editor.op("Greater", editor.op("Size", indices), 0)
+    fails = editor.op("And", editor.op("Less", editor.size(length), 1), any_index)
+    return editor.op("Reshape", indices, editor.unless(editor.op("Shape", indices), fails))
+
+
 def rewrite(editor: Editor, node: ir.Node, slicing: Slicing) -> Plan | None:
     facts, table, gathered = editor.facts, node.inputs[0], node.outputs[0]
     where = editor.context.sole_reader(gathered)
@@ -147,5 +156,5 @@ def rewrite(editor: Editor, node: ir.Node, slicing: Slicing) -> Plan | None:
     if first_choice and is_float(DTYPES[element or 0]) and not _keeps_negative_zero(facts, where, table):
         raise Declined("with these shapes, the Where that masks it may turn -0.0 into 0.0, and GatherV2 would not")
     require_sizes(editor, slicing)
-    inputs = [table, editor.indices(raw.arranged(slicing.picks))]
-    return Plan("GatherV2", element, inputs, {"axis": slicing.dim, "wrap_negative": 0}, [where])
+    indices = _unless_table_is_empty(editor, editor.indices(raw.arranged(slicing.picks)), length)
+    return Plan("GatherV2", element, [table, indices], {"axis": slicing.dim, "wrap_negative": 0}, [where])

@@ -28,7 +28,8 @@ _COMPARISONS = {
     "GreaterOrEqual": operator.ge,
 }
 _LOGIC = ("And", "Or", "Xor", "Not")
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Clip", "Where")
+_CHOICES = ("Min", "Max", "Clip", "Where")
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", *_CHOICES)
 ELEMENTWISE = (*_COMPARISONS, *_LOGIC, *_ARITHMETIC, "Cast", "CastLike")
 
 # Operators whose first output has their first input's type and shape. The last two rows are onnxruntime's own.
@@ -109,9 +110,9 @@ def _fitted(items: Array, result_type: int | None) -> Array | None:
 
 
 def _computed_view(step: Step, operands: list[int], shape: Sizes, result_type: int | None) -> View | None:
-    # In onnxruntime, float16 rounding depends on the neighbours, and a float Where's -0.0 on the shapes.
+    # In onnxruntime, float16 rounding depends on the neighbours, and the sign of a chosen zero on the shapes.
     types = {result_type, *(step.fact(at).type for at in operands)}
-    if ir.DataType.FLOAT16 in types or (step.node.op_type == "Where" and not types <= {BOOL, *INTEGER_TYPES}):
+    if ir.DataType.FLOAT16 in types or (step.node.op_type in _CHOICES and not types <= {BOOL, *INTEGER_TYPES}):
         return None
     views = [step.view(at).broadcast(shape) for at in operands]
     varying = {axis for view in views for axis in view.varying}

@@ -1,6 +1,7 @@
 """Transfers for indexing and matrix products, and onnx's own inference for every operator without one."""
 
 import warnings
+from collections.abc import Iterable
 from functools import cache
 from typing import cast
 
@@ -17,6 +18,10 @@ from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of, transfer
 from ascend_onnx.ops.definition import Malformed, Operand, Size
 from ascend_onnx.ops.domain import definition_of
 from ascend_onnx.ops.element_types import Array
+
+_POOLS = ("MaxPool", "AveragePool", "LpPool")
+# From this opset on, onnx drops a last window that starts in the padding. onnxruntime does so in every opset.
+_CEIL_MODE_SETTLED = 22
 
 
 def _constant_positions(step: Step, length: int) -> Array | None:
@@ -142,7 +147,43 @@ def _small_constant(fact: Fact) -> Array | None:
     return read(fact.stored) if fact.stored is not None and fact.stored.size <= MAX_ITEMS else None
 
 
+def _inexactly_scaled_axes(step: Step, rank: int) -> Iterable[int]:
+    """onnxruntime multiplies a size by its scale in float32 and onnx in float64, so 10 * 0.7 is 7 or 6."""
+    if step.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
+        return range(rank)
+    given = step.fact(1 if len(step.node.inputs) == 2 else 2)
+    scales = step.attribute("scales", _small_constant(given))
+    if scales is None or (shape := step.fact(0).shape) is None:
+        return ()
+    scaled = zip(step.attribute("axes", range(rank)), np.ravel(scales).tolist(), strict=False)
+    products = {axis % rank: shape[axis] * scale for axis, scale in scaled if is_static(shape[axis])}
+    return [axis for axis, exact in products.items() if np.floor(np.float32(exact)) != np.floor(exact)]
+
+
+def _disputed_axes(step: Step, rank: int) -> Iterable[int]:
+    """Output axes to which onnxruntime may give another size than onnx's inference does."""
+    if step.node.op_type in ("Resize", "Upsample"):
+        return _inexactly_scaled_axes(step, rank)
+    if step.node.op_type in _POOLS and step.attribute("auto_pad") in ("SAME_UPPER", "SAME_LOWER"):
+        dilations = step.attribute("dilations", ())  # onnxruntime pads as if there were none
+        return [2 + at for at, dilation in enumerate(dilations) if dilation != 1]
+    return ()
+
+
 def infer_with_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
+    """What onnx infers, as far as it holds in onnxruntime."""
+    if step.node.op_type in _POOLS and step.attribute("ceil_mode") and opset < _CEIL_MODE_SETTLED:
+        opset = _CEIL_MODE_SETTLED
+        schema = schema_for(step.node.op_type, step.node.domain, opset) or schema
+    facts = _ask_onnx(step, schema, opset)
+    for fact in facts:
+        if fact.shape is not None:
+            disputed = set(_disputed_axes(step, len(fact.shape)))
+            fact.shape = tuple(None if axis in disputed else size for axis, size in enumerate(fact.shape))
+    return facts
+
+
+def _ask_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
     """Sizes go in as named dimensions, so those that pass through come back as themselves."""
     names: dict[Size, str] = {}
     types, constants = {}, {}

@@ -122,7 +122,6 @@ def _rearranged(step: Step, order: list[int | None]) -> Fact:
 @transfer("Reshape")
 def _reshape(step: Step) -> Fact:
     old, wanted, symbols = step.fact(0).shape, step.sizes(1), step.symbols
-    total = None if old is None else product(old)
 
     def size_at(axis: int, size: Size) -> Size:
         if not symbols.nonnegative(size):
@@ -131,8 +130,7 @@ def _reshape(step: Step) -> Fact:
             return size
         if size == 0:
             return None if old is None else old[axis]
-        # A 0 copies the old size. Where this size is a factor of the old total, that affects empty tensors only.
-        if old is not None and (size in old or (total is not None and _divides(size, total))):
+        if old is not None and _zero_is_harmless(old, wanted, axis):
             return size
         return symbols.fresh(symbols.nominal(size))
 
@@ -147,6 +145,17 @@ def _reshape(step: Step) -> Fact:
         if None not in (operands := (product(spare), product(others))):
             shape[hole] = symbols.derive("quotient", exact_quotient, *operands)
     return _reshaped(step, tuple(shape))
+
+
+def _zero_is_harmless(old: Sizes, wanted: list[Size], axis: int) -> bool:
+    """A 0 in Reshape's shape copies the old size. Whether that one is then 0 too, in every run that succeeds."""
+    size, copied = wanted[axis], old[axis]
+    if size == copied or _divides(size, copied):
+        return True
+    # The tensor is then empty, so the node fails unless another axis is.
+    others = wanted[:axis] + wanted[axis + 1 :]
+    others_filled = all(each > 0 if is_static(each) else _divides(each, copied) for each in others)
+    return others_filled and (total := product(old)) is not None and _divides(size, total)
 
 
 def _divides(size: Size, total: Size) -> bool:
@@ -219,6 +228,18 @@ def _tile(step: Step) -> Fact:
     return Fact(step.fact(0).type, shape, view.broadcast(shape) if repeats_only else None)
 
 
+def _common_size(symbols: Symbols, shapes: list[Sizes], at: int, axis: int) -> Size:
+    """The size at `at` of tensors joined along `axis`. onnxruntime ignores that of an empty one."""
+    column = [shape[at] for shape in shapes]
+    expected = next(filter(is_static, column), column[0])
+    filled = [shape[at] for shape in shapes if all(is_static(size) and size > 0 for size in shape)]
+    if filled:
+        return filled[0]
+    if len(set(column)) == 1 or all(shape[axis] == 1 for shape in shapes):
+        return expected  # a rewrite compares the parts of a stack itself
+    return symbols.fresh(symbols.nominal(expected))
+
+
 @transfer("Concat")
 def _concat(step: Step) -> Fact:
     count = len(step.node.inputs)
@@ -227,8 +248,10 @@ def _concat(step: Step) -> Fact:
         raise Unknown
     axis = axis_of(step.attribute("axis", 1), len(shapes[0]))
     columns = list(zip(*shapes, strict=True))
-    sizes = [next(filter(is_static, column), column[0]) for column in columns]
-    sizes[axis] = tidy(sum(columns[axis]))
+    sizes = [
+        tidy(sum(column)) if at == axis else _common_size(step.symbols, shapes, at, axis)
+        for at, column in enumerate(columns)
+    ]
     fact = Fact(step.fact(0).type, tuple(sizes))
     if count == 1:
         return _identity(step)

@@ -1,0 +1,83 @@
+"""Sizes and views that the analysis could get wrong, each seen through a rewrite that relies on it."""
+
+import itertools
+
+import numpy as np
+import pytest
+from model_tools import Trial, floats, ints, parse
+
+
+def gather_shaped_like(body, inputs, opset=20, **initializers):
+    """Its index takes the shape of `r`, which a rewrite recomputes from what the analysis says of `r`."""
+    text = f"({inputs}, int64 k) => (float[] y) {{ {body} s = Shape(r) i = Expand(k, s) y = Gather<axis=1>(x, i) }}"
+    trial = Trial(parse(text, opset=opset, x=floats(3, 6), **initializers))
+    assert trial.ops == ["GatherV2"]
+    return lambda **feeds: trial.agrees(k=np.array(1), **feeds)
+
+
+@pytest.mark.parametrize("opset", [13, 19, 22])
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+def test_a_pool_drops_a_last_window_that_starts_in_the_padding(pool, opset):
+    body = f"r = {pool}<kernel_shape=[2], strides=[2], pads=[1, 1], ceil_mode=1>(p)"
+    gather_shaped_like(body, "float[1, 1, 5] p", opset)(p=floats(1, 1, 5))
+
+
+def test_a_dilated_pool_with_same_padding_shrinks():
+    body = 'r = MaxPool<kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER">(p)'
+    gather_shaped_like(body, "float[1, 1, 5] p")(p=floats(1, 1, 5))
+
+
+@pytest.mark.parametrize(("size", "scale"), [(10, 0.7), (10, 0.9), (100, 0.29), (10, 2), (7, 0.5)])
+@pytest.mark.parametrize(("attributes", "unscaled"), [("", [1, 1]), ("<axes=[2]>", [])])
+def test_resize_scales_in_float32(size, scale, attributes, unscaled):
+    body, scales = f'r = Resize{attributes}(p, "", scales)', np.float32([*unscaled, scale])
+    gather_shaped_like(body, f"float[1, 1, {size}] p", scales=scales)(p=floats(1, 1, size))
+
+
+@pytest.mark.parametrize("first", ["A, P", "1, P", "1, 0"])
+def test_concat_ignores_the_shape_of_an_empty_input(first):
+    agrees = gather_shaped_like("r = Concat<axis=1>(p, q)", f"float[{first}] p, float[B, Q] q")
+    agrees(p=floats(1, 0), q=floats(3, 2))
+    agrees(p=floats(1, 0), q=floats(1, 2))
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_a_run_time_zero_in_a_reshape_copies_the_old_size(rows):
+    body = "n = Shape<end=1>(p) wanted = Concat<axis=0>(rest, n) r = Reshape(p, wanted)"
+    gather_shaped_like(body, "float[N, 4] p", rest=[-1])(p=floats(rows, 4))
+
+
+def test_an_index_keeps_an_axis_that_only_a_filled_constant_gives_it():
+    text = "(float[6, 4] x, int64 k) => (float[] y) { e = Expand(k, s) i = Add(e, ones) y = GatherElements(x, i) }"
+    trial = Trial(parse(text, s=[5, 4], ones=np.ones((5, 1), np.int64)))
+    assert trial.agrees(x=floats(6, 4), k=np.array(2)).ops == ["GatherV2"]
+
+
+def test_a_compared_index_keeps_such_an_axis_too():
+    text = "(int64[3] k) => (bool[] y) { e = Expand(k, s) i = Add(e, ones) y = Equal(i, classes) }"
+    model = parse(text, s=[2, 5, 3], ones=np.ones((5, 1), np.int64), classes=np.arange(2).reshape(2, 1, 1))
+    assert Trial(model).agrees(k=ints(0, -1, 3)).ops == ["OneHot"]
+
+
+@pytest.mark.parametrize("choice", ["Min(e, b)", "Min(b, e)", "Max(e, b)", "Max(b, e)", "Clip(e, b)"])
+def test_a_choice_between_zeros_is_not_repeated_on_scalars(choice):
+    text = f"""(float[6, 37] x, int64[2, 1] i, float a, float b) => (float[] y) {{
+        e = Expand(a, s) u = {choice} y = ScatterND(x, i, u) }}"""
+    trial = Trial(parse(text, s=[2, 37]))
+    for a, b in itertools.permutations(np.float32([0.0, -0.0, np.nan]), 2):
+        trial.agrees(x=floats(6, 37), i=ints([1], [2]), a=np.array(a), b=np.array(b))
+
+
+def test_a_size_too_involved_to_recompute_is_not_read_from_itself():
+    text = """(float[A, B, C, D] p) => (float[] y, int64 n) {
+        s = Shape(p) grown = Add(s, one) i = Expand(one, grown) n = Size(i) y = Gather<axis=1>(x, i) }"""
+    assert Trial(parse(text, one=1, x=floats(3, 4))).agrees(p=floats(1, 2, 1, 2)).ops == ["GatherV2"]
+
+
+def test_a_long_broadcast_is_not_read_from_the_node_that_it_rewrites():
+    inputs = ", ".join(f"int64[N, 1] a{at}" for at in range(8))
+    sums = " ".join(f"b{at} = Add(b{at - 1}, a{at})" for at in range(1, 8))
+    text = f"""({inputs}, float[M, 5] x) => (bool[] y) {{
+        b0 = Identity(a0) {sums} s = Shape(x) e = Expand(classes, s) y = Equal(b7, e) }}"""
+    feeds = {f"a{at}": ints([0], [at % 2]) for at in range(8)}
+    Trial(parse(text, classes=np.arange(5))).agrees(x=floats(2, 5), **feeds)
