@@ -81,3 +81,32 @@ def test_a_long_broadcast_is_not_read_from_the_node_that_it_rewrites():
         b0 = Identity(a0) {sums} s = Shape(x) e = Expand(classes, s) y = Equal(b7, e) }}"""
     feeds = {f"a{at}": ints([0], [at % 2]) for at in range(8)}
     Trial(parse(text, classes=np.arange(5))).agrees(x=floats(2, 5), **feeds)
+
+
+@pytest.mark.parametrize(
+    "equation", ["bij,bij->bij", "bij,bjk->bik", "...j,...j->...j", "...ij, ...jk", "b...,b...->...b", "bij,bjk"]
+)
+@pytest.mark.parametrize("batch", ["1", "M"])
+def test_einsum_broadcasts(equation, batch):
+    agrees = gather_shaped_like(f'r = Einsum<equation="{equation}">(p, q)', f"float[{batch}, 3, 3] p, float[N, 3, 3] q")
+    agrees(p=floats(1, 3, 3), q=floats(2, 3, 3))
+
+
+def test_prelu_broadcasts_both_ways():
+    gather_shaped_like("r = PRelu(p, q)", "float[M, 3] p, float[N, 3] q")(p=floats(1, 3), q=floats(2, 3))
+
+
+def test_a_transposed_convolution_with_same_padding_ignores_its_output_padding():
+    body = 'r = ConvTranspose<strides=[2], output_padding=[1], auto_pad="SAME_UPPER">(p, w)'
+    gather_shaped_like(body, "float[1, 1, 5] p", w=floats(1, 1, 3))(p=floats(1, 1, 5))
+
+
+def test_nonzero_of_a_scalar_has_one_row():
+    gather_shaped_like("r = NonZero(p)", "float p")(p=np.array(1, np.float32))
+
+
+@pytest.mark.parametrize("bounds", [(0.1, 1.1, 0.1), (0.1, 0.4, 0.1), (0.2, 2.2, 0.4), (0, 7, 2)])
+def test_a_float_range_is_as_long_as_onnxruntime_makes_it(bounds):
+    start, limit, delta = np.float32(bounds)
+    agrees = gather_shaped_like("r = Range(start, limit, delta)", "float p", start=start, limit=limit, delta=delta)
+    agrees(p=np.array(1, np.float32))

@@ -98,9 +98,35 @@ def _matmul(step: Step) -> Fact:
     return Fact(step.fact(0).type, (*broadcast_shapes(step.symbols, left[:-2], right[:-2]), left[-2], right[-1]))
 
 
-@transfer("Pow")
-def _power(step: Step) -> Fact:
+@transfer("Pow", "PRelu")
+def _broadcast_pair(step: Step) -> Fact:
     return Fact(step.fact(0).type, broadcast_shapes(step.symbols, step.shape(0), step.shape(1)))
+
+
+def _subscripts(term: str, rank: int) -> list[str | int]:
+    """A label for each axis. Those under an ellipsis count from its end."""
+    before, ellipsis, after = term.partition("...")
+    hidden = rank - len(before) - len(after)
+    if hidden < 0 or (hidden and not ellipsis):
+        raise Unknown
+    return [*before, *range(-hidden, 0), *after]
+
+
+@transfer("Einsum")
+def _einsum(step: Step) -> Fact:
+    """onnxruntime broadcasts the sizes of one label, where onnx takes the first."""
+    given, arrow, result = step.attribute("equation").replace(" ", "").partition("->")
+    terms, sizes = given.split(","), dict[str | int, Size]()
+    if len(terms) != len(step.node.inputs):
+        raise Unknown
+    for at, term in enumerate(terms):
+        for label, size in zip(_subscripts(term, len(step.shape(at))), step.shape(at), strict=True):
+            sizes[label] = step.symbols.broadcast(sizes.get(label, 1), size)
+    letters = [label for label in sizes if isinstance(label, str)]
+    if not arrow:
+        result = "..." + "".join(sorted(letter for letter in letters if given.count(letter) == 1))
+    rank = len(result.replace("...", "")) + (len(sizes) - len(letters) if "..." in result else 0)
+    return Fact(step.fact(0).type, tuple(map(sizes.get, _subscripts(result, rank))))
 
 
 def infer_ascend(step: Step) -> Fact:
@@ -160,11 +186,23 @@ def _inexactly_scaled_axes(step: Step, rank: int) -> Iterable[int]:
     return [axis for axis, exact in products.items() if np.floor(np.float32(exact)) != np.floor(exact)]
 
 
+def _is_small_whole_number(fact: Fact) -> bool:
+    constant = _small_constant(fact)
+    return constant is not None and all(abs(each) < 2**20 and each % 1 == 0 for each in constant.ravel().tolist())
+
+
 def _disputed_axes(step: Step, rank: int) -> Iterable[int]:
     """Output axes to which onnxruntime may give another size than onnx's inference does."""
-    if step.node.op_type in ("Resize", "Upsample"):
+    op_type, pads_to_same = step.node.op_type, step.attribute("auto_pad") in ("SAME_UPPER", "SAME_LOWER")
+    if op_type in ("Resize", "Upsample"):
         return _inexactly_scaled_axes(step, rank)
-    if step.node.op_type in _POOLS and step.attribute("auto_pad") in ("SAME_UPPER", "SAME_LOWER"):
+    if op_type == "Range" and not all(_is_small_whole_number(step.fact(at)) for at in range(3)):
+        return [0]  # the two round the count in different types
+    if op_type == "NonZero" and step.fact(0).shape == ():
+        return [0]
+    if op_type == "ConvTranspose" and pads_to_same:
+        return range(2, rank) if any(step.attribute("output_padding", ())) else ()
+    if op_type in _POOLS and pads_to_same:
         dilations = step.attribute("dilations", ())  # onnxruntime pads as if there were none
         return [2 + at for at, dilation in enumerate(dilations) if dilation != 1]
     return ()

@@ -236,7 +236,7 @@ def _common_size(symbols: Symbols, shapes: list[Sizes], at: int, axis: int) -> S
     if filled:
         return filled[0]
     if len(set(column)) == 1 or all(shape[axis] == 1 for shape in shapes):
-        return expected  # a rewrite compares the parts of a stack itself
+        return expected  # in a stack, an empty part of another shape leaves the result undefined
     return symbols.fresh(symbols.nominal(expected))
 
 
