@@ -111,7 +111,8 @@ def check_calls(functions: Iterable[onnx.FunctionProto]) -> None:
 def _check_acyclic(body: Body) -> set[str]:
     """Returns the names that the body reads from the graphs around it."""
     if isinstance(body, onnx.GraphProto):
-        given, results = {each.name for each in (*body.input, *body.initializer)}, {each.name for each in body.output}
+        given = {each.name for each in body.input} | {each.name for each in body.initializer}
+        results = {each.name for each in body.output}
     else:
         given, results = set(body.input), set(body.output)
     given.add("")  # an omitted input
