@@ -110,3 +110,24 @@ def test_a_float_range_is_as_long_as_onnxruntime_makes_it(bounds):
     start, limit, delta = np.float32(bounds)
     agrees = gather_shaped_like("r = Range(start, limit, delta)", "float p", start=start, limit=limit, delta=delta)
     agrees(p=np.array(1, np.float32))
+
+
+def test_a_stack_ignores_the_shape_of_an_empty_part():
+    agrees = gather_shaped_like("r = Concat<axis=1>(p, q)", "int64[A, 1] p, int64[B, 1] q")
+    agrees(p=np.zeros((0, 1), np.int64), q=ints([1], [2]))
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "kernel_shape=[3], strides=[2], ceil_mode=1",
+        'kernel_shape=[2], pads=[1, 1], auto_pad="SAME_UPPER"',
+    ],
+)
+def test_an_unusual_pool_has_the_size_that_onnxruntime_gives_it(attributes):
+    gather_shaped_like(f"r = MaxPool<{attributes}>(p)", "float[1, 1, 1] p")(p=floats(1, 1, 1))
+
+
+def test_only_the_type_is_known_after_an_unchecked_operator():
+    text = "(float[2, 3, 3] p, int64[4] i) => (float[] y) { r = Det(p) y = GatherElements(r, i) }"
+    assert "rank of its data is not known" in Trial(parse(text)).reasons

@@ -68,6 +68,12 @@ def stored_fact(tensor: ir.TensorProtocol) -> Fact:
     return fact
 
 
+def small_constant(fact: Fact) -> Array | None:
+    if fact.items is not None and fact.type in DTYPES and all(map(is_static, fact.items.flat)):
+        return fact.items.astype(DTYPES[fact.type])
+    return read(fact.stored) if fact.stored is not None and fact.stored.size <= MAX_ITEMS else None
+
+
 class Facts:
     def __init__(self) -> None:
         self.symbols = Symbols()

@@ -1,7 +1,6 @@
 """Transfers for indexing and matrix products, and onnx's own inference for every operator without one."""
 
 import warnings
-from collections.abc import Iterable
 from functools import cache
 from typing import cast
 
@@ -10,16 +9,15 @@ import onnx
 import onnx_ir as ir
 from onnx import helper, numpy_helper
 
-from ascend_onnx.graph.analysis.evaluate import DTYPES
-from ascend_onnx.graph.analysis.facts import MAX_ITEMS, Fact, items_of, read
+from ascend_onnx.graph.analysis.facts import Fact, items_of, small_constant
 from ascend_onnx.graph.analysis.layout import broadcast_shapes, is_small
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of, transfer
+from ascend_onnx.graph.analysis.trust import POOLS, believed
 from ascend_onnx.ops.definition import Malformed, Operand, Size
 from ascend_onnx.ops.domain import definition_of
 from ascend_onnx.ops.element_types import Array
 
-_POOLS = ("MaxPool", "AveragePool", "LpPool")
 # From this opset on, onnx drops a last window that starts in the padding. onnxruntime does so in every opset.
 _CEIL_MODE_SETTLED = 22
 
@@ -167,58 +165,12 @@ def conforms(node: ir.Node, attributes: dict[str, ir.Attr], schema: onnx.defs.Op
     )
 
 
-def _small_constant(fact: Fact) -> Array | None:
-    if fact.items is not None and fact.type in DTYPES and all(map(is_static, fact.items.flat)):
-        return fact.items.astype(DTYPES[fact.type])
-    return read(fact.stored) if fact.stored is not None and fact.stored.size <= MAX_ITEMS else None
-
-
-def _inexactly_scaled_axes(step: Step, rank: int) -> Iterable[int]:
-    """onnxruntime multiplies a size by its scale in float32 and onnx in float64, so 10 * 0.7 is 7 or 6."""
-    if step.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
-        return range(rank)
-    given = step.fact(1 if len(step.node.inputs) == 2 else 2)
-    scales = step.attribute("scales", _small_constant(given))
-    if scales is None or (shape := step.fact(0).shape) is None:
-        return ()
-    scaled = zip(step.attribute("axes", range(rank)), np.ravel(scales).tolist(), strict=False)
-    products = {axis % rank: shape[axis] * scale for axis, scale in scaled if is_static(shape[axis])}
-    return [axis for axis, exact in products.items() if np.floor(np.float32(exact)) != np.floor(exact)]
-
-
-def _is_small_whole_number(fact: Fact) -> bool:
-    constant = _small_constant(fact)
-    return constant is not None and all(abs(each) < 2**20 and each % 1 == 0 for each in constant.ravel().tolist())
-
-
-def _disputed_axes(step: Step, rank: int) -> Iterable[int]:
-    """Output axes to which onnxruntime may give another size than onnx's inference does."""
-    op_type, pads_to_same = step.node.op_type, step.attribute("auto_pad") in ("SAME_UPPER", "SAME_LOWER")
-    if op_type in ("Resize", "Upsample"):
-        return _inexactly_scaled_axes(step, rank)
-    if op_type == "Range" and not all(_is_small_whole_number(step.fact(at)) for at in range(3)):
-        return [0]  # the two round the count in different types
-    if op_type == "NonZero" and step.fact(0).shape == ():
-        return [0]
-    if op_type == "ConvTranspose" and pads_to_same:
-        return range(2, rank) if any(step.attribute("output_padding", ())) else ()
-    if op_type in _POOLS and pads_to_same:
-        dilations = step.attribute("dilations", ())  # onnxruntime pads as if there were none
-        return [2 + at for at, dilation in enumerate(dilations) if dilation != 1]
-    return ()
-
-
 def infer_with_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
     """What onnx infers, as far as it holds in onnxruntime."""
-    if step.node.op_type in _POOLS and step.attribute("ceil_mode") and opset < _CEIL_MODE_SETTLED:
+    if step.node.op_type in POOLS and step.attribute("ceil_mode") and opset < _CEIL_MODE_SETTLED:
         opset = _CEIL_MODE_SETTLED
         schema = schema_for(step.node.op_type, step.node.domain, opset) or schema
-    facts = _ask_onnx(step, schema, opset)
-    for fact in facts:
-        if fact.shape is not None:
-            disputed = set(_disputed_axes(step, len(fact.shape)))
-            fact.shape = tuple(None if axis in disputed else size for axis, size in enumerate(fact.shape))
-    return facts
+    return [believed(step, fact) for fact in _ask_onnx(step, schema, opset)]
 
 
 def _ask_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
@@ -232,7 +184,7 @@ def _ask_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
         if value is not None:
             shape = fact.shape and [n if is_static(n) else names.setdefault(n, f"n{len(names)}") for n in fact.shape]
             types[f"i{at}"] = helper.make_tensor_type_proto(fact.type or 0, shape)
-            if (constant := _small_constant(fact)) is not None:
+            if (constant := small_constant(fact)) is not None:
                 constants[f"i{at}"] = numpy_helper.from_array(constant)
     inputs = ["" if value is None else f"i{at}" for at, value in enumerate(step.node.inputs)]
     outputs = [f"o{at}" if value.name else "" for at, value in enumerate(step.node.outputs)]

@@ -40,6 +40,8 @@ def _valid(shape: Sizes) -> Sizes:
 
 @transfer("Constant")
 def _constant(step: Step) -> Fact:
+    if len(step.node.attributes) != 1:
+        return Fact()
     for name, dtype in _LITERAL_TYPES.items():
         if (literal := step.attribute(name)) is not None:
             return stored_fact(ir.Tensor(np.array(literal, dtype)))
@@ -228,16 +230,14 @@ def _tile(step: Step) -> Fact:
     return Fact(step.fact(0).type, shape, view.broadcast(shape) if repeats_only else None)
 
 
-def _common_size(symbols: Symbols, shapes: list[Sizes], at: int, axis: int) -> Size:
-    """The size at `at` of tensors joined along `axis`. onnxruntime ignores that of an empty one."""
+def _common_size(symbols: Symbols, shapes: list[Sizes], at: int) -> Size:
+    """The size at `at` of tensors joined along another axis. onnxruntime ignores that of an empty one."""
     column = [shape[at] for shape in shapes]
     expected = next(filter(is_static, column), column[0])
     filled = [shape[at] for shape in shapes if all(is_static(size) and size > 0 for size in shape)]
     if filled:
         return filled[0]
-    if len(set(column)) == 1 or all(shape[axis] == 1 for shape in shapes):
-        return expected  # in a stack, an empty part of another shape leaves the result undefined
-    return symbols.fresh(symbols.nominal(expected))
+    return expected if len(set(column)) == 1 else symbols.fresh(symbols.nominal(expected))
 
 
 @transfer("Concat")
@@ -249,8 +249,7 @@ def _concat(step: Step) -> Fact:
     axis = axis_of(step.attribute("axis", 1), len(shapes[0]))
     columns = list(zip(*shapes, strict=True))
     sizes = [
-        tidy(sum(column)) if at == axis else _common_size(step.symbols, shapes, at, axis)
-        for at, column in enumerate(columns)
+        tidy(sum(column)) if at == axis else _common_size(step.symbols, shapes, at) for at, column in enumerate(columns)
     ]
     fact = Fact(step.fact(0).type, tuple(sizes))
     if count == 1:

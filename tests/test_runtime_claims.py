@@ -1,0 +1,150 @@
+"""What the analysis claims must hold in onnxruntime, on every operator whose shapes it believes."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import onnx
+from model_tools import floats, ints
+from runtime_claims import compare, model_of, variants
+
+from ascend_onnx.graph.analysis.trust import CHECKED_RANKS, CHECKED_SIZES, POOLS
+
+X, IMAGE, MATRIX, CHANNELS = floats(2, 3, 4), floats(1, 4, 5, 6), floats(4, 4), floats(3)
+BYTES, SCALE, ZERO = np.ones((4, 4), np.uint8), np.float32(0.5), np.uint8(0)
+QUANTIZED_IMAGE, QUANTIZED_KERNEL = np.ones((1, 2, 5, 6), np.uint8), np.ones((2, 2, 3, 2), np.uint8)
+WINDOW = "<kernel_shape=[3, 2], strides=[2, 2]>"
+REDUCTIONS = " ".join(sorted(name for name in CHECKED_SIZES if name.startswith("Reduce")))
+
+# Operators, attributes, inputs, number of outputs.
+SEEDS = [
+    ("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Ceil Floor Round Sign IsInf IsNaN Shrink", "", [X], 1),
+    ("Celu Selu HardSigmoid HardSwish Mish Softplus Softsign ThresholdedRelu Trilu NonZero Size", "", [X], 1),
+    ("Hardmax LogSoftmax LpNormalization ArgMax ArgMin Flatten", "<axis=1>", [X], 1),
+    ("Shape", "<start=1>", [X], 1),
+    ("Dropout", "", [X], 2),
+    ("DynamicQuantizeLinear", "", [X], 3),
+    ("Unique", "<axis=1>", [X], 4),
+    ("CumSum", "", [X, np.int64(1)], 1),
+    ("BitwiseAnd BitwiseOr BitwiseXor MatMulInteger", "", [BYTES, BYTES], 1),
+    ("BitwiseNot", "", [BYTES], 1),
+    ("BitShift", '<direction="LEFT">', [BYTES, BYTES], 1),
+    ("Sum Mean MatMul Pow PRelu", "", [X, floats(4)], 1),
+    ("LRN", "<size=3>", [IMAGE], 1),
+    ("InstanceNormalization", "", [X, CHANNELS, CHANNELS], 1),
+    ("GroupNormalization", "<num_groups=3>", [X, CHANNELS, CHANNELS], 1),
+    ("BatchNormalization", "", [X, *[CHANNELS] * 4], 1),
+    ("LayerNormalization", "<axis=-1>", [X, floats(4)], 3),
+    ("RMSNormalization", "<axis=-1>", [X, floats(4)], 1),
+    ("RotaryEmbedding", "", [IMAGE, floats(1, 5, 3), floats(1, 5, 3)], 1),
+    ("QuantizeLinear", "", [X, SCALE, ZERO], 1),
+    ("DequantizeLinear", "", [BYTES, SCALE, ZERO], 1),
+    ("QLinearMatMul", "", [BYTES, SCALE, ZERO, BYTES, SCALE, ZERO, SCALE, ZERO], 1),
+    ("Gemm", "<transB=1>", [floats(3, 4), MATRIX, floats(4)], 1),
+    ("TopK", "<axis=1>", [X, ints(2)], 2),
+    (REDUCTIONS, "<keepdims=0>", [X, ints(1)], 1),
+    ("ReduceSum ReduceMax", "<noop_with_empty_axes=1>", [X, ints()], 1),
+    ("Constant", "<value_floats=[1.0, 2.0]>", [], 1),
+    ("EyeLike", "", [MATRIX], 1),
+    ("Range", "", np.float32([1, 7, 2]), 1),
+    ("Range", "", ints(1, 7, 2), 1),
+    ("Pad", "", [X, ints(0, 1, 2, 0, -1, 1)], 1),
+    ("Split", "<axis=2>", [X, ints(1, 3)], 2),
+    ("Split", "<axis=2, num_outputs=2>", [X], 2),
+    ("DepthToSpace SpaceToDepth", "<blocksize=2>", [floats(1, 4, 4, 6)], 1),
+    ("Resize", '<mode="nearest">', [IMAGE, floats(0), np.float32([1, 1, 2, 0.7])], 1),
+    ("Resize", '<mode="nearest">', [IMAGE, floats(0), floats(0), ints(1, 4, 3, 7)], 1),
+    ("Upsample", "", [IMAGE, np.float32([1, 1, 2, 1.7])], 1),
+    (" ".join(POOLS), WINDOW, [IMAGE], 1),
+    (" ".join(POOLS), "<kernel_shape=[3, 2], strides=[2, 3], ceil_mode=1>", [IMAGE], 1),
+    ("Conv ConvTranspose", WINDOW, [IMAGE, floats(4, 4, 3, 2)], 1),
+    ("ConvInteger", WINDOW, [QUANTIZED_IMAGE, QUANTIZED_KERNEL], 1),
+    ("QLinearConv", WINDOW, [QUANTIZED_IMAGE, SCALE, ZERO, QUANTIZED_KERNEL, SCALE, ZERO, SCALE, ZERO], 1),
+    ("GlobalAveragePool GlobalMaxPool", "", [IMAGE], 1),
+    ("GridSample", "", [IMAGE, floats(1, 3, 7, 2)], 1),
+    ("ConstantOfShape", "", [ints(2, 3)], 1),
+    ("Expand Tile", "", [floats(2, 1, 4), ints(2, 3, 1)], 1),
+    ("Reshape", "", [X, ints(0, -1, 2)], 1),
+    ("Slice", "", [X, ints(1, -1), ints(3, 0), ints(1, 2), ints(1, -2)], 1),
+    ("Concat", "<axis=1>", [ints(1, 2)[:, None]] * 2, 1),
+    ("Attention", "", [IMAGE] * 3, 1),
+    ("RNN", "<hidden_size=2>", [X, floats(1, 2, 4), floats(1, 2, 2)], 2),
+    ("GRU", "<hidden_size=2>", [X, floats(1, 6, 4), floats(1, 6, 2)], 2),
+    ("LSTM", "<hidden_size=2>", [X, floats(1, 8, 4), floats(1, 8, 2)], 3),
+    ("ReverseSequence", "<batch_axis=0, time_axis=1>", [X, ints(1, 2)], 1),
+    ("Compress", "<axis=1>", [X, np.array([True, False, True])], 1),
+    ("NonMaxSuppression", "", [X, floats(2, 1, 3), ints(2)], 1),
+    ("RoiAlign", "<output_height=2>", [IMAGE, np.float32([[0, 0, 2, 2]]), ints(0)], 1),
+]
+
+
+def seed_cases(rng, count):
+    for op_types, attributes, arrays, outputs in SEEDS:
+        feeds = {f"i{at}": np.asarray(array) for at, array in enumerate(arrays)}
+        for op_type in op_types.split():
+            names = ", ".join(f"o{at}" for at in range(outputs))
+            node = onnx.parser.parse_node(f"{names} = {op_type}{attributes}({', '.join(feeds)})")
+            opset = {"Upsample": 9, "RoiAlign": 16, "GridSample": 20}.get(op_type, 23)
+            perturbed = count if attributes or len(feeds) > 1 else count // 4
+            yield from variants([node], feeds, [onnx.helper.make_opsetid("", opset)], rng, perturbed)
+
+
+def chain_cases(rng, count):
+    """Random layout and element-wise nodes, on data and on shapes."""
+    for _ in range(count):
+        feeds, lines = {}, []
+
+        def constant(*numbers, feeds=feeds):
+            feeds[name := f"c{len(feeds)}"] = ints(*numbers)
+            return name
+
+        ranks = {"p": rng.randint(1, 3), "q": rng.randint(1, 2)}
+        for name, rank in ranks.items():
+            shape = [rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 3]) for _ in range(rank)]
+            feeds[name] = np.arange(np.prod(shape)).reshape(shape) - 1
+        for at in range(rng.randint(2, 6)):
+            a, b = rng.choice(list(ranks)[-2:]), rng.choice(list(ranks))
+            rank, axis, bounds = ranks[a], rng.randrange(ranks[a]), [-9, -2, -1, 0, 0, 1, 2, 2**31 - 1, 2**63 - 1]
+            cut = [constant(each) for each in (*rng.choices(bounds, k=2), axis, rng.choice([1, 1, 2, -1]))]
+            arithmetic = rng.choice(["Add", "Sub", "Mul", "Min", "Max"])
+            line, ranks[f"v{at}"] = rng.choice(
+                [
+                    (f"@ = Unsqueeze({a}, {constant(axis)})", rank + 1),
+                    (f"@ = Transpose<perm={rng.sample(range(rank), rank)}>({a})", rank),
+                    (f"@ = Slice({a}, {', '.join(cut)})", rank),
+                    (f"@ = Tile({a}, {constant(*rng.choices([0, 1, 1, 1, 2], k=rank))})", rank),
+                    (f"@ = Reshape({a}, {constant(*rng.sample([-1, 0, 1], 2))})", 2),
+                    (f"@ = Flatten<axis={axis}>({a})", 2),
+                    (f"@ = Concat<axis={axis}>({a}, {b if ranks[b] == rank else a})", rank),
+                    (f"@ = {arithmetic}({a}, {b})", max(rank, ranks[b])),
+                    (f"@ = {rng.choice([arithmetic, 'Div', 'Mod'])}({a}, {constant(rng.choice([-2, 1, 2]))})", rank),
+                    (f"@ = Shape({a})", 1),
+                    (f"@s = Shape({b}); @ = Expand({a}, @s)", max(rank, ranks[b])),
+                    (f"@s = Shape({b}); @ = Reshape({a}, @s)", ranks[b]),
+                    (f"@s = Size({a}); @ = Range(zero, @s, one)", 1),
+                ]
+            )
+            lines += line.replace("@", f"v{at}").split(";")
+        feeds |= {"zero": np.array(0), "one": np.array(1)}
+        nodes, stored = list(map(onnx.parser.parse_node, lines)), [name for name in feeds if name not in ranks]
+        yield model_of(nodes, feeds, [onnx.helper.make_opsetid("", 20)], stored, symbolic=rng.random() < 0.7)
+
+
+def operators_that_ran(cases):
+    results = [(model, faults) for model, faults in compare(cases) if faults is not None]
+    assert [fault for _, faults in results for fault in faults] == []
+    return Counter(model.graph.node[0].op_type for model, _ in results)
+
+
+def test_every_believed_operator_has_a_seed():
+    assert {op_type for op_types, *_ in SEEDS for op_type in op_types.split()} >= CHECKED_SIZES | CHECKED_RANKS
+
+
+def test_claims_hold_on_perturbed_nodes():
+    ran = operators_that_ran(seed_cases(random.Random(0), 16))
+    assert ran.total() > 1000
+    assert len((CHECKED_SIZES | CHECKED_RANKS) - ran.keys()) <= 5  # an older onnxruntime lacks a few
+
+
+def test_claims_hold_on_random_chains():
+    assert operators_that_ran(chain_cases(random.Random(0), 400)).total() > 200
