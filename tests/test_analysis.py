@@ -3,8 +3,11 @@
 import itertools
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 from model_tools import Trial, floats, ints, parse
+
+from ascend_onnx.graph.analysis.forward import analyse
 
 
 def gather_shaped_like(body, inputs, opset=20, **initializers):
@@ -131,3 +134,12 @@ def test_an_unusual_pool_has_the_size_that_onnxruntime_gives_it(attributes):
 def test_only_the_type_is_known_after_an_unchecked_operator():
     text = "(float[2, 3, 3] p, int64[4] i) => (float[] y) { r = Det(p) y = GatherElements(r, i) }"
     assert "rank of its data is not known" in Trial(parse(text)).reasons
+
+
+def test_arithmetic_on_an_empty_slice_of_a_shape_can_be_read_as_one_value():
+    text = """(float[2] p) => (float[] y) {
+        s = Shape(p) none = Slice(s, zero, zero) i = Sub(none, none) y = GatherElements(p, i) }"""
+    model = parse(text, zero=[0])
+    Trial(model).agrees(p=floats(2))
+    loaded = ir.from_proto(model)
+    assert analyse(loaded).scalar(loaded.graph.node(-1).inputs[1]) == 0

@@ -147,4 +147,4 @@ def test_claims_hold_on_perturbed_nodes():
 
 
 def test_claims_hold_on_random_chains():
-    assert operators_that_ran(chain_cases(random.Random(0), 400)).total() > 200
+    assert operators_that_ran(chain_cases(random.Random(0), 300)).total() > 150

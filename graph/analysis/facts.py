@@ -144,11 +144,13 @@ class Facts:
 
     def _fold(self, source: Tensor | Computed) -> View | None:
         fact, node = self[source.value], source.value.producer()
+        # An empty result's items lack the element that its smaller source may have.
+        items = None if isinstance(source, Computed) and fact.static_size == 0 else fact.items
         array = None
         if fact.stored is not None:
             array = read(fact.stored)
-        elif fact.items is not None and fact.type in DTYPES and all(map(is_static, fact.items.flat)):
-            array = fact.items.astype(DTYPES[fact.type])
+        elif items is not None and fact.type in DTYPES and all(map(is_static, items.flat)):
+            array = items.astype(DTYPES[fact.type])
         elif isinstance(source, Computed) and node is not None and self.is_a(node, *EVALUATED):
             arrays = [self.array(*pair) for pair in zip(self.operands(View.of(source)), node.inputs, strict=False)]
             constants = [each for each in arrays if each is not None]
