@@ -41,7 +41,7 @@ def test_random_shapes_match_the_reference(op, data):
 
 
 LONG_SHAPES = [
-    *(((700_001,), 0), ((3, 200_003), 1), ((41, 9001), 1), ((9001, 5), 1)),
+    *(((700_001,), 0), ((3, 200_003), 1), ((41, 9001), 1), ((9001, 5), 1), ((1003, 301), 1), ((37, 99, 2), 1)),
     *(((5003, 67), 0), ((2, 3001, 50), 1), ((8, 400, 70), 1), ((1500, 300), 0), ((3001, 4), 0), ((3001, 8), 0)),
 ]
 
@@ -77,13 +77,13 @@ def test_one_hot_with_long_axes(shape, classes, axis, dtype):
     check(Case("OneHot", inputs, {"axis": axis, "wrap_negative": 1}))
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
-@pytest.mark.parametrize("index_shape", [(1, 5, 130), (6, 1, 130), (1, 1, 67)])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("index_shape", [(1, 5, 130), (38, 1, 130), (1, 1, 67), (1, 1, 17)])
 def test_rows_that_share_their_indices(index_shape, dtype):
     rng = np.random.default_rng(0)
     index = np.where(rng.random(index_shape) < 0.03, 90, rng.integers(0, 90, index_shape))
     index[..., 5] = -2
-    check(Case("GatherV2", [values(rng, (6, 5, 90), dtype), index], {"axis": 2, "batch_dims": 2, "broadcast_batch": 1}))
+    check(Case("GatherV2", [values(rng, (38, 5, 90), dtype), index], {"axis": 2, "batch_dims": 2, "broadcast_batch": 1}))
 
 
 def test_every_float16_product_is_rounded_as_numpy_rounds_it():

@@ -15,6 +15,8 @@ constexpr int kRandomCasesPerType = 40, kPoolThreads = 3;
 const std::vector<Layout> kLargeLayouts = {
     {{700'001}, 0, 70'001},      // one long row, copied by all threads
     {{9001, 37}, 1, 20},         // many short rows: tiles, and the fill by mask
+    {{1003, 301}, 1, 500},       // transposed bands, the last one short
+    {{37, 5, 203}, 2, 1100},     // bands of rows that lie apart
     {{41, 9001}, 1, 4001},       // rows longer than a tile, four at a time
     {{2101, 259}, 0, 1700},      // wide slices, written once and in two halves; edges sorted by target
     {{9001, 17}, 0, 41'001},     // edges divided among threads

@@ -1,4 +1,7 @@
 #include "target.h"
+#include "bands.h"
+#include "slices.h"
+#include "sorting.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -10,27 +13,26 @@ struct Axis {
 
 // Copies one slice, or writes zeros and returns false.
 template <int Fixed>
-ASCEND_INLINE bool pick(const Axis& axis, char* out, const char* row, int64_t index, bool streaming) {
+ASCEND_INLINE bool pick(const Axis& axis, char* out, const char* row, int64_t index) {
   const int64_t bytes = Fixed ? Fixed : axis.slice_bytes;
   uint64_t position = static_cast<uint64_t>(index);
   if (ASCEND_LIKELY(position < axis.length) || (position = position_of(index, axis.wrap)) < axis.length) {
-    copy_slice<Fixed>(out, row + position * bytes, bytes, streaming);
+    copy_slice<Fixed>(out, row + position * bytes, bytes);
     return true;
   }
   std::memset(out, 0, bytes);
   return false;
 }
 
-// Slices of any size. The processor cannot guess where the next ones start, so they are prefetched.
+// Slices shorter than a line.
 template <class Index>
-bool pick_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, bool cached,
-                 bool streaming) {
-  const int64_t bytes = axis.slice_bytes, lead = std::min<int64_t>(bytes, 512), ahead = 2048 / (lead + kLine) + 1;
+bool pick_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, bool cached) {
+  const int64_t bytes = axis.slice_bytes, ahead = 24;
   bool in_range = true;
   for (int64_t at = 0; at < count; ++at) {
     if (!cached && at + ahead < count)
-      prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, lead);
-    in_range &= pick<0>(axis, out + at * bytes, row, indices[at], streaming);
+      prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, bytes);
+    in_range &= pick<0>(axis, out + at * bytes, row, indices[at]);
   }
   return in_range;
 }
@@ -83,11 +85,11 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
         continue;
       }
       for (int64_t each = four; each < four + 4; ++each) {
-        in_range &= pick<Fixed>(axis, out + each * Fixed, row, indices[each], false);
+        in_range &= pick<Fixed>(axis, out + each * Fixed, row, indices[each]);
       }
     }
   }
-  for (; at < count; ++at) in_range &= pick<Fixed>(axis, out + at * Fixed, row, indices[at], false);
+  for (; at < count; ++at) in_range &= pick<Fixed>(axis, out + at * Fixed, row, indices[at]);
   return in_range;
 }
 
@@ -103,7 +105,7 @@ bool pick_rows(const Axis axis, char* out, const char* row, const Index* indices
   const auto pick_slowly = [&](int64_t begin, int64_t end) {
     for (int64_t each = 0; each < kRows; ++each) {
       for (int64_t at = begin; at < end; ++at) {
-        in_range &= pick<Fixed>(axis, out + each * to_step + at * Fixed, row + each * from_step, indices[at], false);
+        in_range &= pick<Fixed>(axis, out + each * to_step + at * Fixed, row + each * from_step, indices[at]);
       }
     }
   };
@@ -155,7 +157,6 @@ template <int Fixed, class Index>
 bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
   const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
   const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
-  const bool streaming = worth_streaming(2 * rows * picks * job.slice_bytes) && streams_well(job.out, job.slice_bytes);
   const bool cached = rows * row_bytes <= 4 * kCachedBytes;  // near enough to arrive in time
   const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
   const int64_t lines = dense ? (row_bytes / kLine + picks / kGroup - 1) / (picks / kGroup) : 0;
@@ -182,7 +183,7 @@ bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& p
       int64_t count = std::min(picks - first, end - begin);
       bool in_range;
       if constexpr (Fixed == 0) {
-        in_range = pick_slices(axis, out, from, indices + offset + first, count, cached, streaming);
+        in_range = pick_slices(axis, out, from, indices + offset + first, count, cached);
       } else {
         in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
       }
@@ -196,6 +197,71 @@ bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& p
   return all_in_range;
 }
 
+constexpr uint64_t kZeros[kPiece / sizeof(uint64_t)] = {};
+
+ASCEND_INLINE void set_move(Move& move, const Axis axis, char* to, const char* table, uint64_t position) {
+  move.to = to;
+  if (ASCEND_LIKELY(position < axis.length)) {
+    move.from = table + position * axis.slice_bytes, move.moving = -1;
+  } else {
+    move.from = reinterpret_cast<const char*>(kZeros), move.moving = 0;
+  }
+}
+
+// Memory takes scattered writes of whole lines much faster than it serves scattered reads. So a table that is far
+// larger than the cache, and of which much is picked, is read in its own order.
+template <class Index>
+void pick_in_table_order(const GatherJob& job, const Axis axis, int64_t rows, const Index* indices, const Pool& pool) {
+  struct Pick {
+    uint32_t position, number;
+  };
+  const int64_t picks = job.picks, bytes = job.slice_bytes;
+  const std::unique_ptr<Pick[]> sorted(new Pick[picks]);
+  const auto position = [=](int64_t at) { return std::min(position_of(indices[at], axis.wrap), axis.length); };
+  sort_by_key(picks, job.length + 1, position, [&](int64_t at, uint32_t rank) {
+    sorted[rank] = {static_cast<uint32_t>(position(at)), static_cast<uint32_t>(at)};
+  });
+  const MoveList<Move> list = [&](int64_t first, int64_t count, Move* moves) {
+    for_rows(first, count, picks, [&](int64_t row, int64_t begin, int64_t end) {
+      char* out = job.out + row * picks * bytes;
+      const char* table = job.params + row * job.length * bytes;
+      for (const Pick* each = &sorted[begin]; each < sorted.get() + end; ++each) {
+        set_move(*moves++, axis, out + each->number * bytes, table, each->position);
+      }
+    });
+  };
+  move_slices(pool, job.out, rows * picks, bytes, Route::kStreamed, list);
+}
+
+// Slices of a cache line or more. Beside them, a pass of its own over the indices costs next to nothing.
+template <class Index>
+bool pick_wide_slices(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
+  const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
+  const int64_t picks = job.picks, bytes = job.slice_bytes, row_bytes = job.length * bytes;
+  const Extent reach = extent(job.indices);
+  const bool in_range = reach.lowest >= -axis.wrap && reach.highest < job.length;
+  const Route route = route_for(2 * rows * picks * bytes);
+  const bool sortable =
+      job.indices.count == picks && std::max(picks, job.length) <= kMaxSorted && picks >= job.length / 2;
+  if (route == Route::kStreamed && sortable && (address_of(job.out) | bytes) % kLine == 0 && bytes >= 4 * kLine &&
+      bytes <= kLookahead && worth_streaming(row_bytes)) {
+    pick_in_table_order(job, axis, rows, indices, pool);
+    return in_range;
+  }
+  const MoveList<Move> list = [&](int64_t first, int64_t count, Move* moves) {
+    for_rows(first, count, picks, [&](int64_t row, int64_t begin, int64_t end) {
+      const Index* own = indices + (job.indices.count > picks ? batch_offset(job.rows, row) : 0);
+      const char* table = job.params + row * row_bytes;
+      char* to = job.out + (row * picks + begin) * bytes;
+      for (int64_t at = begin; at < end; ++at, to += axis.slice_bytes) {
+        set_move(*moves++, axis, to, table, position_of(own[at], axis.wrap));
+      }
+    });
+  };
+  move_slices(pool, job.out, rows * picks, bytes, route, list);
+  return in_range;
+}
+
 // Indices that count upwards, the same for every row, are one copy per row.
 template <class Index>
 bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
@@ -204,10 +270,10 @@ bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, c
   if (!consecutive(indices, job.picks)) return false;
   const int64_t bytes = job.picks * job.slice_bytes, row_bytes = job.length * job.slice_bytes;
   const char* first = job.params + indices[0] * job.slice_bytes;
-  const bool streaming = worth_streaming(2 * rows * bytes) && streams_well(job.out, bytes);
+  const Route route = streams_well(job.out, bytes) ? route_for(2 * rows * bytes) : Route::kCached;
   for_ranges(pool, rows, 2 * bytes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      copy_bytes(job.out + row * bytes, first + row * row_bytes, bytes, streaming);
+      copy_by_route(job.out + row * bytes, first + row * row_bytes, bytes, route);
     }
   });
   return true;
@@ -219,8 +285,10 @@ bool gather(const GatherJob& job, const Pool& pool) {
   int64_t rows = 1;
   for (const BatchAxis& axis : job.rows) rows *= axis.size;
   return with_indices(job.indices, [&](auto* indices) {
-    return copied_as_block(job, rows, indices, pool) ||
-           with_fixed_size(job.slice_bytes, [&](auto fixed) { return run<fixed()>(job, rows, indices, pool); });
+    if (copied_as_block(job, rows, indices, pool)) return true;
+    if (job.slice_bytes >= kLine) return pick_wide_slices(job, rows, indices, pool);
+    if (const std::optional<bool> in_range = gather_in_bands(job, rows, pool)) return *in_range;
+    return with_fixed_size(job.slice_bytes, [&](auto fixed) { return run<fixed()>(job, rows, indices, pool); });
   });
 }
 

@@ -4,6 +4,7 @@
 namespace ascend::ASCEND_TARGET {
 
 constexpr int64_t kChunk = 32, kLine = 64;
+constexpr int64_t kLookahead = 3 << 10;  // bytes that are prefetched but not yet used
 
 #if defined(ASCEND_TARGET_avx2)
 
@@ -60,6 +61,30 @@ ASCEND_INLINE Chunk equal(Chunk a, Chunk b) {
 }
 
 #endif
+
+template <bool kStreaming>
+ASCEND_INLINE void write_line(char* to, Chunk first, Chunk second) {
+  kStreaming ? stream(to, first) : store(to, first);
+  kStreaming ? stream(to + kChunk, second) : store(to + kChunk, second);
+}
+
+// These move a vector, or one element. GCC may split a memcpy of 32 bytes in two, and a whole load then waits long
+// for the two stores.
+template <class Lanes>
+ASCEND_INLINE void load_lanes(Lanes& lanes, const void* from) {
+#if defined(ASCEND_TARGET_avx2)
+  if constexpr (sizeof lanes == kChunk) return void(lanes = (Lanes)load(static_cast<const char*>(from)).bits);
+#endif
+  std::memcpy(&lanes, from, sizeof lanes);
+}
+
+template <bool kStreaming = false, class Lanes>
+ASCEND_INLINE void store_lanes(void* to, const Lanes& lanes) {
+#if defined(ASCEND_TARGET_avx2)
+  if constexpr (sizeof lanes == kChunk) return (kStreaming ? stream : store)(static_cast<char*>(to), {(__m256i)lanes});
+#endif
+  std::memcpy(to, &lanes, sizeof lanes);
+}
 
 // Takes an integer, because the address may lie outside any object; a prefetch never faults.
 ASCEND_INLINE void prefetch([[maybe_unused]] uintptr_t address) {
@@ -137,16 +162,6 @@ ASCEND_INLINE void copy_bytes(char* to, const char* from, int64_t bytes, bool st
   write_chunks(to, bytes, streaming, [from](int64_t at) { return load(from + at); });
 }
 
-// For `bytes` in [Chunks * kChunk, 2 * Chunks * kChunk]: both ends, with no loop and all loads before any store.
-template <int Chunks>
-ASCEND_INLINE void copy_both_ends(char* to, const char* from, int64_t bytes) {
-  const int64_t tail = bytes - Chunks * kChunk;
-  Chunk first[Chunks], last[Chunks];
-  for (int at = 0; at < Chunks; ++at) first[at] = load(from + at * kChunk), last[at] = load(from + tail + at * kChunk);
-  for (int at = 0; at < Chunks; ++at) store(to + at * kChunk, first[at]);
-  for (int at = 0; at < Chunks; ++at) store(to + tail + at * kChunk, last[at]);
-}
-
 // `pattern` is one element repeated to 64 bits, and `to` is aligned for that element.
 ASCEND_INLINE void fill_bytes(char* to, uint64_t pattern, int64_t bytes, bool streaming = false) {
   if (bytes >= kChunk) return write_chunks(to, bytes, streaming, [pattern](int64_t) { return repeat(pattern); });
@@ -175,17 +190,11 @@ ASCEND_INLINE auto with_fixed_size(int64_t bytes, Body body) {
 }
 
 template <int Fixed>
-ASCEND_INLINE void copy_slice(char* to, const char* from, int64_t bytes, bool streaming = false) {
+ASCEND_INLINE void copy_slice(char* to, const char* from, int64_t bytes) {
   if constexpr (Fixed > 0) {
     std::memcpy(to, from, Fixed);
-  } else if (streaming || bytes < kChunk || bytes > 8 * kChunk) {
-    copy_bytes(to, from, bytes, streaming);
-  } else if (bytes > 4 * kChunk) {
-    copy_both_ends<4>(to, from, bytes);
-  } else if (bytes > 2 * kChunk) {
-    copy_both_ends<2>(to, from, bytes);
   } else {
-    copy_both_ends<1>(to, from, bytes);
+    copy_bytes(to, from, bytes);
   }
 }
 

@@ -4,12 +4,17 @@
 // before it, then stay portable, and the linker cannot hand an AVX2 copy of one to a processor without AVX2.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstring>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <thread>
 #include <type_traits>
+#include <utility>
 
 #include "../jobs.h"
 
@@ -25,9 +30,13 @@
 
 #if defined(__GNUC__)
 #define ASCEND_INLINE inline __attribute__((always_inline))
+#define ASCEND_INLINE_LAMBDA __attribute__((always_inline))
+#define ASCEND_NOINLINE __attribute__((noinline))
 #define ASCEND_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #else
 #define ASCEND_INLINE inline
+#define ASCEND_INLINE_LAMBDA
+#define ASCEND_NOINLINE
 #define ASCEND_LIKELY(condition) (condition)
 #endif
 

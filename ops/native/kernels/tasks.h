@@ -31,6 +31,14 @@ void for_ranges(const Pool& pool, int64_t count, int64_t cost, Body body) {
   });
 }
 
+// Calls body(row, begin, end) for the part of each row of `length` items that `count` items from `first` on cover.
+template <class Body>
+ASCEND_INLINE void for_rows(int64_t first, int64_t count, int64_t length, Body body) {
+  for (int64_t row = first / length, begin = first % length; count > 0; ++row, count -= length - begin, begin = 0) {
+    body(row, begin, std::min(length, begin + count));
+  }
+}
+
 // Has compose(tile, begin, end) build the items [begin, end) of `out`, a tile at a time, so that it may write a byte
 // twice at little cost. Where streaming, a tile is built on the stack and then written past the cache.
 template <class Compose>
@@ -46,11 +54,6 @@ ASCEND_INLINE void for_tiles(char* out, int64_t begin, int64_t end, int64_t item
     compose(streaming ? staged : out + first * item_bytes, first, last);
     if (streaming) copy_bytes(out + first * item_bytes, staged, (last - first) * item_bytes, true);
   }
-}
-
-inline void copy_in_parallel(const Pool& pool, char* to, const char* from, int64_t bytes, bool streaming) {
-  for_ranges(pool, bytes, 2,
-             [&](int64_t begin, int64_t end) { copy_bytes(to + begin, from + begin, end - begin, streaming); });
 }
 
 }  // namespace ascend::ASCEND_TARGET

@@ -1,0 +1,82 @@
+// What the plans and the loops of the reductions share. Include after arithmetic.h.
+// An update is an edge from a slice of the source to a slice of the output.
+#pragma once
+
+namespace ascend::ASCEND_TARGET {
+
+// `count` edges; they may be read up to `readable`, to prefetch. Null stands for `first`, `first + 1` and so on.
+struct Edges {
+  const int64_t *targets, *sources, *numbers;
+  int64_t first, count, readable;
+
+  ASCEND_INLINE int64_t source(int64_t at) const { return sources ? sources[at] : first + at; }
+  ASCEND_INLINE int64_t number(int64_t at) const { return numbers ? numbers[at] : first + at; }
+};
+
+// One row's memory, whose slices have `inner` elements.
+struct Window {
+  char* slices;
+  const char *source, *weights;
+  int64_t inner;
+  bool cached;  // needs no prefetching
+};
+
+inline Window window_of(const ReduceJob& job, int64_t row) {
+  const Scatter& scatter = job.scatter;
+  const int64_t slice_bytes = scatter.inner * scatter.width;
+  const int64_t row_bytes = scatter.length * slice_bytes, source_bytes = job.source_length * slice_bytes;
+  const char* weights = job.weights.data;
+  if (weights) weights += batch_offset(job.weights.outer, row) * scatter.width;
+  return {scatter.out + row * row_bytes, job.source + row * source_bytes, weights, scatter.inner,
+          row_bytes + source_bytes <= kCachedBytes / 2};
+}
+
+enum class Weighting { kNone, kShared, kPerElement };
+
+// Multiplies `update`, a T or a vector of them, by one weight or by as many.
+template <Weighting kWeighting, class Lanes, class T>
+ASCEND_INLINE void weigh(Lanes& update, const T* weight) {
+  Lanes factor;
+  if constexpr (kWeighting == Weighting::kShared) spread(factor, *weight);
+  if constexpr (kWeighting == Weighting::kPerElement) std::memcpy(&factor, weight, sizeof factor);
+  Mul::apply<T>(update, factor);
+}
+
+template <template <class, class, Weighting> class Loop, class T, class Op>
+auto loop_for_weights(const Weights& weights) {
+  if (!weights.data) return Loop<T, Op, Weighting::kNone>::get();
+  return weights.per_element ? Loop<T, Op, Weighting::kPerElement>::get() : Loop<T, Op, Weighting::kShared>::get();
+}
+
+template <template <class, class, Weighting> class Loop, class Op>
+auto loop_for_type(const ReduceJob& job) {
+  if (job.type == Type::kFloat32) return loop_for_weights<Loop, float, Op>(job.weights);
+  if (job.type == Type::kFloat64) return loop_for_weights<Loop, double, Op>(job.weights);
+  // Only comparisons care about an integer's sign.
+  if constexpr (std::is_same_v<Op, Max> || std::is_same_v<Op, Min>) {
+    if (job.type == Type::kFloat16) return loop_for_weights<Loop, Half, Op>(job.weights);
+    if (job.type == Type::kInt8) return loop_for_weights<Loop, int8_t, Op>(job.weights);
+    if (job.type == Type::kInt16) return loop_for_weights<Loop, int16_t, Op>(job.weights);
+    if (job.type == Type::kInt32) return loop_for_weights<Loop, int32_t, Op>(job.weights);
+    if (job.type == Type::kInt64) return loop_for_weights<Loop, int64_t, Op>(job.weights);
+  }
+  return with_lane(job.scatter.width,
+                   [&](auto lane) { return loop_for_weights<Loop, decltype(lane), Op>(job.weights); });
+}
+
+// Loop<T, Op, weighting>::get() for the job's type, reduction and weights.
+template <template <class, class, Weighting> class Loop>
+auto loop_for(const ReduceJob& job) {
+  if (job.reduction == Reduction::kAdd) return loop_for_type<Loop, Add>(job);
+  if (job.reduction == Reduction::kMul) return loop_for_type<Loop, Mul>(job);
+  return job.reduction == Reduction::kMax ? loop_for_type<Loop, Max>(job) : loop_for_type<Loop, Min>(job);
+}
+
+// Applies edges in their order, each to the memory of its target. In reduce_loops.cc.
+using Apply = void (*)(const ReduceJob&, Edges, Window);
+Apply inner_loop(const ReduceJob& job);
+
+// Does the whole job, or returns false if its slices do not suit. In reduce_targets.cc.
+bool reduced_by_target(const ReduceJob& job, const Pool& pool);
+
+}  // namespace ascend::ASCEND_TARGET
