@@ -88,6 +88,20 @@ def in_onnxruntime(model: onnx.ModelProto, inputs: Arrays, threads: int) -> Call
     return lambda: session.run(None, inputs)[0]
 
 
+def as_array_call(case: Case, inputs: Arrays) -> Call | None:
+    """Ours, called as NumPy and PyTorch are. GatherReduce has no array call."""
+    out, dim, classes = np.empty(case.shape, case.dtype), case.dim, case.shape[case.dim]
+    data, index, source = inputs.get("data"), inputs["index"], inputs.get("source")
+    calls: dict[str, Call] = {
+        "OneHot": lambda: ascend_onnx.one_hot(index, classes, axis=dim, out=out),
+        "GatherV2": lambda: ascend_onnx.gather(data, index, dim, out=out),
+        "IndexFill": lambda: ascend_onnx.index_fill(data, dim, index, 1, out=out),
+        "IndexCopy": lambda: ascend_onnx.index_copy(data, dim, index, source, out=out),
+        "IndexReduce": lambda: ascend_onnx.index_reduce(data, dim, index, source, out=out),
+    }
+    return calls.get(case.op)
+
+
 @cache
 def _openvino_core() -> Any:
     return openvino.Core()

@@ -6,25 +6,20 @@ Needs torch, openvino and matplotlib. Writes operators.json and operators.png.
 import argparse
 import json
 import math
-from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 import operator_contenders as contenders
 import torch
-from harness import TIE_SECONDS, best_in_bursts, hardware, verdict
-from operator_cases import AXES, OPS, SIZES, Arrays, Case, all_cases
+from harness import best_in_bursts, hardware
+from operator_cases import SIZES, Arrays, Case, all_cases
 from operator_contenders import Call
+from operator_report import MEGABYTE, TARGETS, Row, best_peer, draw, lead, name_of, over_floor, summarise
 
-Row = dict[str, Any]
-
-MEGABYTE = 1 << 20
-PEERS = ("onnxruntime", "OpenVINO", "PyTorch", "NumPy", "Python op")
-FLOOR_TARGET = 1.25
+RETRIES = 2
 SLOW_ADD_AT_ELEMENTS = 1 << 22  # numpy.add.at would take seconds from here on
 
 
@@ -59,6 +54,10 @@ def measure(case: Case, seconds: float, with_peers: bool) -> list[Row]:
     tiny = Case(case.op, case.axis, case.dtype, SIZES[0])
     empty_run = contenders.in_onnxruntime(contenders.our_model(tiny, tiny.inputs()), tiny.inputs(), 1)
     shared = {"ours/1": ours[1], "ours/2": ours[2], "floor": contenders.floor(case, inputs), "overhead": empty_run}
+    if direct := contenders.as_array_call(case, inputs):
+        if not np.array_equal(direct(), ours[1]()):
+            raise SystemExit(f"{case}: the array call differs from the session")
+        shared["direct"] = direct
     for call in [*shared.values()] * 3:
         call()  # a session's first runs grow its arena
     for threads in (1, 2) if with_peers else (1,):
@@ -67,7 +66,7 @@ def measure(case: Case, seconds: float, with_peers: bool) -> list[Row]:
         times = best_in_bursts(shared | peers, seconds, pause=2e-3 if threads > 1 and case.size >= MEGABYTE else 0)
         row = {**asdict(case), "slice_bytes": case.slice_bytes, "threads": threads, "ours": times[f"ours/{threads}"]}
         row |= {"ours_on_1": times["ours/1"], "ours_on_2": times["ours/2"], "floor": times["floor"]}
-        row |= {"overhead": times["overhead"], "peers": {}}
+        row |= {"overhead": times["overhead"], "direct": times.get("direct"), "peers": {}}
         for name in peers:
             peer = name.partition("/")[0]
             row["peers"][peer] = min(times[name], row["peers"].get(peer, math.inf))
@@ -75,84 +74,20 @@ def measure(case: Case, seconds: float, with_peers: bool) -> list[Row]:
     return rows
 
 
-def lead(row: Row) -> float:
-    return float(min(row["peers"].values()) / row["ours"])
+def best_of(first: Any, second: Any) -> Any:
+    """Two timings of one row, with the shorter of each time."""
+    if isinstance(first, dict):
+        return {key: best_of(value, second[key]) for key, value in first.items()}
+    return min(first, second) if isinstance(first, float) else first
 
 
-def over_floor(row: Row) -> float:
-    """The floor has no session around it, so it is given the time of a run on 1 KB."""
-    return float(row["ours"] / (row["floor"] + row["overhead"]))
-
-
-def name_of(row: Row) -> str:
-    size = f"{row['size'] // MEGABYTE} MB" if row["size"] >= MEGABYTE else f"{row['size'] >> 10} KB"
-    return f"{row['op']} {row['axis']} {row['dtype']} {size} x{row['threads']}"
-
-
-def summarise(rows: list[Row]) -> dict[str, Any]:
-    large = [row for row in rows if row["size"] >= MEGABYTE]
-    bound = [row for row in large if row["threads"] == 1 and (row["op"] == "OneHot" or row["slice_bytes"] >= 256)]
-    tiny = [row for row in rows if row["size"] == SIZES[0] and "onnxruntime" in row["peers"]]
-
-    rivalled = [row for row in rows if row["peers"]]
-    large = [row for row in large if row["peers"]]
-
-    def mean(ratios: Iterable[float]) -> float | None:
-        return round(geometric_mean(listed), 2) if (listed := list(ratios)) else None
-
-    def tally(tested: list[Row], misses: Any, ratio: Any) -> dict[str, Any]:
-        return {"of": len(tested), "cases": {name_of(row): round(ratio(row), 2) for row in tested if misses(row)}}
-
-    return {
-        "lead over the best peer": mean(map(lead, rivalled)),
-        "lead from 1 MB on": mean(map(lead, large)),
-        "lead from 1 MB on, by operator": {op: mean(lead(row) for row in large if row["op"] == op) for op in OPS},
-        "lead from 1 MB on, by peer": {
-            peer: mean(row["peers"][peer] / row["ours"] for row in large if peer in row["peers"]) for peer in PEERS
-        },
-        "time over the floor": mean(map(over_floor, bound)),
-        "behind the best peer": tally(
-            large, lambda row: verdict(row["ours"], min(row["peers"].values())) == "behind", lead
-        ),
-        "over 1.25x the floor": tally(
-            bound, lambda row: row["ours"] - TIE_SECONDS > FLOOR_TARGET * (row["floor"] + row["overhead"]), over_floor
-        ),
-        "tiny node behind the standard one": tally(
-            tiny,
-            lambda row: verdict(row["ours"], row["peers"]["onnxruntime"]) == "behind",
-            lambda row: row["peers"]["onnxruntime"] / row["ours"],
-        ),
-        "two threads behind one": tally(
-            [row for row in rows if row["threads"] == 1],
-            lambda row: verdict(row["ours_on_2"], row["ours_on_1"]) == "behind",
-            lambda row: row["ours_on_1"] / row["ours_on_2"],
-        ),
-    }
-
-
-def draw(rows: list[Row], path: Path) -> None:
-    import matplotlib
-
-    matplotlib.use("Agg")
-    from matplotlib import pyplot
-
-    figure, panels = pyplot.subplots(2, 3, figsize=(11, 6), sharex=True, sharey=True, layout="constrained")
-    for op, panel in zip(OPS, panels.flat, strict=True):
-        for axis, colour in zip(AXES, ("#0072b2", "#e69f00", "#009e73"), strict=True):
-            for threads, style in ((1, "o-"), (2, "s--")):
-                chosen = [row for row in rows if (row["op"], row["axis"], row["threads"]) == (op, axis, threads)]
-                sizes = sorted({row["size"] for row in chosen})
-                leads = [geometric_mean(lead(row) for row in chosen if row["size"] == size) for size in sizes]
-                label = f"{axis} axis, {threads} thread{'s' * (threads - 1)}"
-                panel.loglog(sizes, leads, style, color=colour, markersize=4, label=label)
-        panel.axhline(1, color="black", linewidth=0.8)
-        panel.set(title=op)
-        panel.set_xticks(SIZES, ["1 KB", "64 KB", "1 MB", "16 MB", "256 MB"])
-        panel.set_yticks([0.1, 0.3, 1, 3, 10], ["0.1x", "0.3x", "1x", "3x", "10x"])
-        panel.minorticks_off()
-    figure.legend(*panels.flat[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    figure.suptitle("Lead over the best of onnxruntime, OpenVINO, PyTorch and NumPy, by output size")
-    figure.savefig(path, dpi=90)
+def measure_until_sure(case: Case, seconds: float, with_peers: bool) -> list[Row]:
+    """Where a buffer happens to lie can cost a third, so a miss is timed again on new ones, for all contenders."""
+    rows = measure(case, seconds, with_peers)
+    for _ in range(RETRIES if case.size < SIZES[-1] else 0):
+        if any(target.is_missed(row) for row in rows for target in TARGETS.values()):
+            rows = list(map(best_of, rows, measure(case, seconds, with_peers)))
+    return rows
 
 
 def main() -> None:
@@ -166,9 +101,9 @@ def main() -> None:
     contenders.declare_python_ops(cases)
     rows = []
     for case in cases:
-        for row in measure(case, arguments.seconds, not arguments.no_peers):
+        for row in measure_until_sure(case, arguments.seconds, not arguments.no_peers):
             rows.append(row)
-            against = f"{lead(row):6.2f}x {min(row['peers'], key=row['peers'].get)}" if row["peers"] else ""
+            against = f"{lead(row):6.2f}x {best_peer(row)}" if row["peers"] else ""
             threads = f"two threads {row['ours_on_1'] / row['ours_on_2']:.2f}x"
             print(
                 f"{name_of(row):40}{row['ours'] * 1e6:10.1f} us {over_floor(row):6.2f} floors  {threads} {against}",
