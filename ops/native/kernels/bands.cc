@@ -169,7 +169,7 @@ bool scattered_in_bands(const Scatter& job, const ColumnUpdate& update, const Po
       return;
     // In cycles. The narrower the slices, the more steps a transposition takes.
     const int64_t columns = (job.out == job.data ? 4 : 3) * job.length + update.source_length;
-    const int64_t cost = columns * (8 + Rows::kBlock) / 12 + job.count;
+    const int64_t cost = columns * (8 + Rows::kBlock) / 10 + job.count;
     done = job.outer >= 4 && job.count * std::min<int64_t>(job.outer, Rows::kRows) * update.saving >= cost;
     if (done) scatter_bands<width()>(job, update, pool);
   });

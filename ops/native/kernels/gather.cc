@@ -24,10 +24,10 @@ ASCEND_INLINE bool pick(const Axis& axis, char* out, const char* row, int64_t in
   return false;
 }
 
-// Slices shorter than a line.
+// Slices that are short or cached. The processor cannot guess where the next ones start, so they are prefetched.
 template <class Index>
 bool pick_slices(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, bool cached) {
-  const int64_t bytes = axis.slice_bytes, ahead = 24;
+  const int64_t bytes = axis.slice_bytes, ahead = kLookahead / (bytes + kLine) + 1;
   bool in_range = true;
   for (int64_t at = 0; at < count; ++at) {
     if (!cached && at + ahead < count)
@@ -262,6 +262,12 @@ bool pick_wide_slices(const GatherJob& job, int64_t rows, const Index* indices, 
   return in_range;
 }
 
+// Making a list of moves costs a few cycles a slice, and buys steady prefetching and writes past the cache.
+bool worth_listing(const GatherJob& job, int64_t rows) {
+  if (job.slice_bytes < kPiece) return job.slice_bytes >= kLine && worth_streaming(2 * rows * job.picks * job.slice_bytes);
+  return job.slice_bytes > 2 * kPiece || rows * std::max(job.length, job.picks) * job.slice_bytes > 3 * kCachedBytes;
+}
+
 // Indices that count upwards, the same for every row, are one copy per row.
 template <class Index>
 bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
@@ -286,7 +292,7 @@ bool gather(const GatherJob& job, const Pool& pool) {
   for (const BatchAxis& axis : job.rows) rows *= axis.size;
   return with_indices(job.indices, [&](auto* indices) {
     if (copied_as_block(job, rows, indices, pool)) return true;
-    if (job.slice_bytes >= kLine) return pick_wide_slices(job, rows, indices, pool);
+    if (worth_listing(job, rows)) return pick_wide_slices(job, rows, indices, pool);
     if (const std::optional<bool> in_range = gather_in_bands(job, rows, pool)) return *in_range;
     return with_fixed_size(job.slice_bytes, [&](auto fixed) { return run<fixed()>(job, rows, indices, pool); });
   });

@@ -101,7 +101,7 @@ void apply_edges(const ReduceJob& job, const Edges edges, const Window window) {
     T* to = out + edges.targets[at] * inner;
     const T* from = source + edges.source(at) * inner;
     uintptr_t later_to = address_of(to) + kLookahead, later_from = address_of(from) + kLookahead;
-    if (bytes <= 2 * kLookahead && at + lead < edges.readable) {
+    if (!window.cached && bytes <= 2 * kLookahead && at + lead < edges.readable) {
       later_to = address_of(out + edges.targets[at + lead] * inner);
       later_from = address_of(source + edges.source(at + lead) * inner);
       prefetch(later_to + bytes - 1);  // an unaligned slice has one line more
