@@ -3,10 +3,12 @@
 import itertools
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
 from model_tools import Trial, floats, ints, parse
 
+import ascend_onnx
 from ascend_onnx.graph.analysis.forward import analyse
 
 
@@ -143,3 +145,20 @@ def test_arithmetic_on_an_empty_slice_of_a_shape_can_be_read_as_one_value():
     Trial(model).agrees(p=floats(2))
     loaded = ir.from_proto(model)
     assert analyse(loaded).scalar(loaded.graph.node(-1).inputs[1]) == 0
+
+
+def test_a_function_may_take_its_subgraphs_from_its_caller():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 18, "local": 1]>
+        g (bool c, float[4, 30, 64] x, int64[9] i) => (float y, float[4, 30, 9] z) {
+            y = local.Choose<branch = two () => (float o) { o = Constant<value_float = 2.0>() }>(c)
+            z = Gather<axis = 2>(x, i)
+        }
+        <domain: "local", opset_import: ["": 18]>
+        Choose<branch>(c) => (y) { y = If<then_branch: graph = @branch, else_branch: graph = @branch>(c) }
+    """)
+    converted = ascend_onnx.convert(model)
+    assert len(converted.rewrites) == 1
+    feeds = {"c": np.array(True), "x": np.arange(7680, dtype=np.float32).reshape(4, 30, 64), "i": np.arange(9) * 7}
+    for other in (converted.model, ascend_onnx.lower(converted.model)):
+        assert ascend_onnx.verify(model, other, feeds).status == "same"

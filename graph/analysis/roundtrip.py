@@ -77,7 +77,9 @@ def to_ir(stored: StoredModel) -> ir.Model:
         raise InputError(f"the model is malformed: {_root_cause(error)}") from None
     # With no folder, external data must be unreadable, not sought in the working directory.
     for root in structure.roots(model):
-        ir.external_data.set_base_dir(root, stored.folder or os.devnull)
+        for tensor in structure.tensors_within(root):
+            if isinstance(tensor, ir.ExternalTensor):
+                tensor.base_dir = stored.folder or os.devnull
     return model
 
 

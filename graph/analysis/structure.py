@@ -10,6 +10,7 @@ from ascend_onnx.graph.limits import MAX_NESTING
 from ascend_onnx.ops.definition import DOMAIN
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+_TENSOR_TYPES = (ir.AttributeType.TENSOR, ir.AttributeType.TENSORS)
 
 
 def label(node: ir.Node) -> str:
@@ -41,6 +42,15 @@ def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
 def nodes_within(graph: ir.Graph) -> Iterator[ir.Node]:
     for each in graphs_within(graph):
         yield from each
+
+
+def tensors_within(graph: ir.Graph) -> Iterator[ir.TensorProtocol | None]:
+    """Initializers and tensor attributes. onnx-ir's own walk fails on a subgraph that a function's caller supplies."""
+    for each in graphs_within(graph):
+        yield from (value.const_value for value in each.initializers.values())
+        for attribute in (attribute for node in each for attribute in node.attributes.values()):
+            if attribute.type in _TENSOR_TYPES and not attribute.is_ref():
+                yield from [attribute.value] if attribute.type == ir.AttributeType.TENSOR else attribute.value
 
 
 def own_functions(model: ir.Model) -> list[ir.Function]:
@@ -86,3 +96,5 @@ def sort_nodes(model: ir.Model) -> None:
                 raise InputError(
                     f"the graph {root.name or ''!r} has a cycle: a node depends on its own output"
                 ) from None
+            except TypeError:  # onnx-ir's sort meets a subgraph that a function's caller supplies
+                raise InputError(f"the nodes of {root.name or ''!r} are out of order: sort them first") from None
