@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter, sleep
 
-TIE_RATIO = 1.1
-TIE_SECONDS = 5e-6
+from ascend_onnx.graph.timing import are_level
 
 _FEWEST_ROUNDS = 3
 
@@ -44,9 +43,7 @@ def best_times(calls: Mapping[str, Callable[[], object]], seconds: float) -> dic
 
 
 def verdict(ours: float, rival: float) -> str:
-    """`ahead`, `level` or `behind`. Times within 10% or 5 microseconds are level."""
-    faster, slower = sorted((ours, rival))
-    if slower <= max(faster * TIE_RATIO, faster + TIE_SECONDS):
+    if are_level(ours, rival):
         return "level"
     return "ahead" if ours < rival else "behind"
 

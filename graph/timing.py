@@ -17,6 +17,11 @@ _PROFILED_RUNS = 3
 _CONTAINERS = ("If", "Loop", "Scan")  # their time includes that of their bodies' nodes
 
 
+def are_level(first: float, second: float) -> bool:
+    """Times within 10% or 5 microseconds of each other count as the same."""
+    return abs(first - second) <= max(5e-6, 0.1 * min(first, second))
+
+
 def best_times(sessions: Mapping[str, Any], feeds: Feeds, seconds: float = 1.0) -> dict[str, float]:
     """Each session's shortest run, in seconds. They take turns, so that a busy spell of the machine meets them all."""
     best = dict.fromkeys(sessions, math.inf)

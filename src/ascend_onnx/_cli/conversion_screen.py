@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from ascend_onnx._cli.conversion_report import Report, Times
 from ascend_onnx._cli.terminal import duration, say
+from ascend_onnx.graph.timing import are_level
 
 _NAMES_SHOWN = 3
-_TIE_RATIO, _TIE_SECONDS = 1.1, 5e-6
 
 
 def _count(number: int, noun: str) -> str:
@@ -44,7 +44,7 @@ def _show_skipped(report: Report) -> None:
 
 
 def _against(original: float, time: float) -> str:
-    if abs(original - time) <= max(_TIE_SECONDS, min(original, time) * (_TIE_RATIO - 1)):
+    if are_level(original, time):
         return f"{original / time:.2f}x, about the same"
     return f"{original / time:.1f}x faster" if time < original else f"{time / original:.1f}x slower"
 
