@@ -83,7 +83,9 @@ def test_rows_that_share_their_indices(index_shape, dtype):
     rng = np.random.default_rng(0)
     index = np.where(rng.random(index_shape) < 0.03, 90, rng.integers(0, 90, index_shape))
     index[..., 5] = -2
-    check(Case("GatherV2", [values(rng, (38, 5, 90), dtype), index], {"axis": 2, "batch_dims": 2, "broadcast_batch": 1}))
+    check(
+        Case("GatherV2", [values(rng, (38, 5, 90), dtype), index], {"axis": 2, "batch_dims": 2, "broadcast_batch": 1})
+    )
 
 
 def test_every_float16_product_is_rounded_as_numpy_rounds_it():

@@ -1,7 +1,9 @@
 // Holds every operator against scalar loops. Several callers run each case at once, on the same inputs.
 #include <atomic>
 #include <cstdio>
+#include <cstring>
 #include <future>
+#include <memory>
 #include <thread>
 
 #include "random_cases.h"
@@ -19,6 +21,11 @@ const std::vector<Layout> kLargeLayouts = {
     {{37, 5, 203}, 2, 1100},     // bands of rows that lie apart
     {{41, 9001}, 1, 4001},       // rows longer than a tile, four at a time
     {{2101, 259}, 0, 1700},      // wide slices, written once and in two halves; edges sorted by target
+    {{2, 1501, 256}, 1, 390},    // slices of whole lines, patched after the copy; the table read in its own order
+    {{1301, 256}, 0, 1400},      // more of them picked, or summed in registers and streamed
+    {{2, 700, 4, 64}, 1, 901},   // in registers, with weights for parts of a slice
+    {{2601, 80}, 0, 1500},       // whole lines, but not whole pieces
+    {{37, 9001}, 0, 21},         // slices that look ahead in themselves
     {{9001, 17}, 0, 41'001},     // edges divided among threads
     {{3001, 4}, 0, 9001},        // slices of one vector
     {{3001, 16}, 0, 41'001},     // and of two
@@ -28,24 +35,25 @@ const std::vector<Layout> kLargeLayouts = {
 
 enum class Mode { kOneThread, kPool, kPoolInPlace };
 
+// Kernels take other paths for an output that starts a cache line. On one thread it does so; otherwise in some cases.
 class TestCall : public Call {
  public:
-  TestCall(const Case& test, Type type, Mode mode) : out(type, {}), mode_(mode) {
+  TestCall(const Case& test, Type type, Mode mode, bool aligned)
+      : type_(type), mode_(mode), margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type)) {
     for (size_t at = 0; at < test.inputs.size(); ++at) {
       inputs[at] = {test.inputs[at].bytes.data(), test.inputs[at].type, test.inputs[at].shape};
     }
-    if (mode == Mode::kPoolInPlace) {
-      out = Array(test.inputs[0]);
-      inputs[0].data = out.bytes.data();
-    }
+    if (mode != Mode::kPoolInPlace) return;
+    std::copy_n(inputs[0].data, inputs[0].bytes(), make_output(inputs[0].shape));
+    inputs[0].data = output();
   }
 
-  char* allocate(const Shape& shape) override {
-    if (mode_ != Mode::kPoolInPlace) {
-      out = Array(out.type, shape);
-      std::fill(out.bytes.begin(), out.bytes.end(), '\x5a');  // shows a byte that was not written
-    }
-    return out.bytes.data();
+  char* allocate(const Shape& shape) override { return mode_ == Mode::kPoolInPlace ? output() : make_output(shape); }
+
+  bool wrote(const Array& expected) const {
+    Array actual(type_, shape_);
+    std::copy_n(output(), actual.bytes.size(), actual.bytes.begin());
+    return std::count(memory_.get(), output(), kUnwritten) == margin_ && same_bits(actual, expected);
   }
 
   void run(Task task, void* state, size_t count) const override {
@@ -61,11 +69,31 @@ class TestCall : public Call {
     for (std::thread& thread : threads) thread.join();
   }
 
-  Array out;
   mutable bool used_pool = false;
 
  private:
-  Mode mode_;
+  static constexpr char kUnwritten = '\x5a';
+  static constexpr std::align_val_t kLine{64};
+
+  struct Release {
+    void operator()(char* memory) const { operator delete(memory, kLine); }
+  };
+
+  char* output() const { return memory_.get() + margin_; }
+
+  char* make_output(const Shape& shape) {
+    const int64_t bytes = margin_ + product(shape) * width_of(type_);
+    memory_.reset(static_cast<char*>(operator new(bytes, kLine)));
+    std::fill_n(memory_.get(), bytes, kUnwritten);
+    shape_ = shape;
+    return output();
+  }
+
+  const Type type_;
+  const Mode mode_;
+  const int64_t margin_;
+  Shape shape_;
+  std::unique_ptr<char, Release> memory_;
 };
 
 struct Tally {
@@ -75,7 +103,7 @@ struct Tally {
 
 bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const std::optional<Array>& expected,
             Tally& tally) {
-  TestCall call(test, type, mode);
+  TestCall call(test, type, mode, tally.passed % 3 == 0);
   try {
     check_types(op, call, type);
     op.run(test.attributes, call);
@@ -83,7 +111,7 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
     return !expected && error.fault == Fault::kIndex;
   }
   tally.threaded_runs += call.used_pool;
-  return expected && same_bits(call.out, *expected);
+  return expected && call.wrote(*expected);
 }
 
 void check(const Operator& op, Type type, const Layout& layout, const Case& test, Tally& tally) {
@@ -107,6 +135,14 @@ void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
       const Layout layout = cases.layout();
       check(op, type, layout, cases.make(op, type, layout, turn % 5 == 0), tally);
+    }
+  }
+  // The reductions have loops of their own for each type, reduction and kind of weight: by target, and on one vector.
+  for (Type type : std::strstr(op.name, "Reduce") ? op.element_types : std::vector<Type>{}) {
+    for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
+      const Layout layout =
+          turn % 2 ? Layout{{120, 288 / width_of(type)}, 0, 70} : Layout{{9, 32 / width_of(type)}, 0, 20};
+      check(op, type, layout, cases.make(op, type, layout, false), tally);
     }
   }
   for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {

@@ -1,15 +1,10 @@
 #include "target.h"
 #include "bands.h"
+#include "gather.h"
 #include "slices.h"
-#include "sorting.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
-
-struct Axis {
-  uint64_t length;
-  int64_t wrap, slice_bytes;
-};
 
 // Copies one slice, or writes zeros and returns false.
 template <int Fixed>
@@ -30,8 +25,9 @@ bool pick_slices(const Axis axis, char* out, const char* row, const Index* indic
   const int64_t bytes = axis.slice_bytes, ahead = kLookahead / (bytes + kLine) + 1;
   bool in_range = true;
   for (int64_t at = 0; at < count; ++at) {
-    if (!cached && at + ahead < count)
+    if (!cached && at + ahead < count) {
       prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, bytes);
+    }
     in_range &= pick<0>(axis, out + at * bytes, row, indices[at]);
   }
   return in_range;
@@ -155,7 +151,7 @@ bool run_shared(const GatherJob& job, const Axis axis, int64_t rows, int64_t sha
 
 template <int Fixed, class Index>
 bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
-  const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
+  const Axis axis(job);
   const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
   const bool cached = rows * row_bytes <= 4 * kCachedBytes;  // near enough to arrive in time
   const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
@@ -197,77 +193,6 @@ bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& p
   return all_in_range;
 }
 
-constexpr uint64_t kZeros[kPiece / sizeof(uint64_t)] = {};
-
-ASCEND_INLINE void set_move(Move& move, const Axis axis, char* to, const char* table, uint64_t position) {
-  move.to = to;
-  if (ASCEND_LIKELY(position < axis.length)) {
-    move.from = table + position * axis.slice_bytes, move.moving = -1;
-  } else {
-    move.from = reinterpret_cast<const char*>(kZeros), move.moving = 0;
-  }
-}
-
-// Memory takes scattered writes of whole lines much faster than it serves scattered reads. So a table that is far
-// larger than the cache, and of which much is picked, is read in its own order.
-template <class Index>
-void pick_in_table_order(const GatherJob& job, const Axis axis, int64_t rows, const Index* indices, const Pool& pool) {
-  struct Pick {
-    uint32_t position, number;
-  };
-  const int64_t picks = job.picks, bytes = job.slice_bytes;
-  const std::unique_ptr<Pick[]> sorted(new Pick[picks]);
-  const auto position = [=](int64_t at) { return std::min(position_of(indices[at], axis.wrap), axis.length); };
-  sort_by_key(picks, job.length + 1, position, [&](int64_t at, uint32_t rank) {
-    sorted[rank] = {static_cast<uint32_t>(position(at)), static_cast<uint32_t>(at)};
-  });
-  const MoveList<Move> list = [&](int64_t first, int64_t count, Move* moves) {
-    for_rows(first, count, picks, [&](int64_t row, int64_t begin, int64_t end) {
-      char* out = job.out + row * picks * bytes;
-      const char* table = job.params + row * job.length * bytes;
-      for (const Pick* each = &sorted[begin]; each < sorted.get() + end; ++each) {
-        set_move(*moves++, axis, out + each->number * bytes, table, each->position);
-      }
-    });
-  };
-  move_slices(pool, job.out, rows * picks, bytes, Route::kStreamed, list);
-}
-
-// Slices of a cache line or more. Beside them, a pass of its own over the indices costs next to nothing.
-template <class Index>
-bool pick_wide_slices(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
-  const Axis axis = {static_cast<uint64_t>(job.length), job.wrap_negative ? job.length : 0, job.slice_bytes};
-  const int64_t picks = job.picks, bytes = job.slice_bytes, row_bytes = job.length * bytes;
-  const Extent reach = extent(job.indices);
-  const bool in_range = reach.lowest >= -axis.wrap && reach.highest < job.length;
-  const Route route = route_for(2 * rows * picks * bytes);
-  const bool sortable =
-      job.indices.count == picks && std::max(picks, job.length) <= kMaxSorted && picks >= job.length / 2;
-  if (route == Route::kStreamed && sortable && (address_of(job.out) | bytes) % kLine == 0 && bytes >= 4 * kLine &&
-      bytes <= kLookahead && worth_streaming(row_bytes)) {
-    pick_in_table_order(job, axis, rows, indices, pool);
-    return in_range;
-  }
-  const MoveList<Move> list = [&](int64_t first, int64_t count, Move* moves) {
-    for_rows(first, count, picks, [&](int64_t row, int64_t begin, int64_t end) {
-      const Index* own = indices + (job.indices.count > picks ? batch_offset(job.rows, row) : 0);
-      const char* table = job.params + row * row_bytes;
-      char* to = job.out + (row * picks + begin) * bytes;
-      for (int64_t at = begin; at < end; ++at, to += axis.slice_bytes) {
-        set_move(*moves++, axis, to, table, position_of(own[at], axis.wrap));
-      }
-    });
-  };
-  move_slices(pool, job.out, rows * picks, bytes, route, list);
-  return in_range;
-}
-
-// Making a list of moves costs a few cycles a slice, and buys steady prefetching and writes past the cache.
-bool worth_listing(const GatherJob& job, int64_t rows) {
-  if (job.slice_bytes < kPiece) return job.slice_bytes >= kLine && worth_streaming(2 * rows * job.picks * job.slice_bytes);
-  return job.slice_bytes > 2 * kPiece || rows * std::max(job.length, job.picks) * job.slice_bytes > 3 * kCachedBytes;
-}
-
 // Indices that count upwards, the same for every row, are one copy per row.
 template <class Index>
 bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
@@ -292,7 +217,7 @@ bool gather(const GatherJob& job, const Pool& pool) {
   for (const BatchAxis& axis : job.rows) rows *= axis.size;
   return with_indices(job.indices, [&](auto* indices) {
     if (copied_as_block(job, rows, indices, pool)) return true;
-    if (worth_listing(job, rows)) return pick_wide_slices(job, rows, indices, pool);
+    if (const std::optional<bool> in_range = gather_by_list(job, rows, pool)) return *in_range;
     if (const std::optional<bool> in_range = gather_in_bands(job, rows, pool)) return *in_range;
     return with_fixed_size(job.slice_bytes, [&](auto fixed) { return run<fixed()>(job, rows, indices, pool); });
   });

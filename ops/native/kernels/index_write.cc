@@ -6,7 +6,7 @@
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-// From this size on, a slice is written once, from the data or from its replacement.
+// From this size on, slices are moved one by one, from the data or from their replacement.
 constexpr int64_t kWideSlice = 256;
 
 // A replacement gives the bytes of row `row` that start with update number `update`.
@@ -204,8 +204,8 @@ void index_copy(const Scatter& job, const char* source, const Pool& pool) {
     const int64_t *positions = job.positions, count = job.count;
     for (int64_t at = 0; at < count; ++at) targets[positions[at]].assign(sources[at]);
   };
-  if (!consecutive(job.positions, job.count) && scattered_in_bands(job, {source, job.count, 1, copy_columns}, pool))
-    return;
+  const bool one_run = consecutive(job.positions, job.count);
+  if (!one_run && scattered_in_bands(job, {source, job.count, 1, copy_columns}, pool)) return;
   overwrite(job, Source{source, job.count, job.inner * job.width}, pool);
 }
 

@@ -195,7 +195,8 @@ ASCEND_INLINE void copy_slice(char* to, const char* from, int64_t bytes) {
     std::memcpy(to, from, Fixed);
   } else if (bytes >= kLine && bytes <= 8 * kLine) {
     // The last line may overlap the one before it.
-    for (int64_t at = 0; at < bytes - kLine; at += kLine) write_line<false>(to + at, load(from + at), load(from + at + kChunk));
+    for (int64_t at = 0; at < bytes - kLine; at += kLine)
+      write_line<false>(to + at, load(from + at), load(from + at + kChunk));
     write_line<false>(to + bytes - kLine, load(from + bytes - kLine), load(from + bytes - kChunk));
   } else {
     copy_bytes(to, from, bytes);

@@ -49,7 +49,16 @@ class Transfer {
   ASCEND_INLINE void write_piece() {
     const AnyMove piece = move_.past(done_);
     const uintptr_t wanted = ahead();
-    if constexpr (kFit == Fit::kPieces) {
+    if constexpr (kStreaming) {
+      // These stores linger, and would hold up loads that came between them.
+      Chunk chunks[kPiece / kChunk];
+#pragma GCC unroll 8
+      for (int64_t at = 0; at < kPiece / kChunk; ++at) chunks[at] = piece.chunk(at * kChunk);
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < kPiece; at += kLine) {
+        prefetch(wanted + at), write_line<true>(piece.to + at, chunks[at / kChunk], chunks[at / kChunk + 1]);
+      }
+    } else if constexpr (kFit == Fit::kPieces) {
 #pragma GCC unroll 4
       for (int64_t at = 0; at < kPiece; at += kLine) prefetch(wanted + at), write<kStreaming>(piece, at);
     } else {
@@ -133,9 +142,11 @@ template <bool kStreaming, Fit kFit, class AnyMove>
 void transfer(const Pool& pool, const Slices<AnyMove>& all, bool paired) {
   using Slice = Transfer<kStreaming, kFit, AnyMove>;
   // A few long slices are better spread over threads one by one.
-  const int64_t pairs = paired && all.count >= 32 ? all.count / 2 : 0;
-  for_ranges(pool, pairs, 4 * all.bytes,
-             [&](int64_t begin, int64_t end) { transfer_in_pairs<Slice>(all, begin, end); });
+  const int64_t pairs = !kStreaming && paired && all.count >= 32 ? all.count / 2 : 0;
+  if constexpr (!kStreaming) {
+    for_ranges(pool, pairs, 4 * all.bytes,
+               [&](int64_t begin, int64_t end) { transfer_in_pairs<Slice>(all, begin, end); });
+  }
   for_ranges(pool, all.count - 2 * pairs, 2 * all.bytes,
              [&](int64_t begin, int64_t end) { transfer_singly<Slice>(all, 2 * pairs + begin, 2 * pairs + end); });
 }
@@ -180,9 +191,9 @@ void move_any(const Pool& pool, const char* out, const Slices<AnyMove>& all, Rou
   const bool pieces = lines && all.bytes % kPiece == 0 && all.bytes <= (paired ? 2 * kPairedLookahead : 2 * kLookahead);
   if constexpr (kCanStream) {
     if (route == Route::kStreamed) {
-      if (pieces) return transfer<true, Fit::kPieces>(pool, all, false);
-      if (lines) return transfer<true, Fit::kLines>(pool, all, false);
-      if (all.bytes >= kTile) return transfer<true, Fit::kNone>(pool, all, false);
+      if (pieces) return transfer<true, Fit::kPieces>(pool, all, paired);
+      if (lines) return transfer<true, Fit::kLines>(pool, all, paired);
+      if (all.bytes >= kTile) return transfer<true, Fit::kNone>(pool, all, paired);
       if (all.bytes >= 2 * kLine) {
         return for_ranges(pool, all.count, 2 * all.bytes,
                           [&](int64_t begin, int64_t end) { stream_adjoining(all, begin, end); });
@@ -225,10 +236,12 @@ void copy_two_runs(char* to, const char* from, int64_t bytes, int64_t gap, Route
 }
 
 void copy_in_parallel(const Pool& pool, char* to, const char* from, int64_t bytes, Route route) {
-  const int64_t half = bytes / 2;
+  // A load waits for any recent store with the same offset in its page, so the halves start half a page apart.
+  constexpr int64_t kPage = 4096;
+  const int64_t half = bytes < kPage ? 0 : (bytes - kPage) / (2 * kPage) * kPage + kPage / 2;
   for_ranges(pool, half, 4,
              [&](int64_t begin, int64_t end) { copy_two_runs(to + begin, from + begin, end - begin, half, route); });
-  copy_bytes(to + 2 * half, from + 2 * half, bytes % 2);
+  copy_bytes(to + 2 * half, from + 2 * half, bytes - 2 * half);
 }
 
 }  // namespace ascend::ASCEND_TARGET
