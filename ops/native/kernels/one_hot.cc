@@ -41,6 +41,8 @@ bool compare_columns(const OneHotJob& job, const Index* indices, Lane* out, int6
   const auto classes = static_cast<uint64_t>(job.classes);
   const int64_t wrap = job.wrap_negative ? job.classes : 0;
   const Chunk on = repeat(job.on), off = repeat(job.off);
+  // The next block's indices arrive while this one is written, a share with each class.
+  const int64_t share = count * sizeof(Index) / classes + 1;
   uint64_t strays = 0;
   for (uint64_t group = 0, size = 0; group < classes; group += size) {
     size = std::min(kNone, classes - group);
@@ -57,6 +59,7 @@ bool compare_columns(const OneHotJob& job, const Index* indices, Lane* out, int6
       numbers[at] = static_cast<Lane>(hit - group < size ? hit - group : kNone);
     }
     for (uint64_t number = 0; number < size; ++number) {
+      if (streaming) prefetch(address_of(indices + count) + (group + number) * share, share);
       const Chunk wanted = repeat(number * kOnes);
       write_chunks(reinterpret_cast<char*>(out + (group + number) * job.inner), count * sizeof(Lane), streaming,
                    [&](int64_t at) {
