@@ -120,15 +120,15 @@ void transfer_singly(const Slices<AnyMove> all, int64_t begin, int64_t end) {
   }
 }
 
-// The slices [begin, end) of each half.
+// The slices [begin, end), and as many that come `gap` slices later.
 template <class Slice, class AnyMove>
-void transfer_in_pairs(const Slices<AnyMove> all, int64_t begin, int64_t end) {
+void transfer_in_pairs(const Slices<AnyMove> all, int64_t begin, int64_t end, int64_t gap) {
   const int64_t bytes = all.bytes, pieces = Slice::pieces(bytes), lead = slices_in(kPairedLookahead, bytes);
   Batch<AnyMove> lower, upper;
   for (int64_t next = begin; next < end; next += kBatch) {
     const int64_t count = std::min(kBatch, end - next);
     lower.fill(all.list, next, count + lead, all.count);
-    upper.fill(all.list, all.count / 2 + next, count + lead, all.count);
+    upper.fill(all.list, gap + next, count + lead, all.count);
     for (int64_t at = 0; at < count; ++at) {
       Slice first(lower.moves[at], lower.moves[at + lead], bytes, kPairedLookahead);
       Slice second(upper.moves[at], upper.moves[at + lead], bytes, kPairedLookahead);
@@ -141,14 +141,11 @@ void transfer_in_pairs(const Slices<AnyMove> all, int64_t begin, int64_t end) {
 template <bool kStreaming, Fit kFit, class AnyMove>
 void transfer(const Pool& pool, const Slices<AnyMove>& all, bool paired) {
   using Slice = Transfer<kStreaming, kFit, AnyMove>;
-  // A few long slices are better spread over threads one by one.
-  const int64_t pairs = !kStreaming && paired && all.count >= 32 ? all.count / 2 : 0;
-  if constexpr (!kStreaming) {
-    for_ranges(pool, pairs, 4 * all.bytes,
-               [&](int64_t begin, int64_t end) { transfer_in_pairs<Slice>(all, begin, end); });
-  }
-  for_ranges(pool, all.count - 2 * pairs, 2 * all.bytes,
-             [&](int64_t begin, int64_t end) { transfer_singly<Slice>(all, 2 * pairs + begin, 2 * pairs + end); });
+  for_ranges(pool, all.count, 2 * all.bytes, [&](int64_t begin, int64_t end) {
+    const int64_t pairs = !kStreaming && paired ? (end - begin) / 2 : 0;
+    if constexpr (!kStreaming) transfer_in_pairs<Slice>(all, begin, begin + pairs, pairs);
+    transfer_singly<Slice>(all, begin + 2 * pairs, end);
+  });
 }
 
 // Writes short slices past the cache, which only whole lines may: the line where two meet is put together first.
