@@ -32,7 +32,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC AND NOT CMAK
   target_compile_definitions(ascend_core PRIVATE ASCEND_HAS_AVX2)
 endif()
 file(GLOB kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
-# These hold a hundred loops each, vectorised by hand. -O3 would only treble the time of the build.
+# These hold about a hundred loops each, vectorised by hand, which -O3 would only try to vectorise again.
 if(NOT MSVC)
   set_source_files_properties(${native}/kernels/reduce_loops.cc ${native}/kernels/reduce_targets.cc
                               PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
