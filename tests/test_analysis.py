@@ -10,6 +10,7 @@ from model_tools import Trial, floats, ints, parse
 
 import ascend_onnx
 from ascend_onnx.graph.analysis.forward import analyse
+from ascend_onnx.graph.analysis.sizes import Symbols
 
 
 def gather_shaped_like(body, inputs, opset=20, **initializers):
@@ -162,3 +163,11 @@ def test_a_function_may_take_its_subgraphs_from_its_caller():
     feeds = {"c": np.array(True), "x": np.arange(7680, dtype=np.float32).reshape(4, 30, 64), "i": np.arange(9) * 7}
     for other in (converted.model, ascend_onnx.lower(converted.model)):
         assert ascend_onnx.verify(model, other, feeds).status == "same"
+
+
+def test_sizes_that_agree_broadcast_to_one_that_agrees_with_them():
+    symbols = Symbols()
+    joint = symbols.broadcast(symbols.fresh(), symbols.fresh())
+    twin = symbols.fresh(symbols.nominal(joint))
+    assert symbols.agree(symbols.broadcast(joint, twin), joint)
+    assert not symbols.agree(symbols.broadcast(joint, symbols.fresh()), joint)

@@ -156,7 +156,10 @@ class Symbols:
         parts = {*self._broadcast_parts(left), *self._broadcast_parts(right)}
         if len(parts) > _MAX_TERMS:
             return self.fresh(self.nominal(left) if self.agree(left, right) else None)
-        return self.derive("broadcast", _only, *sorted(parts, key=str), recipe="broadcast")
+        size = self.derive("broadcast", _only, *sorted(parts, key=str), recipe="broadcast")
+        if size not in (left, right) and size in self._nominal and self.agree(left, right):
+            self._nominal[size] = self.nominal(left)  # their parts need not agree with each other
+        return size
 
     def _broadcast_parts(self, size: Size) -> tuple[Size, ...]:
         origin = self.origins.get(size)
