@@ -89,13 +89,14 @@ void push_axis(std::vector<BatchAxis>& axes, int64_t size, int64_t stride) {
 
 // Runs a kernel that checks indices as it goes, and turns its verdict into an error if `strict`.
 template <class Kernel>
-void run_checked(const Attributes& attributes, Call& call, const RawIndices& indices, int64_t length,
-                 const Shape& shape, Kernel kernel) {
+void run_checked(const Attributes& attributes, Call& call, const Tensor& index, int64_t length, const Shape& shape,
+                 Kernel kernel) {
+  char* out = call.output(shape);
+  const RawIndices indices = raw_indices(index);
   const bool empty = product(shape) == 0;
   if (attributes.strict && (empty || call.keep_output_on_failure)) {
     check_range(indices, length, attributes.wrap_negative);
   }
-  char* out = call.allocate(shape);
   if (!empty && !kernel(out) && attributes.strict) check_range(indices, length, attributes.wrap_negative);
 }
 
@@ -111,7 +112,7 @@ void one_hot(const Attributes& attributes, Call& call) {
   Shape shape = indices.shape;
   shape.insert(shape.begin() + axis, classes);
   call.mostly_zero = off == 0;
-  run_checked(attributes, call, raw_indices(indices), classes, shape, [&](char* out) {
+  run_checked(attributes, call, indices, classes, shape, [&](char* out) {
     return kernels().one_hot(
         {raw_indices(indices), product(shape, 0, axis), classes, product(shape, axis + 1), call.inputs[2].width(), on,
          off, attributes.wrap_negative != 0, call.output_is_zero && off == 0, out},
@@ -137,7 +138,7 @@ void gather(const Attributes& attributes, Call& call) {
   Shape shape(params.shape.begin(), params.shape.begin() + axis);
   shape.insert(shape.end(), indices.shape.begin() + batch_dims, indices.shape.end());
   shape.insert(shape.end(), params.shape.begin() + axis + 1, params.shape.end());
-  run_checked(attributes, call, raw_indices(indices), params.shape[axis], shape, [&](char* out) {
+  run_checked(attributes, call, indices, params.shape[axis], shape, [&](char* out) {
     std::vector<BatchAxis> rows;
     for (int64_t at = 0; at < axis; ++at) {
       const bool own_indices = at < batch_dims && indices.shape[at] != 1;
@@ -160,6 +161,7 @@ class ScatterCall {
         dim_(axis_in_range("dim", attributes.axis, static_cast<int64_t>(shape_.size()))),
         count_(call.inputs[1].size()) {
     check_index_rank("index", call.inputs[1]);
+    out_ = call.output(data_.shape);
   }
 
   int64_t dim() const { return dim_; }
@@ -181,10 +183,9 @@ class ScatterCall {
   template <class Kernel>
   void run(Kernel kernel) {
     const Positions positions(call_.inputs[1], shape_[dim_]);
-    char* out = call_.allocate(data_.shape);
     if (data_.size() == 0) return;
     kernel(Scatter{data_.data, positions.data(), product(shape_, 0, dim_), shape_[dim_], product(shape_, dim_ + 1),
-                   count_, data_.width(), out});
+                   count_, data_.width(), out_});
   }
 
  private:
@@ -192,6 +193,7 @@ class ScatterCall {
   const Tensor& data_;
   const Shape shape_;
   const int64_t dim_, count_;
+  char* out_;
 };
 
 void index_fill(const Attributes& attributes, Call& call) {
@@ -331,7 +333,37 @@ void check_flag(const char* name, int64_t value) {
   if (value != 0 && value != 1) reject(std::string(name) + " is " + to_string(value) + ", and must be 0 or 1");
 }
 
+bool overlaps(const Tensor& tensor, const char* out, int64_t out_bytes) {
+  const auto first = reinterpret_cast<uintptr_t>(tensor.data), out_first = reinterpret_cast<uintptr_t>(out);
+  return first < out_first ? out_first < first + tensor.bytes() : first < out_first + out_bytes;
+}
+
 }  // namespace
+
+void Call::run_operator(const Operator& op, const Attributes& attributes, Type element) {
+  check_types(op, *this, element);
+  op_ = &op;
+  element_ = element;
+  op.run(attributes, *this);
+}
+
+char* Call::output(const Shape& shape) {
+  const int64_t bytes = product(shape) * width_of(element_);
+  char* out = allocate(shape);
+  for (size_t at = 0; at < op_->inputs.size(); ++at) {
+    const bool in_place = at == 0 && op_->may_run_in_place && inputs[0].data == out;
+    if (!in_place && overlaps(inputs[at], out, bytes)) detach(at);
+  }
+  return out;
+}
+
+void Call::detach(size_t at) {
+  Tensor& tensor = inputs[at];
+  if (tensor.bytes() == 0) return;
+  copies_[at].resize((tensor.bytes() + 7) / 8);
+  std::memcpy(copies_[at].data(), tensor.data, tensor.bytes());
+  tensor.data = reinterpret_cast<const char*>(copies_[at].data());
+}
 
 const std::vector<Operator>& operators() {
   // Never freed: a session may still be running while the process exits.

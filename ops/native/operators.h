@@ -20,15 +20,32 @@ struct Attributes {
 constexpr std::array<const char*, 4> kReductionNames = {"add", "mul", "max", "min"};
 constexpr size_t kMaxInputs = 5;
 
+struct Operator;
+
 // One run of an operator. The caller supplies the inputs, the output's memory and the threads.
 class Call : public Pool {
  public:
-  virtual char* allocate(const Shape& shape) = 0;
+  void run_operator(const Operator& op, const Attributes& attributes, Type element);
+
+  // The output's memory. It may overlap the inputs in any way: those then move to copies, so an operator must take
+  // their addresses only after this.
+  char* output(const Shape& shape);
 
   std::array<Tensor, kMaxInputs> inputs;
   bool keep_output_on_failure = false;  // the output is somebody's array: check all indices first
   bool mostly_zero = false;             // the operator's hint to `allocate`
   bool output_is_zero = false;
+
+ protected:
+  virtual char* allocate(const Shape& shape) = 0;
+
+  // Points the input at a copy of its elements.
+  void detach(size_t at);
+
+ private:
+  const Operator* op_ = nullptr;
+  Type element_ = Type::kFloat32;
+  std::array<std::vector<uint64_t>, kMaxInputs> copies_;
 };
 
 struct AttributeSpec {

@@ -39,6 +39,7 @@ struct CustomOp;
   X(ReleaseTensorTypeAndShapeInfo, 99, void, (TypeAndShape*))                                        \
   X(AddSessionConfigEntry, 130, Status*, (SessionOptions*, const char*, const char*))                \
   X(HasSessionConfigEntry, 237, Status*, (const SessionOptions*, const char*, int*))                 \
+  X(GetSessionConfigEntry, 238, Status*, (const SessionOptions*, const char*, char*, size_t*))       \
   X(KernelContext_ParallelFor, 274, Status*, (const KernelContext*, void (*)(void*, size_t), size_t, size_t, void*))
 
 struct Api {

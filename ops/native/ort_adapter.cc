@@ -73,9 +73,7 @@ class SessionCall : public Call {
  public:
   SessionCall(const Kernel& kernel, ort::KernelContext* context)
       : api_(kernel.api), context_(context), width_(width_of(kernel.registered.element)) {
-    const Registration& registered = kernel.registered;
-    for (size_t at = 0; at < registered.input_types.size(); ++at) inputs[at] = read_input(at);
-    check_types(*registered.op, *this, registered.element);
+    for (size_t at = 0; at < kernel.registered.input_types.size(); ++at) inputs[at] = read_input(at);
   }
 
   char* allocate(const Shape& shape) override {
@@ -157,8 +155,7 @@ Status* create_kernel(const ort::CustomOp* op, const Api::Entry* table, const or
 Status* compute(void* state, ort::KernelContext* context) {
   const Kernel& kernel = *static_cast<const Kernel*>(state);
   return guarded(kernel.api, [&] {
-    SessionCall call(kernel, context);
-    kernel.registered.op->run(kernel.attributes, call);
+    SessionCall(kernel, context).run_operator(*kernel.registered.op, kernel.attributes, kernel.registered.element);
   });
 }
 
@@ -233,6 +230,18 @@ ort::Domain* shared_domain(Api api) {
   return domain.handle = handle;
 }
 
+// onnxruntime refuses options that hold a domain twice, and cannot list theirs, so an entry marks those that have ours.
+// graph/session.py blanks it in copies of options, which Python makes with the entries but without the domains.
+constexpr const char* kRegisteredMark = "ascend.registered";
+
+bool is_registered(Api api, const ort::SessionOptions* options) {
+  int has_mark = 0;
+  check(api.HasSessionConfigEntry(options, kRegisteredMark, &has_mark));
+  size_t size = 0;  // of its text, with the closing zero
+  if (has_mark) check(api.GetSessionConfigEntry(options, kRegisteredMark, static_cast<char*>(nullptr), &size));
+  return size > 1;
+}
+
 }  // namespace
 }  // namespace ascend
 
@@ -245,11 +254,8 @@ extern "C" ASCEND_EXPORT ascend::ort::Status* RegisterCustomOps(ascend::ort::Ses
   }
   return guarded(api, [&] {
     kernels();  // a bad ASCEND_ONNX_ISA should fail here, not in the middle of a run
-    const char* mark = "ascend.registered";
-    int registered = 0;
-    check(api.HasSessionConfigEntry(options, mark, &registered));
-    if (registered) return;
+    if (is_registered(api, options)) return;
     check(api.AddCustomOpDomain(options, shared_domain(api)));
-    check(api.AddSessionConfigEntry(options, mark, "1"));
+    check(api.AddSessionConfigEntry(options, kRegisteredMark, "1"));
   });
 }

@@ -105,8 +105,7 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
             Tally& tally) {
   TestCall call(test, type, mode, tally.passed % 3 == 0);
   try {
-    check_types(op, call, type);
-    op.run(test.attributes, call);
+    call.run_operator(op, test.attributes, type);
   } catch (const Error& error) {
     return !expected && error.fault == Fault::kIndex;
   }
