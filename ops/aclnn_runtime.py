@@ -12,6 +12,7 @@ import numpy as np
 from ascend_onnx.ops.arguments import as_integer, as_target
 from ascend_onnx.ops.element_types import Array
 from ascend_onnx.ops.layout import native
+from ascend_onnx.ops.torch_memory import check_unmoved, report_write
 
 SUCCESS = 0
 MISSING_ARGUMENT = 161001
@@ -50,7 +51,7 @@ class Executor:
     """A planned call.
 
     `work` is handed, for each array in `staged`, a dense one of the same shape and type in the workspace, or None
-    for None.
+    for None. It writes the last of `tensors`.
     """
 
     def __init__(
@@ -83,6 +84,8 @@ class Executor:
             raise ValueError("the executor has already run: call aclSetAclOpExecutorRepeatable before its first run")
 
     def run(self, workspace: Array) -> None:
+        if workspace.size:
+            report_write(workspace)
         stages: list[Array | None] = []
         for stage in self._stages:
             if stage is None:
@@ -94,7 +97,10 @@ class Executor:
             stages.append(workspace[start:end].view(dtype).reshape(shape))
             workspace = workspace[end:]
         with as_status():
+            for tensor in self.tensors:
+                check_unmoved(tensor)
             self._work(*stages)
+        report_write(self.tensors[-1])
 
 
 class Stream:

@@ -23,11 +23,20 @@ from ascend_onnx.ops.arguments import (
 )
 from ascend_onnx.ops.binding import REDUCTIONS, Kernel
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, Array, DType
+from ascend_onnx.ops.torch_memory import report_write
 
 Target = TypeVar("Target")
 
 _FLOAT32: DType = np.dtype(np.float32)
 _ONE_HOT, _GATHER, _INDEX_FILL, _INDEX_COPY, _INDEX_REDUCE = map(int, Kernel)
+
+
+def _delivered(result: Array, out: Any, target: Array | None) -> Array:
+    """The new result, or the caller's `out`, which was written through `target`."""
+    if target is None:
+        return result
+    report_write(target)
+    return cast(Array, out)
 
 
 def one_hot(
@@ -56,7 +65,7 @@ def one_hot(
     on, off = as_scalar("on_value", on_value, element), as_scalar("off_value", off_value, element)
     target = None if out is None else checks.checked_out(out, shape, element)
     result = strided.one_hot(indices, on, off, axis, shape, target)
-    return result if out is None else cast(Array, out)
+    return _delivered(result, out, target)
 
 
 def _plain_one_hot_type(dtype: DTypeLike | None, out: Any, on_value: Any) -> DType | None:
@@ -101,7 +110,7 @@ def gather(
     shape = checks.gather_shape(params.shape, indices.shape, axis, batch_dims)
     target = None if out is None else checks.checked_out(out, shape, element)
     result = strided.gather(params, indices, axis, batch_dims, strict, shape, target)
-    return result if out is None else cast(Array, out)
+    return _delivered(result, out, target)
 
 
 def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Array:
@@ -113,7 +122,7 @@ def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) 
     value = as_scalar("value", value, element)
     target = None if out is None else checks.checked_out(out, data.shape, element)
     result = strided.scatter(Kernel.INDEX_FILL, data, dim, index, value, target)
-    return result if out is None else cast(Array, out)
+    return _delivered(result, out, target)
 
 
 def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
@@ -123,6 +132,7 @@ def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
     target = as_target("data", data)
     element, dim, index = _scatter_arguments(target, dim, index)
     binding.fill_in_place(target, dim, index, as_scalar("value", value, element))
+    report_write(target)
     return data
 
 
@@ -168,4 +178,4 @@ def _scatter_source(
     checks.check_source(source.shape, data.shape, dim, index.size)
     target = None if out is None else checks.checked_out(out, data.shape, element)
     result = strided.scatter(kernel, data, dim, index, source, target, *attributes)
-    return result if out is None else cast(Array, out)
+    return _delivered(result, out, target)

@@ -363,6 +363,20 @@ def test_dlpack():
         gather(Foreign(array, device=2), [0])
 
 
+def test_a_write_never_goes_to_a_copy():
+    tensor = Foreign(array := np.array(E))
+
+    def export_a_copy(copy=None, **options):
+        if copy is False:
+            raise BufferError("only a copy can be exported")
+        return array.__dlpack__(copy=True, **options)
+
+    tensor.__dlpack__ = export_a_copy
+    assert gather(tensor, 0).tolist() == [1, 2, 3]
+    with pytest.raises(TypeError, match="only a copy"):
+        index_fill_(tensor, 0, [0], 0)
+
+
 def test_threads_keep_their_own_errors():
     def message(index):
         with pytest.raises(IndexError) as caught:

@@ -165,6 +165,67 @@ def export(module, inputs, path, dynamo, axes=None):
     return onnx.load(path)
 
 
+def planned_fill(tensor):
+    size, executor = aclnn.aclnnInplaceIndexFillTensorGetWorkspaceSize(tensor, 0, [0], 7)
+    return lambda: aclnn.aclnnInplaceIndexFillTensor(None, size, executor, None)
+
+
+WRITES = [
+    lambda x: ascend_onnx.index_fill_(x, 0, [0], 7),
+    lambda x: ascend_onnx.index_fill_(x[:1], 0, [0], 7),
+    lambda x: ascend_onnx.index_fill(x, 0, [0], 7, out=x),
+    lambda x: ascend_onnx.index_copy(x, 0, [0], [7], out=x),
+    lambda x: ascend_onnx.index_reduce(x, 0, [0], [7], out=x),
+    lambda x: ascend_onnx.gather(x, [0, 0, 0], out=x),
+    lambda x: ascend_onnx.one_hot(0, 3, out=x),
+    lambda x: planned_fill(x)(),
+]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_autograd_learns_of_a_write(write):
+    x, weight = torch.ones(3), torch.ones(3, requires_grad=True)
+    loss = (x * weight).sum()
+    write(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_autograd_learns_of_a_planned_write_when_it_runs():
+    x, weight = torch.ones(3), torch.ones(3, requires_grad=True)
+    fill = planned_fill(x)
+    (x * weight).sum().backward()
+    loss = (x * weight).sum()
+    fill()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_write_that_would_vanish_is_refused():
+    def fill(x):
+        return ascend_onnx.index_fill_(x + 1, 0, [0], 7)
+
+    with pytest.raises(TypeError, match="no plain memory"):
+        torch.func.functionalize(fill)(torch.ones(3))
+    with pytest.raises(ValueError, match="trace would not see"):
+        torch.jit.trace(fill, torch.ones(3))
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="autograd would not see"):
+        fill(torch.autograd.forward_ad.make_dual(torch.ones(3), torch.ones(3)))
+    planned = planned_fill(x := torch.ones(3))
+    x.resize_(1 << 20)
+    with pytest.raises(aclnn.AclnnError, match="has been resized"):
+        planned()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("call", [ascend_onnx.gather, ascend.gather])
+def test_a_tensor_that_was_read_is_as_it_was(call, dtype):
+    x, index = torch.ones(3, dtype=getattr(torch, dtype)), torch.tensor([1])
+    call(x, index)
+    assert x._version == 0
+    assert (x.resize_(99).shape, index.resize_(99).shape) == ((99,), (99,))
+
+
 def feeds_for(session, inputs):
     return {spec.name: tensor.numpy() for spec, tensor in zip(session.get_inputs(), inputs, strict=True)}
 
