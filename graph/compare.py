@@ -74,3 +74,22 @@ def differences(
 ) -> list[Difference]:
     """The first difference in each expected output that has one."""
     return [each for name in expected if (each := first_difference(name, expected[name], actual[name], tolerance))]
+
+
+def _census(output: Any) -> tuple[int, int]:
+    """How many elements there are, and how many of them are NaN."""
+    if isinstance(output, list | dict):
+        parts = [_census(each) for each in (output.values() if isinstance(output, dict) else output)]
+        return sum(size for size, _ in parts), sum(nans for _, nans in parts)
+    if output is None:  # an optional with nothing in it
+        return 0, 0
+    array = np.asarray(output)
+    with np.errstate(all="ignore"):
+        return array.size, int(np.count_nonzero(np.isnan(array))) if is_float(array.dtype) else 0
+
+
+def are_mostly_blank(outputs: Mapping[str, Any]) -> bool:
+    """Whether most elements are NaN, or most outputs are empty or mostly NaN: almost any model would match them."""
+    counts = [_census(output) for output in outputs.values()]
+    blank = sum(size == 0 or 2 * nans > size for size, nans in counts)
+    return 2 * blank > len(counts) or 2 * sum(nans for _, nans in counts) > sum(size for size, _ in counts)

@@ -1,17 +1,18 @@
 """Finds, checks and copies the weights that a model keeps in other files, without holding them in memory."""
 
 import math
+import mmap
 import os
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 import onnx
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.model_formats import LFS_POINTER, is_text, read_model
 
-LFS_POINTER = b"version https://git-lfs"
 _ALIGNMENT = 4096  # lets onnxruntime map large weights instead of reading them
 _BLOCK = 16 << 20
 _PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
@@ -48,6 +49,35 @@ def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     return [tensor for tensor in walk.tensors(model) if tensor.data_location == onnx.TensorProto.EXTERNAL]
 
 
+def _stays_inside(location: object) -> bool:
+    return isinstance(location, str) and not PurePath(location).anchor and ".." not in PurePath(location).parts
+
+
+def tensors_by_location(model_file: Path) -> dict[str, onnx.TensorProto]:
+    """One tensor for each data file that the model names in its folder. Nothing for a file that is no model."""
+    try:
+        if not is_text(model_file):
+            with model_file.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                if content.find(b"\x0a\x08location") < 0:  # spares parsing most models
+                    return {}
+        tensors = external_tensors(read_model(model_file))
+    except (OSError, ValueError):
+        return {}
+    found = {entry.value: tensor for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    return {location: tensor for location, tensor in found.items() if _stays_inside(location)}
+
+
+def _homes(folder: Path, model_file: Path | None) -> list[Path]:
+    """The folders into which a link may lead a model's data."""
+    homes = [real_path(folder)]
+    # The Hugging Face cache links CACHE/KIND--ORG--NAME/snapshots/REVISION/ into its repository's and its own blobs.
+    for snapshots in homes[0].parents:
+        if snapshots.name == "snapshots" and "--" in snapshots.parent.name:
+            homes += [snapshots.parent / "blobs", snapshots.parent.parent / "blobs"]
+    # Other stores keep the model and its data side by side.
+    return [*homes, real_path(model_file).parent] if model_file else homes
+
+
 def _byte_count(tensor: onnx.TensorProto) -> int:
     bits = _PACKED_BITS.get(onnx.TensorProto.DataType.Name(tensor.data_type))
     bits = bits or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
@@ -64,9 +94,7 @@ def locate(tensor: onnx.TensorProto, folder: Path, model_file: Path | None = Non
         path = real_path(folder / location)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{about} has a malformed location, offset or length") from None
-    # A download cache links the model and its data into one store, so the model's real folder counts too.
-    homes = [real_path(folder), *([real_path(model_file).parent] if model_file else [])]
-    if Path(location).is_absolute() or ".." in Path(location).parts or not any(map(path.is_relative_to, homes)):
+    if not _stays_inside(location) or not any(map(path.is_relative_to, _homes(folder, model_file))):
         raise InputError(f"{about} lies outside the model's folder, and is refused")
     if not path.is_file():
         raise InputError(f"{about} is missing from {folder}")

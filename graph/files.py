@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,19 +12,13 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from ascend_onnx.graph import atomic, external_data, walk
+from ascend_onnx.graph import atomic, external_data, hub, walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.external_data import real_path
+from ascend_onnx.graph.model_formats import PROTOBUF_LIMIT, read_model, serialised
 
 PathLike = str | os.PathLike[str]
-PROTOBUF_LIMIT = 2**31 - 1
 _VARINT, _LENGTH_PREFIXED = 0, 2  # the wire types of a ModelProto's fields
-_OTHER_FORMATS = {
-    external_data.LFS_POINTER: "is a Git LFS pointer, not the model: fetch it with `git lfs pull`",
-    b"PK\x03\x04": "is a zip archive (a PyTorch checkpoint?), not an ONNX model: export or unpack it first",
-    b"\x1f\x8b": "is a gzip archive, not an ONNX model: unpack it first",
-    b"<": "is HTML or XML, not an ONNX model: was it downloaded from a page instead of the raw file?",
-}
 
 
 @dataclass(frozen=True)
@@ -73,56 +67,62 @@ class StoredModel:
             external_data.point(tensor, span.path.relative_to(folder).as_posix(), span.offset, span.length)
         return StoredModel(direct, folder)
 
-    def check_target(self, target: Path) -> None:
-        """Fails unless a result can go to `target` and leave this model its weights."""
+    def check_target(self, target: Path, inputs: Collection[Path] = ()) -> None:
+        """Fails unless a result can go to `target` and leave every model its weights, and the caller its `inputs`."""
         atomic.check_writable(target)
         if real_path(target) in {span.path for span in self.spans}:
             raise InputError(f"{target} holds the model's external data; name another file to write")
+        if atomic.is_among(target, inputs):
+            raise InputError(f"{target} holds inputs that this command reads; name another file to write")
+        if target.exists() and target.suffix != ".onnx" and (user := _neighbour_using(target, besides=target)):
+            raise InputError(f"{target} holds the external data of {user}; name another file to write")
 
-    def save(self, path: PathLike) -> None:
-        """Writes the model, and its external data to `<path>.data`, whole or not at all."""
-        self.check_target(target := Path(path))
-        onto_source = self.file is not None and self.file == real_path(target.parent) / target.name
-        # Onto its source, a model keeps the data files that it has: the weights have not changed.
-        if not self.spans or onto_source:
-            atomic.write_bytes(target, self.proto.SerializeToString())
-            return
-        in_use = {span.path for span in self.spans}
+    def _keeps_its_data_at(self, target: Path) -> bool:
+        """Onto its source, a model can keep the data files that it has, since the weights have not changed."""
+        place = real_path(target.parent) / target.name
+        if self.file is None or self.folder is None:
+            return False
+        if place == real_path(self.file):
+            return True
+        # A link gives way to a file, and so no longer vouches for the folder that it led to.
+        return place == self.file and all(span.path.is_relative_to(self.folder) for span in self.spans)
+
+    def _data_file_for(self, target: Path, inputs: Collection[Path]) -> Path:
+        """The first name that is free, or that only the model at `target` has a use for."""
+        needed = {*inputs, *(span.path for span in self.spans), *filter(None, [self.file])}
         names = (f"{target.name}{f'.{number}' if number else ''}.data" for number in count())
-        data_file = next(each for each in map(target.with_name, names) if real_path(each) not in in_use)
-        moved = self.copied_proto()
+        replaced = set(map(target.parent.joinpath, external_data.tensors_by_location(target)))
+
+        def is_spare(path: Path) -> bool:
+            return path in replaced and not atomic.is_among(path, needed) and not _neighbour_using(path, target)
+
+        return next(each for each in map(target.with_name, names) if not os.path.lexists(each) or is_spare(each))
+
+    def save(self, path: PathLike, inputs: Collection[Path] = ()) -> list[Path]:
+        """Writes the model and its external data whole or not at all, sparing `inputs`. Returns the files written."""
+        self.check_target(target := Path(path), inputs)
+        if not self.spans or self._keeps_its_data_at(target):
+            atomic.write_bytes(target, serialised(self.proto, target))
+            return [target]
+        data_file, moved = self._data_file_for(target, inputs), self.copied_proto()
         with atomic.replacing(data_file, target) as (data_draft, model_draft):
             with data_draft.open("wb") as file:
                 external_data.relocate(external_data.external_tensors(moved), self.spans, file, data_file.name)
-            model_draft.write_bytes(moved.SerializeToString())
+            model_draft.write_bytes(serialised(moved, target))
+        return [target, data_file]
+
+
+def _neighbour_using(data_file: Path, besides: Path) -> Path | None:
+    """Another model in the folder that keeps weights in this file, as a copy made with `cp` does."""
+    for model in sorted(data_file.parent.glob("*.onnx*")):
+        if model in (besides, data_file) or model.suffix == ".data" or not model.is_file():
+            continue
+        if data_file in map(model.parent.joinpath, external_data.tensors_by_location(model)):
+            return model
+    return None
 
 
 ModelLike = PathLike | onnx.ModelProto | StoredModel
-
-
-def _parse(path: Path) -> onnx.ModelProto:
-    try:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, not a model")
-        if path.stat().st_size > PROTOBUF_LIMIT:
-            raise InputError(f"{path} is over 2 GB, which no ONNX file can be: larger weights go in external data")
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if not content:
-        raise InputError(f"{path} is empty")
-    if content[4:8] == b"ORTM":
-        raise InputError(f"{path} is in onnxruntime's .ort format: use the .onnx file that it was made from")
-    for start, cause in _OTHER_FORMATS.items():
-        if content.startswith(start):
-            raise InputError(f"{path} {cause}")
-    try:
-        proto = onnx.load_model_from_string(content)
-    except DecodeError:
-        raise InputError(f"{path} is truncated, nested too deeply, or not an ONNX model") from None
-    if not proto.HasField("graph") or (proto.ir_version >= 3 and not proto.opset_import):
-        raise InputError(f"{path} is truncated or not an ONNX model: it lacks a graph or an opset")
-    return proto
 
 
 def _varint(content: bytes | mmap.mmap, at: int) -> tuple[int, int]:
@@ -152,7 +152,7 @@ def functions_in(content: bytes | mmap.mmap) -> Iterator[onnx.FunctionProto]:
 
 
 def load(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
-    """Reads a path, or wraps a ModelProto without copying it, and checks its structure and its external data."""
+    """Reads a path or an hf:// address, or wraps a ModelProto without copying it. Checks its structure and data."""
     if isinstance(model, StoredModel):
         return model
     folder = None if base_dir is None else real_path(Path(base_dir))
@@ -161,9 +161,9 @@ def load(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
             raise InputError("the ModelProto has no graph")
         stored = StoredModel(model, folder)
     elif isinstance(model, str | os.PathLike):
-        path = Path(model)
+        path = hub.HubFile.parse(model).download_model() if hub.is_address(model) else Path(model)
         home = real_path(path.parent)
-        stored = StoredModel(_parse(path), folder or home, home / path.name)
+        stored = StoredModel(read_model(path), folder or home, home / path.name)
     else:
         raise TypeError(f"a model is a path or a ModelProto, not {type(model).__name__}")
     try:

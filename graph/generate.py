@@ -11,7 +11,7 @@ from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.files import StoredModel
 from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
 from ascend_onnx.graph.signature import Port, check_dimensions, is_dimension_name, ports
-from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.element_types import Array, is_float
 
 # Sizes for free dimensions, by the axis at which one first appears: batches then agree, and other axes differ.
 # The later rows are for models that need larger, equal or single sizes.
@@ -97,6 +97,8 @@ def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[
                 low, high = (int(port.name not in lengths), min(high, 2)) if ones else (0, high)
                 feeds[port.name] = _draw(port, shapes[port.name], low, high, rng)
             yield feeds
+            if not ones and (floats := [port.name for port in missing if is_float(np.dtype(port.dtype))]):
+                yield feeds | {name: np.asarray(np.abs(feeds[name])) for name in floats}  # for roots and logarithms
     if not tried:
         gibibytes = Decimal(least) / 2**30  # a float could overflow
         raise CannotGenerate(

@@ -4,28 +4,32 @@ import ctypes
 import mmap
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+from google.protobuf.message import DecodeError
 
-from ascend_onnx.graph import walk
+from ascend_onnx.graph import hub, session_options, walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.files import PathLike, StoredModel, functions_in, load
+from ascend_onnx.graph.model_formats import is_text, read_model
+from ascend_onnx.ops.definition import DOMAIN
 from ascend_onnx.ops.element_types import BFLOAT16, Array
 from ascend_onnx.ops.library import library_path
 
 Feeds = Mapping[str, Any]
 
+Providers = Sequence[str | tuple[str, dict[Any, Any]]]
+Made = TypeVar("Made")
+
 _CPU = "CPUExecutionProvider"
-_EXTENSIONS_DOMAIN = b"ai.onnx.contrib"
-_EXTENSIONS_MARK = "ascend.extensions_registered"
-_DATA_FOLDER_MARK = "ascend.data_folder"
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_TAKE_NO_STANDARD_NODE = ("AzureExecutionProvider",)
 
 
 @contextmanager
@@ -39,53 +43,39 @@ def _content_of(source: bytes | PathLike) -> Iterator[bytes | mmap.mmap]:
         yield content
 
 
-def _entry(options: ort.SessionOptions, key: str) -> str:
+def _source_for(model: StoredModel) -> tuple[bytes, str]:
+    """What onnxruntime can load, and the folder of its external data, if it has any."""
+    direct = model.without_links()
+    return direct.proto.SerializeToString(), str(direct.folder) if model.spans else ""
+
+
+def _with_extensions_if_needed(make: Callable[[], Made], options: ort.SessionOptions) -> Made:
+    """Only a refusal shows that they are missing: the caller may have registered them, and twice is an error."""
     try:
-        return str(options.get_session_config_entry(key))
-    except RuntimeError:
-        return ""
+        return make()
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        if not session_options.lacks_domain(error, session_options.EXTENSIONS_DOMAIN):
+            raise
+    session_options.add_extensions(options)
+    return make()
 
 
-def _set_data_folder(options: ort.SessionOptions, folder: str) -> None:
-    """Options outlive a session. A folder left from an earlier model would give the next one that model's weights."""
-    current = _entry(options, _DATA_FOLDER)
-    is_the_callers = current != _entry(options, _DATA_FOLDER_MARK)
-    if folder != current and (folder or not is_the_callers):
-        for key in (_DATA_FOLDER, _DATA_FOLDER_MARK):
-            options.add_session_config_entry(key, folder)
+def _onnxruntime_reads(model: object) -> bool:
+    if isinstance(model, str | os.PathLike):
+        return not hub.is_address(model) and not is_text(Path(model))
+    return isinstance(model, bytes)
 
 
-def _register_extensions(options: ort.SessionOptions) -> None:
+def _has_ascend_nodes(source: bytes | PathLike) -> bool:
     try:
-        import onnxruntime_extensions
-    except ImportError:
-        raise InputError("the model uses ai.onnx.contrib, which needs the package onnxruntime-extensions") from None
-    if _entry(options, _EXTENSIONS_MARK):
-        return
-    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
-    options.add_session_config_entry(_EXTENSIONS_MARK, "1")
-
-
-def _source_for(model: StoredModel | bytes | PathLike, options: ort.SessionOptions) -> bytes | PathLike:
-    """What onnxruntime can load, with `options` made ready for it."""
-    folder = ""
-    if isinstance(model, StoredModel):
-        if model.spans:
-            model = model.without_links()
-            folder = str(model.folder)
-        model = model.proto.SerializeToString()
-    _set_data_folder(options, folder)
-    assert not isinstance(model, StoredModel)
-    with _content_of(model) as content:
-        walk.check_calls(functions_in(content))
-        # A search spares parsing the model twice, and a false match only loads a library.
-        if content.find(_EXTENSIONS_DOMAIN) >= 0:
-            _register_extensions(options)
-    return model
+        proto = onnx.load_model_from_string(source) if isinstance(source, bytes) else read_model(Path(source))
+    except (DecodeError, InputError):
+        return False  # it is in onnxruntime's own format, in which the providers are settled
+    return any(node.domain == DOMAIN for node in walk.nodes(proto))
 
 
 class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
-    """onnxruntime's session with the ascend kernels loaded. It also takes a ModelProto.
+    """onnxruntime's session with the ascend kernels loaded. It also takes a ModelProto, text formats and hf://.
 
     `base_dir` is where the external data of a ModelProto, or of serialised bytes, lies.
     """
@@ -94,25 +84,62 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         self,
         path_or_bytes: PathLike | bytes | onnx.ModelProto,
         sess_options: ort.SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, dict[Any, Any]]] | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
         *,
         base_dir: PathLike | None = None,
         **kwargs: Any,
     ) -> None:
-        options = sess_options or ort.SessionOptions()
-        options.register_custom_ops_library(library_path())
-        if base_dir is not None and isinstance(path_or_bytes, bytes):
-            path_or_bytes = onnx.load_model_from_string(path_or_bytes)
-        as_it_is = isinstance(path_or_bytes, bytes | str | os.PathLike) and base_dir is None
-        source = _source_for(path_or_bytes if as_it_is else load(path_or_bytes, base_dir), options)  # type: ignore[arg-type]
-        super().__init__(source, options, providers, provider_options, **kwargs)
-        if (first := self.get_providers()[0]) != _CPU:
+        self._options, self._shares_options = sess_options or ort.SessionOptions(), sess_options is not None
+        self._handed_out: ort.SessionOptions | None = None
+        with self._borrowing():
+            self._callers_folder = session_options.data_folder(self._options)
+            session_options.add_kernels(self._options)
+        self._source, self._folder = self._read(path_or_bytes, base_dir)
+        make = partial(super().__init__, self._source, self._options, providers, provider_options, **kwargs)
+        self._start(make)
+
+    def _read(self, model: Any, base_dir: PathLike | None) -> tuple[bytes | PathLike, str]:
+        if base_dir is None and _onnxruntime_reads(model):
+            with _content_of(model) as content:
+                walk.check_calls(functions_in(content))
+            return model, self._callers_folder
+        if isinstance(model, bytes):
+            model = onnx.load_model_from_string(model)
+        source, folder = _source_for(load(model, base_dir or self._callers_folder or None))
+        return source, folder or self._callers_folder
+
+    def _borrowing(self) -> AbstractContextManager[Any]:
+        return session_options.BORROWING if self._shares_options else nullcontext()
+
+    def _start(self, make: Callable[[], None]) -> None:
+        """`make` builds onnxruntime's session from the options, as they are at that moment."""
+        if not self._shares_options:
+            session_options.set_data_folder(self._options, self._folder)
+        with self._borrowing(), session_options.reading_data_from(self._folder, self._options):
+            _with_extensions_if_needed(make, self._options)
+        first = next(each for each in self.get_providers() if each not in _TAKE_NO_STANDARD_NODE)
+        if first != _CPU and _has_ascend_nodes(self._source):
             warnings.warn(
                 f"{first} comes before {_CPU}. The ascend kernels run on the CPU only, so this model may be slower "
                 "than its original.",
-                stacklevel=2,
+                stacklevel=3,
             )
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
+    ) -> None:
+        self._start(partial(super().set_providers, providers, provider_options))
+
+    def get_session_options(self) -> ort.SessionOptions:
+        """A copy of the options, with the kernels, and without the folder of this model's data."""
+        options = super().get_session_options()
+        with session_options.BORROWING:
+            if options is not self._handed_out:
+                session_options.set_data_folder(options, self._callers_folder)
+                session_options.add_kernels(options)
+                self._handed_out = options
+        return options
 
 
 def open_session(
@@ -130,7 +157,9 @@ def open_session(
         options.enable_profiling, options.profile_file_prefix = True, str(profile_to)
     if kernels:
         options.register_custom_ops_library(library_path())
-    return ort.InferenceSession(_source_for(model, options), options, [_CPU], enable_fallback=0)
+    source, folder = _source_for(model)
+    session_options.set_data_folder(options, folder)
+    return _with_extensions_if_needed(lambda: ort.InferenceSession(source, options, [_CPU], enable_fallback=0), options)
 
 
 def _to_value(array: Array) -> ort.OrtValue:

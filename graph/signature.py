@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.ops.dlpack import view_of
 from ascend_onnx.ops.element_types import BFLOAT16, Array, DType, is_float
 
 Notify = Callable[[str], None]
@@ -77,6 +78,8 @@ def _cast(array: Array, dtype: DType) -> Array | None:
 def _fit_one(port: Port, given: Any, notify: Notify) -> Any:
     if port.dtype is None:
         return given
+    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
+        given = view_of(f"input {port.name!r}", given)
     try:
         array = np.asarray(given)
     except ValueError:

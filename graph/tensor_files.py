@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph import atomic
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.external_data import LFS_POINTER
+from ascend_onnx.graph.model_formats import LFS_POINTER
 from ascend_onnx.graph.signature import Notify
 from ascend_onnx.ops.element_types import Array, is_float
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.compare import Difference, differences
-from ascend_onnx.graph.errors import brief
+from ascend_onnx.graph.compare import Difference, are_mostly_blank, differences
+from ascend_onnx.graph.errors import brief, is_out_of_memory
 from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.graph.generate import CannotGenerate, candidate_feeds
 from ascend_onnx.graph.session import Feeds, open_session, run
@@ -41,18 +42,30 @@ def outputs_of(session: Any, feeds: Feeds) -> dict[str, Any]:
 def first_run(
     session: Any, model: StoredModel, given: Feeds, dims: Mapping[str, int], subject: str = "the original"
 ) -> tuple[Feeds, dict[str, Any]]:
-    """The first completion of `given` on which the model runs, and its outputs."""
-    failure = ""
+    """The first completion of `given` on which the model runs, and its outputs. Blank ones are the last resort."""
+    failure, blank = "", None
     try:
         for feeds in candidate_feeds(model, given, dims):
             try:
-                return feeds, outputs_of(session, feeds)
+                outputs = outputs_of(session, feeds)
             except Exception as error:  # onnxruntime's errors share no narrower base
                 which = "given" if len(feeds) == len(given) else "generated"
                 failure = failure or f"{subject} does not run on the {which} inputs: {brief(error)}"
+                continue
+            if not are_mostly_blank(outputs):
+                return feeds, outputs
+            blank = blank or (feeds, outputs)
     except CannotGenerate as error:
         raise NoBaseline(str(error), lacks_inputs=True) from None
-    raise NoBaseline(failure)
+    if blank is None:
+        raise NoBaseline(failure)
+    return blank
+
+
+def _failure(subject: str, reason: str, error: Exception) -> Verification:
+    if is_out_of_memory(error):
+        return Verification("not-verified", f"the memory ran out while checking {subject}: {brief(error)}")
+    return Verification("different", f"{reason}: {brief(error)}")
 
 
 @dataclass(frozen=True)
@@ -75,30 +88,40 @@ class Baseline:
             raise NoBaseline("the original has no output")
         draws = any(node.op_type in (*walk.RANDOM_OPS, "Dropout") for node in walk.nodes(original.proto))
         for _ in range(_RUNS_OF_A_RANDOM_MODEL if draws else 1):
-            if (again := baseline._judge(session, "the original")).status != "same":
+            again = baseline._judge(session, "the original")
+            if again.status == "different":
                 reason = f"the original is random: it differs from itself between runs ({again.reason})"
                 raise NoBaseline(reason, baseline.feeds)
+            if again.reason != baseline.doubt:
+                raise NoBaseline(again.reason)
         return baseline
+
+    @cached_property
+    def doubt(self) -> str:
+        """Why the same outputs would prove nothing, if so."""
+        if not are_mostly_blank(self.outputs):
+            return ""
+        return "the original's outputs are mostly NaN or empty on these inputs, which proves nothing: pass real inputs"
 
     def compare(self, outputs: Mapping[str, Any], subject: str) -> Verification:
         """Holds another answer to these inputs against the original's."""
         if list(outputs) != list(self.outputs):
             return Verification("different", f"{subject} has the outputs {list(outputs)}, not {list(self.outputs)}")
-        found = differences(self.outputs, outputs)
-        return Verification("different", "; ".join(map(str, found)), found) if found else Verification("same")
+        if found := differences(self.outputs, outputs):
+            return Verification("different", "; ".join(map(str, found)), found)
+        return Verification("not-verified", self.doubt) if self.doubt else Verification("same")
 
     def _judge(self, session: Any, subject: str) -> Verification:
         try:
-            outputs = outputs_of(session, self.feeds)
+            return self.compare(outputs_of(session, self.feeds), subject)
         except Exception as error:
-            return Verification("different", f"{subject} fails where the original runs: {brief(error)}")
-        return self.compare(outputs, subject)
+            return _failure(subject, f"{subject} fails where the original runs", error)
 
     def check(self, model: StoredModel, *, kernels: bool, subject: str = "the converted model") -> Verification:
         try:
             session = open_session(model, kernels=kernels, optimize=False)
         except Exception as error:
-            return Verification("different", f"onnxruntime cannot load {subject}: {brief(error)}")
+            return _failure(subject, f"onnxruntime cannot load {subject}", error)
         return self._judge(session, subject)
 
 

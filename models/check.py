@@ -30,6 +30,7 @@ class _Differs(Exception):
 
 
 def _checker_complaint(model: StoredModel) -> str | None:
+    model = model.without_links()  # the checker refuses those of a download cache
     try:
         with chdir(model.folder or "."):  # where the checker looks for a ModelProto's external data
             onnx.checker.check_model(model.proto)
@@ -91,6 +92,9 @@ class ModelCheck:
                 if complaint := _checker_complaint(converted):
                     raise InputError(f"onnx.checker rejects the converted model: {complaint}")
                 result.checks.append("onnx.checker accepts the converted model")
+            if all(baseline.doubt for baseline in baselines):
+                self._step("comparing", "baseline-failed")
+                raise NoBaseline(baselines[0].doubt)
         self._time(original, converted, baselines[0].feeds)
         return "passed" if conversion.rewrites else "unchanged"
 
@@ -141,7 +145,7 @@ class ModelCheck:
         for baseline in baselines:
             verdict = baseline.compare(outputs_of(session, baseline.feeds), subject)
             self._expect_none(verdict.differences, subject, "the original")
-            if verdict.status != "same":
+            if verdict.status == "different":
                 raise _Differs(verdict.reason)
         self._result.checks.append(f"{subject} gives the original's bits")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.models.hub import SCHEME, HubFile
+from ascend_onnx.graph.hub import SCHEME, HubFile
 from ascend_onnx.models.settings import check_sizes, is_amount, is_whole
 
 FORMAT = 1
@@ -30,6 +30,10 @@ class Entry:
     inputs: dict[str, Any] = field(default_factory=dict)  # each is a Path, or the values themselves
     input_file: Path | None = None  # holds several inputs by name
     tolerance: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def local_files(self) -> list[Path]:
+        return [each for each in (self.source, self.input_file, *self.inputs.values()) if isinstance(each, Path)]
 
 
 def _check_keys(table: Mapping[str, Any], known: list[str]) -> None:

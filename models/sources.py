@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.hub import SCHEME, HubFile
 from ascend_onnx.models.archives import is_archive, is_clutter, is_model
-from ascend_onnx.models.hub import SCHEME, HubFile
 from ascend_onnx.models.manifest import Entry, read_manifest
 
 Source = str | os.PathLike[str]

@@ -8,9 +8,8 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from ascend_onnx.graph import atomic, extras
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.models import extras
-from ascend_onnx.models.hub import HubFile
 from ascend_onnx.models.jobs import prepare
 from ascend_onnx.models.manifest import Entry
 from ascend_onnx.models.results import ModelResult, Unfinished, ZooReport
@@ -97,7 +96,7 @@ def validate_zoo(
     extras.require("zoo", "validating a zoo", "jinja2", "psutil")
     if scheduler is not None:
         extras.require("cluster", "a Dask scheduler", "distributed")
-    from ascend_onnx.models.reports import write_reports
+    from ascend_onnx.models.reports import check_spared, write_reports
     from ascend_onnx.models.scheduling import as_finished
 
     if not is_whole(jobs) or jobs < 1:
@@ -106,9 +105,8 @@ def validate_zoo(
     settings = Settings(dict(dims or {}), bool(require_library), time_limit, memory, unpacked, timing_seconds)
     settings = replace(settings, time_limit=float(time_limit), timing_seconds=float(timing_seconds))
     entries = find_models(sources)
-    if any(isinstance(entry.source, HubFile) for entry in entries):
-        extras.require("zoo", "an hf:// source", "huggingface_hub")
     folder, versions = Path(os.path.expanduser(report)).absolute(), installed_versions()
+    check_spared([path for entry in entries for path in entry.local_files], folder)
     results: dict[str, ModelResult] = {}
 
     def publish() -> ZooReport:
@@ -117,7 +115,7 @@ def validate_zoo(
         write_reports(current, folder)
         return current
 
-    with _open_runner(jobs, scheduler) as runner:
+    with atomic.unwinding_on_termination(), _open_runner(jobs, scheduler) as runner:
         store = ResultStore(_make_folder(_make_folder(folder) / "results"), versions)
         shares_machine = scheduler is not None or min(jobs, len(entries)) > 1
         publish()  # an earlier run's reports must not pass for this one's

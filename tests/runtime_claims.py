@@ -2,8 +2,10 @@
 
 import faulthandler
 import multiprocessing
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import cache
 
 import numpy as np
 import onnx
@@ -56,9 +58,18 @@ def _renumbered(feeds, small, rng):
     return feeds | {name: array}
 
 
+@cache
+def _onnxruntimes_attributes():
+    schemas = onnxruntime.capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    return defaultdict(dict, {(each.domain, each.name): each.attributes for each in schemas})
+
+
 def _with_other_attribute(node, opsets, rng):
     version = next(each.version for each in opsets if each.domain == node.domain)
-    declared = onnx.defs.get_schema(node.op_type, version, node.domain).attributes
+    if onnx.defs.has(node.op_type, version, node.domain):
+        declared = onnx.defs.get_schema(node.op_type, version, node.domain).attributes
+    else:
+        declared = _onnxruntimes_attributes()[node.domain, node.op_type]
     given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     if not declared:
         return node

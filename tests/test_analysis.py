@@ -135,7 +135,7 @@ def test_an_unusual_pool_has_the_size_that_onnxruntime_gives_it(attributes):
 
 
 def test_only_the_type_is_known_after_an_unchecked_operator():
-    text = "(float[2, 3, 3] p, int64[4] i) => (float[] y) { r = Det(p) y = GatherElements(r, i) }"
+    text = "(int64 n, int64[4] i) => (float[] y) { r = HannWindow(n) y = GatherElements(r, i) }"
     assert "rank of its data is not known" in Trial(parse(text)).reasons
 
 

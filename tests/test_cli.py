@@ -60,6 +60,41 @@ def test_the_json_report_is_complete(cli):
     assert {each.name for each in Path().iterdir()} == {"m.onnx", "x.npy", "i.npy"}
 
 
+def test_the_json_report_keeps_every_field_of_format_1(cli):
+    def outline(entry):
+        if isinstance(entry, dict):
+            return {(key, *below) for key, each in entry.items() for below in outline(each)}
+        return set().union(*map(outline, entry)) | {("list",)} if isinstance(entry, list) else {(type(entry),)}
+
+    released = json.loads((Path(__file__).parent / "formats" / "convert_report_1.json").read_text())
+    report = json.loads(cli("convert m.onnx --dry-run --json --dim B=2000 --dim K=500")[1])
+    assert report["format"] == released["format"]
+    assert outline(report) >= outline(released)
+
+
+@pytest.mark.parametrize("command", ["run", "convert"])
+@pytest.mark.parametrize("arguments", ["--input x=x.npy", "--input x=link.npy", "--inputs data.npz"])
+def test_no_output_replaces_an_input_file(cli, command, arguments):
+    np.savez("data.npz", x=X)
+    Path("link.npy").symlink_to("x.npy")
+    target = Path("data.npz" if "npz" in arguments else "x.npy")
+    before = target.read_bytes()
+    status, printed = cli(f"{command} m.onnx {arguments} -o {target}")
+    assert (status, "holds inputs" in printed, target.read_bytes()) == (2, True, before)
+
+
+@pytest.mark.parametrize("command", ["convert", "lower"])
+def test_every_file_written_is_named(cli, command):
+    onnx.save(parse(MODEL, w=floats(999)), "external.onnx", save_as_external_data=True)
+    assert cli(f"{command} external.onnx -o out.onnx")[1].endswith("Wrote out.onnx and out.onnx.data\n")
+
+
+@pytest.mark.parametrize("line", ["convert {} -o out", "lower {} -o out", "run {} -o out", "verify {0} {0}"])
+def test_every_command_takes_a_hub_address(cli, monkeypatch, line):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda repo, file, revision: file)
+    assert cli(line.format("hf://org/repo/m.onnx"))[0] == 0
+
+
 def test_a_wrong_rewrite_writes_nothing(cli, monkeypatch):
     honest = gather._plan
 

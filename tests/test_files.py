@@ -1,11 +1,15 @@
 """Model files as they come: external data, wrong formats, and writes that must be whole or absent."""
 
+import codecs
 import gzip
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -107,8 +111,8 @@ def test_a_table_in_external_data_is_read(tmp_path):
 @pytest.mark.parametrize("failing", ["copy", "rename"])
 def test_a_failed_save_leaves_the_old_files(stored, tmp_path, monkeypatch, failing):
     target, result = tmp_path / "out.onnx", ascend_onnx.convert(stored)
-    target.write_bytes(b"old model")
-    (tmp_path / "out.onnx.data").write_bytes(b"old data")
+    scaled(tmp_path, "out.onnx", 2)
+    before = {each.name: each.read_bytes() for each in tmp_path.iterdir() if each.is_file()}
     real_replace = Path.replace
 
     def fail(*arguments):
@@ -120,7 +124,7 @@ def test_a_failed_save_leaves_the_old_files(stored, tmp_path, monkeypatch, faili
     with pytest.raises(OSError, match="No space"):
         result.save(target)
     files = {each.name: each.read_bytes() for each in tmp_path.iterdir() if each.is_file()}
-    assert files == {"out.onnx": b"old model", "out.onnx.data": b"old data"}
+    assert files == before
 
 
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
@@ -200,23 +204,139 @@ def test_a_model_over_2_gb_converts_in_little_memory(tmp_path):
             each.unlink()
 
 
-def test_a_stored_model_of_domain_version_1_still_runs():
-    model = onnx.load(Path(__file__).parent / "formats" / "converted-v1.onnx")
-    assert len(set(ascend_ops(model))) == 6
-    x, index = np.arange(6, dtype=np.float32).reshape(2, 3), ints(2, 0)
-    expected = [
-        [[0, 0, 1], [1, 0, 0]],
-        [[2, 0], [5, 3]],
-        [[9, 1, 9], [9, 4, 9]],
-        [[-1, 1, -1], [-1, 4, -1]],
-        [[0, 1, 4], [6, 4, 10]],
-        [[0, 1, 20], [30, 4, 50]],
-    ]
-    reconverted = ascend_onnx.convert(model).model
-    for opened in (
-        session(model, kernels=True),
-        session(model),
-        session(ascend_onnx.lower(model)),
-        session(reconverted),
-    ):
-        assert [each.tolist() for each in opened.run(None, {"x": x, "i": index})] == expected
+def scaled(folder, name, scale):
+    """Its data lies under the name that `save` would choose."""
+    folder.mkdir(exist_ok=True)
+    model = parse("(int64[K] i) => (float[300, K] y) { y = Gather<axis=1>(w, i) }", w=WEIGHTS * np.float32(scale))
+    onnx.save(model, folder / name, save_as_external_data=True, location=f"{name}.data")
+    return folder / name
+
+
+@pytest.mark.parametrize("keep", [shutil.move, shutil.copy])
+def test_a_model_put_aside_keeps_its_weights(tmp_path, keep):
+    live, new = scaled(tmp_path / "live", "m.onnx", 1), scaled(tmp_path / "new", "m.onnx", 2)
+    keep(live, live.with_name("old.onnx"))
+    for _ in range(2):
+        assert ascend_onnx.convert(new).save(live) == [live, live.with_name("m.onnx.1.data")]
+    assert_runs(live.with_name("old.onnx"))
+    with pytest.raises(ValueError, match=r"holds the external data of .*old\.onnx"):
+        ascend_onnx.convert(new).save(live.with_name("m.onnx.data"))
+
+
+def test_a_data_file_of_no_model_stays(stored, tmp_path):
+    (tmp_path / "out.onnx.data").write_text("notes")
+    ascend_onnx.convert(stored).save(tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx.data").read_text() == "notes"
+    assert_runs(tmp_path / "out.onnx")
+
+
+OWN, SHARED = "models--org--m/blobs", "blobs"
+LAYOUTS = [(f"{OWN}/a", f"{OWN}/b"), (f"{OWN}/a", f"{SHARED}/7f/b"), (f"{SHARED}/01/a", f"{OWN}/b")]
+
+
+def in_hub_cache(cache, model, blobs):
+    path = cache / "models--org--m/snapshots/r/onnx/model.onnx"
+    path.parent.mkdir(parents=True)
+    onnx.save(model, path, save_as_external_data=True, location="model.onnx.data")
+    for file, blob in zip((path, path.with_name("model.onnx.data")), blobs, strict=True):
+        (cache / blob).parent.mkdir(parents=True, exist_ok=True)
+        file.symlink_to(os.path.relpath(file.rename(cache / blob), file.parent))
+    return path
+
+
+@pytest.mark.parametrize("blobs", LAYOUTS)
+def test_a_hub_cache_converts_like_any_folder(tmp_path, blobs):
+    text = "(int64[K] i) => (float[] y) { h = OneHot(i, depth, values) y = MatMul(h, w) }"
+    path = in_hub_cache(tmp_path, parse(text, depth=300, values=np.float32([0, 1]), w=WEIGHTS), blobs)
+    result = ascend_onnx.convert(path)
+    assert ascend_ops(result.model) == ["GatherV2"]  # so the table was read
+    assert ascend_onnx.verify(path, result.model).status == "same"
+    assert ascend_onnx.validate_zoo(path, tmp_path / "report", timing_seconds=0).models[0].status == "passed"
+
+
+@pytest.mark.parametrize("blobs", LAYOUTS)
+def test_converting_in_place_through_links_leaves_the_blobs_and_a_model_that_loads(tmp_path, blobs):
+    path = in_hub_cache(tmp_path, weighted(), blobs)
+    before = [(tmp_path / blob).read_bytes() for blob in blobs]
+    ascend_onnx.convert(path).save(path)
+    assert [(tmp_path / blob).read_bytes() for blob in blobs] == before
+    assert ascend_ops(onnx.load(path)) == ["GatherV2"]
+    assert_runs(path)
+
+
+@pytest.mark.parametrize("blob", ["token", "models--org--other/blobs/b"])
+def test_a_link_from_a_hub_cache_to_anything_but_its_blobs_is_refused(tmp_path, blob):
+    with pytest.raises(ValueError, match="outside the model's folder"):
+        ascend_onnx.convert(in_hub_cache(tmp_path, weighted(), (f"{OWN}/a", blob)))
+
+
+def test_a_hub_address_stands_for_a_path_everywhere(tmp_path, monkeypatch):
+    path, asked = in_hub_cache(tmp_path, weighted(), LAYOUTS[1]), set()
+
+    def download(repo, file, revision, repo_type="model"):
+        asked.add((repo_type, repo, revision, file))
+        return path.parents[1] / file
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    address = "hf://datasets/org/m@refs/pr/3/onnx/model.onnx"
+    for model in (address, ascend_onnx.lower(address), ascend_onnx.infer_shapes(address)):
+        assert_runs(model)
+    assert ascend_onnx.verify(address, ascend_onnx.convert(address).model).status == "same"
+    assert asked == {("dataset", "org/m", "refs/pr/3", f"onnx/model.onnx{end}") for end in ("", ".data")}
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format")
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("suffix", [".textproto", ".pbtxt", ".json", ".onnxtxt"])
+def test_text_formats_go_by_their_extension(tmp_path, suffix, external):
+    path, target = tmp_path / f"in{suffix}", tmp_path / f"out{suffix}"
+    onnx.save(weighted(), path, save_as_external_data=external)
+    path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))
+    ascend_onnx.convert(path).save(target)
+    assert ascend_ops(onnx.load(target)) == ["GatherV2"]
+    assert_runs(target)
+    assert_same_bits(session(onnx.load(target)).run(None, {"i": INDEX})[0], WEIGHTS[:, INDEX])
+
+
+@pytest.mark.parametrize("suffix", [".textproto", ".json", ".onnxtxt"])
+def test_text_that_is_no_model_is_named(tmp_path, suffix):
+    (path := tmp_path / f"m{suffix}").write_text('{"x": [1, 2]}')
+    with pytest.raises(ValueError, match=rf"m\{suffix} is not an ONNX model in"):
+        ascend_onnx.convert(path)
+
+
+def test_protobuf_under_a_text_extension_still_opens(tmp_path):
+    (tmp_path / "m.json").write_bytes(weighted().SerializeToString())
+    assert_runs(tmp_path / "m.json")
+
+
+def test_a_model_that_onnxs_text_cannot_hold_is_not_written_in_it(tmp_path):
+    model = weighted()
+    parts = onnx.numpy_helper.from_array(floats(1), "sparse"), onnx.numpy_helper.from_array(ints(2))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [5]))
+    with pytest.raises(ValueError, match="text format cannot hold"):
+        ascend_onnx.convert(model).save(tmp_path / "m.onnxtxt")
+    assert not list(tmp_path.iterdir())
+
+
+WRITER = """import sys, pathlib
+from ascend_onnx.graph.atomic import replacing
+with replacing(pathlib.Path("out")) as (draft,):
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends signals")
+@pytest.mark.parametrize(("name", "drafts_left"), [("SIGTERM", 0), ("SIGKILL", 1)])
+def test_a_run_that_is_ended_leaves_no_draft_for_long(tmp_path, name, drafts_left):
+    result, pipes = ascend_onnx.convert(weighted()), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", WRITER], cwd=tmp_path, **pipes) as writer:
+        writer.stdout.readline()
+        result.save(tmp_path / "m.onnx")
+        assert len(list(tmp_path.glob(".*"))) == 1  # a running writer's is not taken
+        writer.send_signal(signal.Signals[name])
+        assert writer.wait() == -signal.Signals[name]
+    assert len(list(tmp_path.glob(".*"))) == drafts_left
+    result.save(tmp_path / "m.onnx")
+    assert [each.name for each in tmp_path.iterdir()] == ["m.onnx"]

@@ -13,8 +13,8 @@ from zoo_tools import FILL, pack, save_data_set, save_sum
 
 from ascend_onnx import validate_zoo
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.hub import HubFile
 from ascend_onnx.models.archives import unpack
-from ascend_onnx.models.hub import HubFile
 from ascend_onnx.models.manifest import read_manifest
 from ascend_onnx.models.settings import byte_count
 from ascend_onnx.models.sources import find_models
@@ -200,6 +200,29 @@ def test_bad_archives_are_refused(tmp_path, members, message):
         unpack(archive, tmp_path / "unpacked", 1 << 20)
     assert {path.name for path in tmp_path.iterdir()} <= {"m.tar.gz", "unpacked"}
     assert sum(path.stat().st_size for path in tmp_path.glob("unpacked/*")) <= 1 << 20
+
+
+def test_links_in_an_archive_become_copies(tmp_path):
+    archive = archive_of(
+        tmp_path / "m.tar.gz",
+        ("top/m.onnx", {"type": tarfile.SYMTYPE, "linkname": "hard"}),
+        ("top/blobs/a", {"size": 3}),
+        ("top/hard", {"type": tarfile.LNKTYPE, "linkname": "top/blobs/a"}),
+        ("top/again", {"type": tarfile.SYMTYPE, "linkname": "../top/blobs"}),
+        ("top/loop", {"type": tarfile.SYMTYPE, "linkname": "loop"}),
+    )
+    top = unpack(archive, tmp_path / "unpacked", 1 << 20).parent
+    files = [path for path in top.rglob("*") if not path.is_dir()]
+    assert {path.relative_to(top).as_posix() for path in files} == {"m.onnx", "hard", "blobs/a", "again/a"}
+    assert all((path.lstat().st_size, path.lstat().st_nlink, path.is_symlink()) == (3, 1, False) for path in files)
+
+
+def test_a_report_replaces_no_input(tmp_path):
+    (tmp_path / "report.json").write_text('{"b": [0]}')
+    (tmp_path / "zoo.toml").write_text(f"[[model]]\nsource = '{FILL}'\ninputs = 'report.json'\n")
+    with pytest.raises(InputError, match="among this run's inputs"):
+        validate_zoo(tmp_path / "zoo.toml", tmp_path)
+    assert (tmp_path / "report.json").read_text() == '{"b": [0]}'
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-8] + bytes(8)])

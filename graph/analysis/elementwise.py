@@ -32,14 +32,11 @@ _CHOICES = ("Min", "Max", "Clip", "Where")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", *_CHOICES)
 ELEMENTWISE = (*_COMPARISONS, *_LOGIC, *_ARITHMETIC, "Cast", "CastLike")
 
-# Operators whose first output has their first input's type and shape. The last two rows are onnxruntime's own.
-SHAPE_KEEPING = frozenset(
-    {
-        *("Relu", "Sigmoid", "Tanh", "Exp", "Log", "Sqrt", "Erf", "Gelu", "LeakyRelu", "Elu", "Reciprocal", "Softmax"),
-        *("SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
-        *("FastGelu", "BiasGelu", "QuickGelu"),
-    }
-)
+
+@transfer("Relu", "Sigmoid", "Tanh", "Exp", "Log", "Sqrt", "Erf", "Gelu", "LeakyRelu", "Elu", "Reciprocal", "Softmax")
+@transfer("Expm1", "Log1p", "LogCumSumExp", "GeGLU")
+def _activation(step: Step) -> Fact:
+    return Fact(step.fact(0).type, step.fact(0).shape)
 
 
 def _compare(symbols: Symbols, op_type: str, left: Size, right: Size) -> bool | None:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.evaluate import DTYPES, EVALUATED, evaluate
-from ascend_onnx.graph.analysis.sizes import ItemOf, Symbols, is_static
+from ascend_onnx.graph.analysis.sizes import ItemOf, Recipe, Symbols, is_static, symbols_in
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, Tensor, View, compact
 from ascend_onnx.graph.limits import MAX_CONSTANT_BYTES
 from ascend_onnx.ops.definition import Size, Sizes
@@ -178,6 +178,17 @@ class Facts:
         view = self.view(value)
         array = self.array(view, value) if view is not None and view.uniform else None
         return None if array is None else array.reshape(())
+
+    def follows_inputs(self, size: Size, graph: ir.Graph) -> bool:
+        """Whether the size is made of what the graph's inputs leave open, and so is known to change between runs."""
+
+        def is_open(symbol: Size) -> bool:
+            origin = self.symbols.origins.get(symbol)
+            if isinstance(origin, Recipe):
+                return any(self.follows_inputs(each, graph) for each in origin.operands)
+            return origin is not None and origin.value.is_graph_input() and origin.value.graph is graph
+
+        return not is_static(size) and all(map(is_open, symbols_in(size)))
 
     def number(self, value: ir.Value | None) -> Size:
         """The value of a one-element integer tensor, as a size."""

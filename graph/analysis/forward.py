@@ -4,12 +4,13 @@ It trusts the declared inputs, which onnxruntime checks, and no other declared s
 """
 
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis import bodies, inference, structure
-from ascend_onnx.graph.analysis.elementwise import SHAPE_KEEPING
+from ascend_onnx.graph.analysis import bodies, elementwise, inference, structure  # noqa: F401 (it has transfers)
+from ascend_onnx.graph.analysis.contrib import CONTRIB_TRANSFERS
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, MAX_ITEMS, Fact, Facts, items_of, stored_fact
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static
 from ascend_onnx.graph.analysis.step import TRANSFERS, Step, Unknown
@@ -100,7 +101,7 @@ class ForwardPass:
             self.facts.attributes[node] = attributes
         else:
             self.facts.attributes.pop(node, None)
-        if schema is None and node.domain == "" and node.op_type not in SHAPE_KEEPING:
+        if schema is None and node.domain == "" and ("", node.op_type) not in CONTRIB_TRANSFERS:
             self.facts.attributes.pop(node, None)
 
         if function is not None:
@@ -113,16 +114,13 @@ class ForwardPass:
             return bodies.visit_call(self, step, function)
         if node.domain == DOMAIN:
             return [inference.infer_ascend(step)]
-        if node.op_type in SHAPE_KEEPING and node.domain in ("", "com.microsoft"):
-            return [Fact(step.fact(0).type, step.fact(0).shape)]
-        if schema is None:
-            return []
-        if node.domain == "" and node.op_type in TRANSFERS:
-            try:
+        is_standard = node.domain == "" and schema is not None
+        with suppress(Unknown):
+            if is_standard and node.op_type in TRANSFERS:
                 return [TRANSFERS[node.op_type](step)]
-            except Unknown:
-                pass
-        return inference.infer_with_onnx(step, schema, opset)
+            if not is_standard and (node.domain, node.op_type) in CONTRIB_TRANSFERS:
+                return CONTRIB_TRANSFERS[node.domain, node.op_type](step)
+        return [] if schema is None else inference.infer_with_onnx(step, schema, opset)
 
     def _record(self, value: ir.Value, fact: Fact) -> None:
         """Gives unknown sizes a symbol, and new symbols their origin."""

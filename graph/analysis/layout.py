@@ -240,6 +240,11 @@ def _common_size(symbols: Symbols, shapes: list[Sizes], at: int) -> Size:
     return expected if len(set(column)) == 1 else symbols.fresh(symbols.nominal(expected))
 
 
+def joined_shape(symbols: Symbols, shapes: list[Sizes], axis: int) -> Sizes:
+    length = tidy(sum(shape[axis] for shape in shapes))
+    return tuple(length if at == axis else _common_size(symbols, shapes, at) for at in range(len(shapes[0])))
+
+
 @transfer("Concat")
 def _concat(step: Step) -> Fact:
     count = len(step.node.inputs)
@@ -247,18 +252,15 @@ def _concat(step: Step) -> Fact:
     if len({len(shape) for shape in shapes}) != 1:
         raise Unknown
     axis = axis_of(step.attribute("axis", 1), len(shapes[0]))
-    columns = list(zip(*shapes, strict=True))
-    sizes = [
-        tidy(sum(column)) if at == axis else _common_size(step.symbols, shapes, at) for at, column in enumerate(columns)
-    ]
-    fact = Fact(step.fact(0).type, tuple(sizes))
+    sizes = joined_shape(step.symbols, shapes, axis)
+    fact = Fact(step.fact(0).type, sizes)
     if count == 1:
         return _identity(step)
-    if len(sizes) == 1 and is_small(tuple(sizes)) and any(step.fact(at).items is not None for at in range(count)):
+    if len(sizes) == 1 and is_small(sizes) and any(step.fact(at).items is not None for at in range(count)):
         parts = [step.facts.items(value) for value in step.node.inputs]
         if all(part is not None for part in parts):
             fact.items = items_of(item for part in parts if part is not None for item in part)
-    if fact.type in INTEGER_TYPES and count <= MAX_ITEMS and set(columns[axis]) == {1}:
+    if fact.type in INTEGER_TYPES and count <= MAX_ITEMS and all(shape[axis] == 1 for shape in shapes):
         fact.stack = Stack(axis, tuple(step.view(at) for at in range(count)))
     return fact
 

@@ -1,6 +1,7 @@
 """The nesting and call structure of a model, checked and listed without recursion."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 import onnx_ir as ir
@@ -10,7 +11,6 @@ from ascend_onnx.graph.limits import MAX_NESTING
 from ascend_onnx.ops.definition import DOMAIN
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
-_TENSOR_TYPES = (ir.AttributeType.TENSOR, ir.AttributeType.TENSORS)
 
 
 def label(node: ir.Node) -> str:
@@ -44,15 +44,6 @@ def nodes_within(graph: ir.Graph) -> Iterator[ir.Node]:
         yield from each
 
 
-def tensors_within(graph: ir.Graph) -> Iterator[ir.TensorProtocol | None]:
-    """Initializers and tensor attributes. onnx-ir's own walk fails on a subgraph that a function's caller supplies."""
-    for each in graphs_within(graph):
-        yield from (value.const_value for value in each.initializers.values())
-        for attribute in (attribute for node in each for attribute in node.attributes.values()):
-            if attribute.type in _TENSOR_TYPES and not attribute.is_ref():
-                yield from [attribute.value] if attribute.type == ir.AttributeType.TENSOR else attribute.value
-
-
 def own_functions(model: ir.Model) -> list[ir.Function]:
     """The model's functions but those of our operators, each after all that call it."""
     functions = {key: function for key, function in model.functions.items() if function.domain != DOMAIN}
@@ -69,6 +60,59 @@ def own_functions(model: ir.Model) -> list[ir.Function]:
 
 def roots(model: ir.Model) -> list[ir.Graph]:
     return [model.graph, *(function.graph for function in own_functions(model))]
+
+
+def all_nodes(model: ir.Model) -> list[ir.Node]:
+    return [node for root in roots(model) for node in nodes_within(root)]
+
+
+def call_depths(model: ir.Model) -> dict[ir.Function, int]:
+    """The length of the longest chain of calls that ends in each function."""
+    functions = own_functions(model)
+    depths = {function.identifier(): 1 for function in functions}
+    for function in functions:
+        for called in {node.op_identifier() for node in nodes_within(function.graph)} & depths.keys():
+            depths[called] = max(depths[called], depths[function.identifier()] + 1)
+    return {function: depths[function.identifier()] for function in functions}
+
+
+def upstream(model: ir.Model, values: Iterable[ir.Value | None]) -> set[ir.Value]:
+    """The values and all that they are computed from, across bodies and calls."""
+
+    def bodies(node: ir.Node) -> list[ir.Graph]:
+        function = None if node.domain == DOMAIN else model.functions.get(node.op_identifier())
+        return [*subgraphs(node), *([] if function is None else [function.graph])]
+
+    passed_in: dict[ir.Graph | None, list[ir.Value | None]] = defaultdict(list)
+    for node in all_nodes(model):
+        for body in bodies(node):
+            passed_in[body] += node.inputs
+    found, pending = set(), list(values)
+    while pending:
+        if (value := pending.pop()) is None or value in found:
+            continue
+        found.add(value)
+        if (producer := value.producer()) is not None:
+            pending += (*producer.inputs, *(output for body in bodies(producer) for output in body.outputs))
+        elif value.is_graph_input():
+            pending += passed_in.pop(value.graph, [])
+    return found
+
+
+def snapshot(model: ir.Model) -> Callable[[], None]:
+    """A function that undoes what `analyse` does to a model: it sorts the nodes, and respells an import."""
+    orders = {graph: list(graph) for root in roots(model) for graph in graphs_within(root)}
+    imports = {root: dict(root.opset_imports) for root in roots(model)}
+
+    def restore() -> None:
+        for graph, nodes in orders.items():
+            if list(graph) != nodes:
+                graph.extend(nodes)  # moves each to the end in turn
+        for root, original in imports.items():
+            root.opset_imports.clear()
+            root.opset_imports.update(original)
+
+    return restore
 
 
 def _is_sorted(root: ir.Graph) -> bool:

@@ -29,6 +29,8 @@ CHECKED_SIZES = frozenset(
         *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare"),
         *("Constant", "EyeLike", "Range", "Pad", "Split", "DepthToSpace", "SpaceToDepth", "Resize", "Upsample"),
         *(*_WINDOWED, "GlobalAveragePool", "GlobalMaxPool", "GridSample"),
+        *("Swish", "SwiGLU", "CumProd", "BitCast", "TensorScatter", "MeanVarianceNormalization", "GlobalLpPool"),
+        *("Bernoulli", "RandomNormalLike", "RandomUniformLike", "RandomNormal", "RandomUniform", "Det"),
     }
 )
 # Only the rank holds. The first row has transfers, and comes here when those cannot tell.
@@ -37,8 +39,12 @@ CHECKED_RANKS = frozenset(
         *("ConstantOfShape", "Expand", "Flatten", "Reshape", "Shape", "Size", "Tile"),
         *("Attention", "GRU", "LSTM", "RNN", "ReverseSequence"),
         *("Compress", "NonMaxSuppression", "RoiAlign", "Unique"),
+        *("LinearAttention", "CausalConvWithState", "AffineGrid", "CenterCropPad", "Col2Im", "DeformConv", "DFT"),
+        *("MaxRoiPool", "MaxUnpool", "Multinomial", "STFT"),
     }
 )
+# Of opset 29, which no onnxruntime loads, so that there is nothing to compare with. Only ONNX's ranks are taken.
+_NEWER_THAN_ONNXRUNTIME = ("GroupedMatMul", "Pack", "Unpack", "DequantizePacked")
 # onnx takes any number but 0 for true in some of these, and onnxruntime only 1.
 _FLAGS = ("ceil_mode", "keepdims", "noop_with_empty_axes", "transA", "transB")
 
@@ -83,7 +89,7 @@ def _axes_shorter_than_the_window(step: Step) -> Iterable[int]:
 def _disputed_axes(step: Step, rank: int) -> Iterable[int]:
     """Output axes to which onnxruntime may give another size than onnx's inference does."""
     op_type = step.node.op_type
-    if op_type in CHECKED_RANKS:
+    if op_type not in CHECKED_SIZES:
         return range(rank)
     if op_type in ("Resize", "Upsample"):
         return _inexactly_scaled_axes(step, rank)
@@ -100,7 +106,7 @@ def _rank_holds(step: Step) -> bool:
     op_type = step.node.op_type
     return (
         step.node.domain == ""
-        and (op_type in CHECKED_SIZES or op_type in CHECKED_RANKS)
+        and (op_type in CHECKED_SIZES or op_type in CHECKED_RANKS or op_type in _NEWER_THAN_ONNXRUNTIME)
         and all(step.attribute(flag, 0) in (0, 1) for flag in _FLAGS)
     )
 

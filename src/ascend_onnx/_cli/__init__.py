@@ -8,7 +8,7 @@ import typer
 
 import ascend_onnx
 from ascend_onnx._cli import convert, zoo
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, read_dims, read_feeds, show_inputs
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, read_dims, read_feeds, show_inputs
 from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
 from ascend_onnx.graph.errors import InputError
 
@@ -38,7 +38,7 @@ app.command("convert")(convert.command)
 
 @app.command()
 def lower(
-    model: Annotated[Path, typer.Argument(metavar="IN", help="A model with ascend nodes.")],
+    model: Annotated[str, typer.Argument(metavar="IN", help="A model with ascend nodes.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to write the result.")],
 ) -> None:
     """Replace ascend nodes with standard operators, for tools that take no custom domain."""
@@ -46,26 +46,26 @@ def lower(
     from ascend_onnx.graph import atomic, files
 
     atomic.check_writable(output)
-    lower_stored(files.load(model)).save(output)
-    say(f"Wrote {output}")
+    written = lower_stored(files.load(model)).save(output)
+    say(f"Wrote {' and '.join(map(str, written))}")
 
 
 @app.command()
 def run(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to run.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="The model to run.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz", help="Where to write its outputs.")],
     single_inputs: Input = None,
     input_file: Inputs = None,
     dims: Dims = None,
 ) -> None:
     """Run a model with the native kernels, and save its outputs by name."""
-    from ascend_onnx.graph import files, session, tensor_files
+    from ascend_onnx.graph import atomic, files, session, tensor_files
     from ascend_onnx.graph.errors import brief
     from ascend_onnx.graph.verify import NoBaseline, first_run
 
     stored = files.load(model)
-    stored.check_target(output)
-    if output.exists() and output.samefile(model):
+    stored.check_target(output, feed_files(stored.proto, single_inputs, input_file))
+    if stored.file is not None and atomic.is_among(output, [stored.file]):
         raise InputError(f"{output} is the model itself; name another file for the outputs")
     given, sizes = read_feeds(stored.proto, single_inputs, input_file), read_dims(stored.proto, dims)
     try:
@@ -74,7 +74,7 @@ def run(
         complain(f"onnxruntime cannot load {model}: {brief(error)}")
         raise typer.Exit(FAILED) from None
     try:
-        feeds, outputs = first_run(opened, stored, given, sizes, str(model))
+        feeds, outputs = first_run(opened, stored, given, sizes, model)
     except NoBaseline as reason:
         complain(str(reason))
         raise typer.Exit(USAGE if reason.lacks_inputs else FAILED) from None
@@ -85,8 +85,8 @@ def run(
 
 @app.command()
 def verify(
-    original: Annotated[Path, typer.Argument(metavar="A", help="The original model.")],
-    converted: Annotated[Path, typer.Argument(metavar="B", help="The model to hold against it.")],
+    original: Annotated[str, typer.Argument(metavar="A", help="The original model.")],
+    converted: Annotated[str, typer.Argument(metavar="B", help="The model to hold against it.")],
     single_inputs: Input = None,
     input_file: Inputs = None,
     dims: Dims = None,
@@ -103,9 +103,10 @@ def verify(
         say(f"not verified: {reason}", "yellow")
         raise typer.Exit(FAILED) from None
     show_inputs(baseline.feeds, given)
-    result = baseline.check(second, kernels=True, subject=str(converted))
+    result = baseline.check(second, kernels=True, subject=converted)
     if result.status != "same":
-        say(f"different: {result.reason}", "red")
+        verdict, style = ("different", "red") if result.status == "different" else ("not verified", "yellow")
+        say(f"{verdict}: {result.reason}", style)
         raise typer.Exit(FAILED)
     say("same: every output has the same bits", "green")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ascend_onnx._cli.inputs import generated_shapes
@@ -56,6 +55,7 @@ class Report:
     rewrites: list[Rewrite]
     skipped: list[LeftAlone]
     output: str | None = None  # None: nothing was written
+    files: list[str] = field(default_factory=list)  # all that were written
     verification: Verification = field(default_factory=lambda: Verification("not-verified", "you passed --no-verify"))
     generated_inputs: dict[str, list[int]] = field(default_factory=dict)
     timing: Times | None = None
@@ -67,11 +67,11 @@ def _op_types(model: StoredModel) -> dict[str, str]:
     return {walk.label(node): node.op_type for node in walk.own_nodes(model.proto)}
 
 
-def describe(path: Path, original: StoredModel, result: Conversion) -> Report:
+def describe(name: str, original: StoredModel, result: Conversion) -> Report:
     op_types = _op_types(original)
     skipped = [LeftAlone(node, op_types.get(node, ""), reason) for node, reason in result.skipped]
     before, after = (sum(1 for _ in walk.own_nodes(each.proto)) for each in (original, stored_result(result)))
-    return Report(str(path), result.changed, result.needs_library, before, after, result.rewrites, skipped)
+    return Report(name, result.changed, result.needs_library, before, after, result.rewrites, skipped)
 
 
 def _times(report: Report, original: StoredModel, converted: StoredModel, feeds: Feeds, threads: int) -> Times:
@@ -113,9 +113,10 @@ def measure(
         report.verification, feeds = Verification("not-verified", str(reason)), reason.feeds
     else:
         report.verification, feeds = baseline.check(converted, kernels=True), baseline.feeds
-        if report.verification.status == "same" and report.changed and not report.needs_library:
-            subject = "the converted model without the library"
-            report.verification = baseline.check(converted, kernels=False, subject=subject)
+        if report.verification.status != "different" and report.changed and not report.needs_library:
+            without = baseline.check(converted, kernels=False, subject="the converted model without the library")
+            if without.status != "same":
+                report.verification = without
     if feeds is None:
         return
     report.generated_inputs = generated_shapes(feeds, given)

@@ -88,4 +88,4 @@ def show(report: Report) -> None:
         say(f"Note: {note}", "yellow")
     if report.needs_library:
         say("The result runs only with the kernel library (ascend-onnx library-path).", "yellow")
-    say("Wrote nothing" if report.output is None else f"Wrote {report.output}")
+    say(f"Wrote {' and '.join(report.files) or 'nothing'}")

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, read_dims, read_feeds
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, read_dims, read_feeds
 from ascend_onnx._cli.terminal import FAILED
 from ascend_onnx.graph.errors import InputError
 
 
 def command(
-    model: Annotated[Path, typer.Argument(metavar="IN", help="The exported model.")],
+    model: Annotated[str, typer.Argument(metavar="IN", help="The exported model: a file or hf://ORG/REPO/PATH.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="OUT", help="Where to write the result. May be IN.")
     ] = None,
@@ -45,8 +45,9 @@ def command(
     if output is None and not dry_run:
         raise InputError("say where to write the result with -o OUT, or pass --dry-run")
     original = files.load(model)
+    spared = feed_files(original.proto, single_inputs, input_file)
     if output is not None and not dry_run:
-        original.check_target(output)
+        original.check_target(output, spared)
     given, sizes = read_feeds(original.proto, single_inputs, input_file), read_dims(original.proto, dims)
     wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
     result = convert(original, ops=wanted, exclude_nodes=exclude_nodes or (), require_library=require_library)
@@ -56,7 +57,7 @@ def command(
         conversion_report.measure(report, original, stored_result(result), given, sizes, threads, profile=dry_run)
     differs = report.verification.status == "different"
     if output is not None and not dry_run and not differs:
-        result.save(output)
+        report.files = [str(each) for each in stored_result(result).save(output, spared)]
         report.output = str(output)
     if as_json:
         print(json.dumps(conversion_report.as_json(report), indent=2))

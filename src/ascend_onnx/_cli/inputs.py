@@ -26,9 +26,8 @@ Dims = Annotated[
 ]
 
 
-def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file: Path | None) -> dict[str, Any]:
-    """An `--input` takes precedence over the same name in `--inputs`."""
-    from ascend_onnx.graph import signature, tensor_files
+def _single_files(model: "ModelProto", single_inputs: list[str] | None) -> dict[str, Path]:
+    from ascend_onnx.graph import signature
 
     names = sorted((port.name for port in signature.ports(model)), key=len, reverse=True)
     singles = {}
@@ -39,7 +38,19 @@ def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file:
             raise InputError(f"--input {argument!r} must be NAME=FILE. {signature.expectation(model)}")
         if name in singles:
             raise InputError(f"--input gives {name!r} twice")
-        singles[name] = tensor_files.read_tensor(Path(os.path.expanduser(path)), name)
+        singles[name] = Path(os.path.expanduser(path))
+    return singles
+
+
+def feed_files(model: "ModelProto", single_inputs: list[str] | None, input_file: Path | None) -> list[Path]:
+    return [*_single_files(model, single_inputs).values(), *filter(None, [input_file])]
+
+
+def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file: Path | None) -> dict[str, Any]:
+    """An `--input` takes precedence over the same name in `--inputs`."""
+    from ascend_onnx.graph import signature, tensor_files
+
+    singles = {name: tensor_files.read_tensor(path, name) for name, path in _single_files(model, single_inputs).items()}
     feeds = {} if input_file is None else tensor_files.read_tensors(input_file)
     return signature.fit(model, feeds | singles, notice)
 

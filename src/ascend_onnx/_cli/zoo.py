@@ -48,7 +48,7 @@ def _show_summary(result: ZooReport, folder: Path, sizes: dict[str, int]) -> Non
     for name in sizes:
         if not any(name in model.dims for model in result.models):
             notice(f"--dim {name} had no effect: no model that loaded has a dimension of that name")
-    say(f"Wrote index.html, report.json and junit.xml to {folder}")
+    say(f"Wrote index.html, report.json, junit.xml and results/ to {folder}")
 
 
 def command(

@@ -1,0 +1,82 @@
+"""Makes SessionOptions ready for one model. The caller's may be shared between sessions, and cannot be copied."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import onnx
+import onnxruntime as ort
+
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.ops.definition import DOMAIN, VERSION
+from ascend_onnx.ops.library import library_path
+
+EXTENSIONS_DOMAIN = "ai.onnx.contrib"
+_REGISTERED_MARK = "ascend.registered"  # the library's own; see ort_adapter.cc
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+
+# Held while a session is made from the caller's options, which meanwhile carry that session's settings.
+BORROWING = threading.RLock()
+
+
+def _entry(options: ort.SessionOptions, key: str) -> str:
+    try:
+        return str(options.get_session_config_entry(key))
+    except RuntimeError:
+        return ""
+
+
+def lacks_domain(error: Exception, domain: str) -> bool:
+    """Whether onnxruntime refused a model for a node of this domain that nobody has registered."""
+    return f"{domain}:" in str(error) and "is not a registered" in str(error)
+
+
+def _has_kernels(options: ort.SessionOptions) -> bool:
+    """Options do not list their domains. This model never loads, and the reason tells whether they have ours."""
+    header = f'<ir_version: 8, opset_import: ["{DOMAIN}": {VERSION}]>'
+    probe = onnx.parser.parse_model(f"{header} g (float x) => (float y) {{ y = {DOMAIN}.GatherV2(x) }}")
+    profiles, options.enable_profiling = options.enable_profiling, False
+    try:
+        ort.InferenceSession(probe.SerializeToString(), options, enable_fallback=0)
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        return not lacks_domain(error, DOMAIN)
+    finally:
+        options.enable_profiling = profiles
+    return True
+
+
+def add_kernels(options: ort.SessionOptions) -> None:
+    # Options from `get_session_options` have the library's mark, but not its domain.
+    if _entry(options, _REGISTERED_MARK) and not _has_kernels(options):
+        options.add_session_config_entry(_REGISTERED_MARK, "")
+    options.register_custom_ops_library(library_path())
+
+
+def add_extensions(options: ort.SessionOptions) -> None:
+    try:
+        import onnxruntime_extensions
+    except ImportError:
+        raise InputError(
+            f"the model uses {EXTENSIONS_DOMAIN}, which needs the package onnxruntime-extensions"
+        ) from None
+    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+
+
+def data_folder(options: ort.SessionOptions) -> str:
+    return _entry(options, _DATA_FOLDER)
+
+
+def set_data_folder(options: ort.SessionOptions, folder: str) -> None:
+    if folder != data_folder(options):  # onnxruntime logs a warning whenever an entry is set again
+        options.add_session_config_entry(_DATA_FOLDER, folder)
+
+
+@contextmanager
+def reading_data_from(folder: str, options: ort.SessionOptions) -> Iterator[None]:
+    """Left in the options, the folder would give the next model this one's weights."""
+    before = data_folder(options)
+    set_data_folder(options, folder)
+    try:
+        yield
+    finally:
+        set_data_folder(options, before)
