@@ -10,6 +10,7 @@ from ascend_onnx.ops.domain import OPS, definition_of, function_for
 
 DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
 _FUNCTIONS_IR_VERSION = 8
+_ANY_VERSION = 1000  # what onnxruntime imports in every model that it saves, once the library is in the process
 
 
 def ascend_nodes(root: ir.Graph) -> list[ir.Node]:
@@ -31,7 +32,8 @@ def check_node(facts: Facts, node: ir.Node) -> None:
 
 
 def check_version(model: ir.Model) -> None:
-    if (version := model.opset_imports.get(DOMAIN, VERSION)) != VERSION:
+    version = model.opset_imports.get(DOMAIN, VERSION)
+    if version not in (VERSION, _ANY_VERSION):
         raise InputError(f"the model imports version {version} of the {DOMAIN} domain; this release has {VERSION}")
 
 
@@ -57,8 +59,8 @@ def bundle(model: ir.Model, *, require_library: bool) -> bool:
                     node.attributes[attribute.name] = ir.AttrInt64(attribute.name, attribute.default)
                     changed = True
             for imports in (model.opset_imports, root.opset_imports):
-                changed |= DOMAIN not in imports or "" not in imports
-                imports.setdefault(DOMAIN, VERSION)
+                changed |= imports.get(DOMAIN) != VERSION or "" not in imports
+                imports[DOMAIN] = VERSION
                 imports.setdefault("", model.opset_imports.get("", DEFAULT_OPSET))
     for op in used.values():
         opset = model.opset_imports[""]

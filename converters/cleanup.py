@@ -40,6 +40,8 @@ def _rejects_indices(context: Context, node: ir.Node) -> bool:
     """Whether the node may be all that stands between a bad index and a result."""
     if node in context.absorbed or node.op_type not in (*GATHERS, *SCATTERS):
         return False
+    if node in context.made:
+        return True
     try:
         addressing = addressing_of(context.facts, node)
     except Unreadable:

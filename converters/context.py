@@ -1,11 +1,12 @@
 """What the rules of one pass share: the facts, the user's choices, fresh names and the record of changes."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
 import onnx_ir as ir
 
+from ascend_onnx.converters.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.ops.definition import FIRST_FUNCTION_OPSET, Attributes, type_name
@@ -43,7 +44,7 @@ class Context:
     facts: Facts
     names: Names
     allowed_ops: Collection[str] = tuple(OPS)
-    excluded: Collection[ir.Node] = ()
+    excluded: Mapping[ir.Node, str] = field(default_factory=dict)  # each with the reason
     require_library: bool = False
     # Values that lost a reader, and may now be dead.
     released: set[ir.Value] = field(default_factory=set)
@@ -58,6 +59,8 @@ class Context:
         functions = structure.own_functions(self.model)
         # Each graph inside a function, with that function.
         self.function_graphs = {graph: each for each in functions for graph in structure.graphs_within(each.graph)}
+        self.call_depths = structure.call_depths(self.model)
+        self.scopes = Scopes(self.model)
 
     @property
     def opset(self) -> int:

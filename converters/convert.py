@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import onnx
 import onnx_ir as ir
 
 from ascend_onnx.converters import bundling
+from ascend_onnx.converters.body_shapes import BodyShapes
 from ascend_onnx.converters.cleanup import remove_dead_nodes
 from ascend_onnx.converters.context import Context, Declined, Names
+from ascend_onnx.converters.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.rules import SWEEPS, is_indexing
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
@@ -20,6 +23,7 @@ from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.ops.definition import DOMAIN
 from ascend_onnx.ops.domain import OPS
 
 
@@ -43,10 +47,6 @@ def _as_names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _nodes_of(model: ir.Model) -> list[ir.Node]:
-    return [node for root in structure.roots(model) for node in structure.nodes_within(root)]
-
-
 class ConvertPass(ir.passes.InPlacePass):
     """`convert` as an onnx-ir pass. After a run, `rewrites`, `skipped` and `needs_library` describe it."""
 
@@ -65,36 +65,47 @@ class ConvertPass(ir.passes.InPlacePass):
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         bundling.check_version(model)
-        original = _nodes_of(model)
+        restore = structure.snapshot(model)
+        modified = self._convert(model)
+        if not modified:
+            restore()
+        return ir.passes.PassResult(model, modified)
+
+    def _convert(self, model: ir.Model) -> bool:
+        original = structure.all_nodes(model)
         excluded = {node for node in original if structure.label(node) in self._exclude_nodes}
         if missing := self._exclude_nodes - set(map(structure.label, excluded)):
             raise InputError(f"the model has no node {min(missing)!r} to exclude")
+        facts = analyse(model, opaque=excluded)
+        for node in (each for each in original if each.domain == DOMAIN):
+            bundling.check_node(facts, node)
+        body_shapes = BodyShapes(model, facts)
+        kept = body_shapes.frozen | dict.fromkeys(excluded, "you excluded it")
         self.rewrites, names = [], Names(model)
-        reasons: dict[ir.Node, str] = {}
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
         while True:
-            facts = analyse(model, opaque=excluded)
-            context = Context(model, facts, names, self._ops, excluded, self._require_library)
-            if not self.rewrites:
-                for node in (each for root in structure.roots(model) for each in bundling.ascend_nodes(root)):
-                    bundling.check_node(facts, node)
+            context = Context(model, facts, names, self._ops, kept, self._require_library)
             done = len(self.rewrites)
             reasons = self._sweep(context)
             if len(self.rewrites) == done:
                 break
             remove_dead_nodes(context)
             del facts, context  # or two analyses would be in memory at once
+            facts = analyse(model, opaque=excluded)
         if self.rewrites:
             bundling.drop_import(model, NPU_DOMAIN)
-        completed = bundling.bundle(model, require_library=self._require_library)
+        modified = bundling.bundle(model, require_library=self._require_library) or bool(self.rewrites)
+        if modified:
+            body_shapes.declare()
+            correct_declared_shapes(model, facts)
         self.skipped = [Skipped(structure.label(node), reasons[node]) for node in original if node in reasons]
         self.needs_library = bundling.needs_library(model, facts)
-        return ir.passes.PassResult(model, modified=completed or bool(self.rewrites))
+        return modified
 
     def _sweep(self, context: Context) -> dict[ir.Node, str]:
         """Tries every rule once. Returns why nodes were left."""
         reasons = {}
-        nodes = _nodes_of(context.model)
+        nodes = structure.all_nodes(context.model)
         for rules in SWEEPS:
             for node in nodes:
                 rule = rules.get((node.domain, node.op_type))
@@ -106,14 +117,16 @@ class ConvertPass(ir.passes.InPlacePass):
         return reasons
 
     def _try(self, context: Context, node: ir.Node, rule: Rule) -> str | None:
-        if node in context.excluded:
-            return "you excluded it"
+        if node in context.excluded and is_indexing(node):
+            return context.excluded[node]
         if node not in context.facts.attributes:
             reason = "it is malformed, or takes an attribute that differs between the calls of its function"
             return reason if is_indexing(node) else None
         editor = Editor(context, node)
         try:
             if (plan := rule(editor, node)) is not None:
+                if node in context.excluded:
+                    return context.excluded[node]
                 labels = [structure.label(each) for each in (node, *plan.feeders, *plan.followers)]
                 apply_plan(editor, node, plan)
                 self.rewrites.append(Rewrite(plan.op, labels[0], tuple(labels[1:])))
@@ -139,9 +152,9 @@ class Conversion:
         """A model that came from a path has its external data loaded, unless it is over 2 GB."""
         return self._stored.for_caller()
 
-    def save(self, path: PathLike) -> None:
-        """Writes the model, and any external data to `<path>.data`, whole or not at all."""
-        self._stored.save(path)
+    def save(self, path: PathLike) -> list[Path]:
+        """Writes the model, and any external data beside it, whole or not at all. Returns the files written."""
+        return self._stored.save(path)
 
 
 def stored_result(conversion: Conversion) -> StoredModel:

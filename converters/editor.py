@@ -251,6 +251,16 @@ class Editor(Builder[ir.Value]):
         self.context.made.update((target, *needed))
         if needed:
             target.prepend(reversed(needed))
+        for node in (*needed, target):
+            self._reach_past_hiding_names(node)
+
+    def _reach_past_hiding_names(self, node: ir.Node) -> None:
+        for at, value in enumerate(node.inputs):
+            if value is not None and (hider := self.context.scopes.hider(value, node.graph)) is not None:
+                node.replace_input_with(at, self.op("Identity", value))
+                renaming = self._draft.pop()
+                hider.prepend(renaming)
+                self.context.made.add(renaming)
 
 
 def _smallest(view: View) -> View:

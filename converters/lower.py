@@ -1,13 +1,15 @@
 """Replaces `ascend` nodes with standard operators."""
 
+from contextlib import suppress
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 
-from ascend_onnx.converters import bundling
+from ascend_onnx.converters import bound_buffers, bundling
 from ascend_onnx.converters.cleanup import remove_dead_nodes
-from ascend_onnx.converters.context import Context, Names
+from ascend_onnx.converters.context import Context, Declined, Names
+from ascend_onnx.converters.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.plain_forms import plain_form
 from ascend_onnx.converters.rules.plan import describe
@@ -32,7 +34,10 @@ def _lower_node(context: Context, node: ir.Node) -> None:
     op, editor, attributes = OPS[node.op_type], Editor(context, node), _attributes(context, node)
     inputs, output = [each for each in node.inputs if each is not None], node.outputs[0]
     element = context.facts[output].type
-    result = plain_form(editor, op.name, attributes, inputs) if node in context.facts.attributes else None
+    result = None
+    if node in context.facts.attributes:
+        with suppress(Declined):  # the function body needs to know nothing
+            result = plain_form(editor, op.name, attributes, inputs)
     if result is None:
         editor.discard()
         if context.opset < (needed := op.body_opset(element, attributes)):
@@ -42,6 +47,8 @@ def _lower_node(context: Context, node: ir.Node) -> None:
             )
         editor = Editor(context, node)
         result = op.body(editor, attributes, *inputs)
+    if bound_buffers.take_mark(node) and (last := result.producer()) and bound_buffers.inputs_read_by(last):
+        result = editor.op("Reshape", result, editor.op("Shape", result))  # onnxruntime would remove an Identity
     editor.replace(node, result)
     describe(context, node)
 
@@ -58,12 +65,12 @@ class LowerPass(ir.passes.InPlacePass):
             context = Context(model, analyse(model), Names(model))
             for node in (each for found in nodes.values() for each in found):
                 bundling.check_node(context.facts, node)
+            correct_declared_shapes(model, context.facts)
             opset = model.opset_imports.setdefault("", bundling.DEFAULT_OPSET)
             for root, found in nodes.items():
                 for node in found:
-                    root.opset_imports[""] = (
-                        opset  # a function's nodes mean the same in the model's opset, by ONNX's rule
-                    )
+                    # By ONNX's rule, a function's nodes mean the same in the model's opset.
+                    root.opset_imports[""] = opset
                     _lower_node(context, node)
             remove_dead_nodes(context)
         for key in functions:

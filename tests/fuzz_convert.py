@@ -12,9 +12,10 @@ import traceback
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from model_tools import outcome, session
+from model_tools import session
 from onnx import helper, numpy_helper
 from op_cases import assert_same_bits
+from random_bodies import nested
 from random_idioms import IDIOMS, Sketch
 
 import ascend_onnx
@@ -76,7 +77,7 @@ def flip_bytes(model, rng):
 
 def try_seed(seed):
     rng = random.Random(seed)
-    sketch = Sketch(seed, near_miss=False)
+    sketch = Sketch(seed, near_miss=False, links=rng.choice([0, 1, 3]))
     model = rng.choice(list(IDIOMS.values()))(sketch)
     already_converted = rng.random() < 0.2
     model = ascend_onnx.convert(model).model if already_converted else model
@@ -84,23 +85,26 @@ def try_seed(seed):
     runnable = rng.random() < 0.5 and not already_converted
     for _ in range(rng.randint(1, 3)):
         mutate(model, rng, SMALL if runnable else SMALL + HUGE)
+    # An integer division can trap inside onnxruntime.
+    divides = any(node.op_type in ("Div", "Mod") for node in model.graph.node)
+    feeds = sketch.feeds(np.random.default_rng(seed))
+    if rng.random() < 0.4 and all(node.output for node in model.graph.node):
+        model, feeds["trips"] = nested(model, rng), np.array(rng.choice([0, 2]))
     if not runnable and rng.random() < 0.4:
         model = flip_bytes(model, rng)
     try:
         converted = ascend_onnx.convert(model, require_library=rng.random() < 0.3)
-        ascend_onnx.lower(converted.model)
+        lowered = ascend_onnx.lower(converted.model)
     except InputError:
         return
-    # An integer division can trap inside onnxruntime.
-    if not runnable or not converted.rewrites or any(node.op_type in ("Div", "Mod") for node in model.graph.node):
+    if not runnable or not converted.rewrites or divides:
         return
     try:
-        original = session(model)
-    except Exception:
+        expected = session(model).run(None, feeds)
+    except Exception:  # a mutant may be wrong in any way
         return
-    feeds = sketch.feeds(np.random.default_rng(seed))
-    if (expected := outcome(original, feeds)) is not None:
-        for pair in zip(session(converted.model, kernels=True).run(None, feeds), expected, strict=True):
+    for opened in (session(converted.model, kernels=True), session(lowered)):
+        for pair in zip(opened.run(None, feeds), expected, strict=True):
             assert_same_bits(*pair)
 
 

@@ -2,12 +2,15 @@
 
 import numpy as np
 import onnx
-from op_cases import assert_same_bits
+import pytest
+from op_cases import NODE_ERRORS, assert_same_bits
 
 import ascend_onnx
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.files import StoredModel
 from ascend_onnx.graph.session import open_session, run
+
+BAD_INDEX = r"index -?\d+ is out of range|out of data bounds|invalid ind(ex|ice) found|Out of range value in index"
 
 
 def parse(text, opset=20, ir_version=10, imports="", **initializers):
@@ -31,10 +34,12 @@ def session(model, kernels=False, optimize=False):
 
 
 def outcome(opened, feeds):
-    """The outputs, or None if the run fails."""
+    """The outputs, or None if a node fails. Feeds that do not fit the model are the test's own mistake."""
     try:
         return run(opened, feeds)
-    except Exception:
+    except NODE_ERRORS as error:
+        if "Non-zero status code returned while running" not in str(error):
+            raise
         return None
 
 
@@ -79,7 +84,10 @@ class Trial:
         return self
 
     def rejects(self, **feeds):
-        assert self.check(feeds) is None, "the original runs"
+        """The original and every way of running the result fail on an index."""
+        for opened in (self.original, *self.ways.values()):
+            with pytest.raises(NODE_ERRORS, match=BAD_INDEX):
+                run(opened, feeds)
         return self
 
 

@@ -8,6 +8,7 @@ import onnx
 from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 import ascend_onnx
 from ascend_onnx.graph.files import StoredModel
@@ -15,6 +16,8 @@ from ascend_onnx.graph.session import open_session, run
 from ascend_onnx.ops.domain import OPS, function_for
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_float
 
+# What a standard node raises in a run. Our kernels raise InvalidArgument.
+NODE_ERRORS = (Fail, InvalidArgument, RuntimeException)
 TYPES = list(ONNX_NUMBERS)
 REDUCIBLE = [dtype for dtype, number in ONNX_NUMBERS.items() if number in REDUCIBLE_TYPES]
 
@@ -181,7 +184,7 @@ def newest_opset():
         )
         try:
             open_session(StoredModel(model), kernels=False, optimize=False)
-        except Exception:
+        except Fail:
             continue
         return opset
     raise AssertionError("onnxruntime loads no opset")

@@ -22,7 +22,9 @@ class Port:
 class Sketch:
     """Sizes are letters, or the number 1. Each is declared as static, by name, or not at all."""
 
-    def __init__(self, seed, near_miss):
+    def __init__(self, seed, near_miss, links=0):
+        """Up to `links` of the idiom's tensors come out of further idioms."""
+        self.links = links
         self.random = random.Random(seed)
         self.near_miss, self.missed = near_miss, False
         self.opset = self.pick(13, 14, 15, 16, 17, 18, 20, 21, 23)
@@ -149,7 +151,12 @@ class Sketch:
 
     def tensor(self, dims, perm=None):
         """A tensor of `dims`: an input, perhaps computed on, perhaps transposed by `perm`."""
-        value = self.input(dims if perm is None else [dims[axis] for axis in np.argsort(perm)])
+        own = dims if perm is None else [dims[axis] for axis in np.argsort(perm)]
+        if self.links and own and 1 not in own and self.chance(0.8):
+            self.links -= 1
+            value = _earlier_idiom(self, own)
+        else:
+            value = self.input(own)
         if "float" in self.dtype and self.chance(0.3):
             value = self.op("Mul", value, value)
         return value if perm is None else self.shared(self.op("Transpose", value, perm=perm))
@@ -181,8 +188,9 @@ class Sketch:
 
     def feeds(self, rng, *, resized=False, stray=False, unequal=False):
         """`stray` puts one index out of range. `unequal` breaks the promise that sizes of one name agree."""
+        indexed = {"N", "E", *(port.indexes for port in self.ports.values())}
         sizes = self.sizes | (
-            {dim: int(rng.choice([1, 2, 3, 7] + [0] * (dim not in "NE"))) for dim in sorted(self.dynamic)}
+            {dim: int(rng.choice([1, 2, 3, 7] + [0] * (dim not in indexed))) for dim in sorted(self.dynamic)}
             if resized
             else {}
         )
@@ -218,24 +226,24 @@ def _smaller(s, dims, axis):
     return [dim if at == axis or not s.miss(0.08) else s.pick(1, "D") for at, dim in enumerate(dims)]
 
 
-def _scatter(s, make_data, make_updates, reduction):
-    dims, axis = s.dims_around("N")
-    form = s.pick("elements", "transposed", "coordinates")
+def _scatter(s, make_data, make_updates, reduction, around=None):
+    dims, axis = around or s.dims_around("N")
+    form, length = s.pick("elements", "transposed", "coordinates"), dims[axis]
     if form == "transposed":
         perm = [axis, *s.random.sample([at for at in range(len(dims)) if at != axis], len(dims) - 1)]
         moved, picks = [dims[at] for at in perm], s.pick(["K"], ["K"], ["K", "L"], [])
         data = make_data(moved, perm)
-        index = s.op("Unsqueeze", s.index(picks), [-1])
+        index = s.op("Unsqueeze", s.index(picks, length), [-1])
         result = s.op("ScatterND", data, index, make_updates([*picks, *moved[1:]], 0), **reduction)
-        back = s.permutation(len(dims)) if s.miss() else np.argsort(perm).tolist()
+        back = s.permutation(len(dims)) if not around and s.miss() else np.argsort(perm).tolist()
         return s.op("Transpose", s.shared(result), perm=back)
     data, grid = make_data(dims, None), _smaller(s, [*dims[:axis], "K", *dims[axis + 1 :]], axis)
     count = len(dims) if form == "elements" else s.random.randint(axis + 1, len(dims))
     varying = sorted({axis, s.random.randrange(count)}) if s.miss() else [axis]
-    if "N" not in s.dynamic and "K" not in s.dynamic and varying == [axis] and s.chance(0.3):
-        listed = s.constant([s.random.randrange(-s.sizes["N"], s.sizes["N"]) for _ in range(s.sizes["K"])])
+    if length not in s.dynamic and "K" not in s.dynamic and varying == [axis] and s.chance(0.3):
+        listed = s.constant([s.random.randrange(-s.sizes[length], s.sizes[length]) for _ in range(s.sizes["K"])])
     else:
-        listed = s.index([grid[at] for at in varying])
+        listed = s.index([grid[at] for at in varying], length)
     index = s.place(listed, varying, grid[:count])
     if form == "elements":
         return s.op(
@@ -243,6 +251,23 @@ def _scatter(s, make_data, make_updates, reduction):
         )
     columns = [index if at == axis else s.place(s.iota(grid[at]), [at], grid[:count]) for at in range(count)]
     return s.op("ScatterND", data, _coordinates(s, columns), make_updates(grid, axis), **reduction)
+
+
+def _earlier_idiom(s, dims):
+    """A tensor of `dims` that a gather, a scatter or a one-hot gives."""
+    axis, kind = s.random.randrange(len(dims)), s.pick("gather", "gather", "fill", "copy", "one_hot")
+    if kind == "gather":
+        table, index = s.tensor([*dims[:axis], "E", *dims[axis + 1 :]]), s.index([dims[axis]], "E")
+        if s.chance(0.5):
+            return s.op("Gather", table, index, axis=axis)
+        return s.op("GatherElements", table, s.place(index, [axis], dims), axis=axis)
+    if kind == "one_hot":
+        index = s.index([*dims[:axis], *dims[axis + 1 :]], dims[axis])
+        after = list(range(1, len(dims) - axis))
+        classes = s.op("Unsqueeze", s.iota(dims[axis]), after) if after else s.iota(dims[axis])
+        return s.op("Cast", s.op("Equal", s.op("Unsqueeze", index, [axis]), classes), to=onnx_type(s.dtype))
+    make_updates = s.filled if kind == "fill" else s.tensor
+    return _scatter(s, s.tensor, lambda grid, axis: make_updates(grid), {}, (dims, axis))
 
 
 def fill(s):

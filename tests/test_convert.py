@@ -3,12 +3,15 @@
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime as ort
 import pytest
 from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
 from onnx import TensorProto, helper, numpy_helper
 from onnx_ir.passes import common
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 import ascend_onnx
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.limits import MAX_NESTING
 
 GATHER = '(float[2, 5] x, int64[K] i) => (float[2, K] y) { ["pick"] y = Gather<axis=1>(x, i) }'
@@ -307,7 +310,7 @@ def test_ill_typed_nodes_are_left_for_the_runtime_to_reject(body):
     )
     model.graph.initializer[-1].data_type = TensorProto.UNDEFINED
     converted = ascend_onnx.convert(model).model
-    with pytest.raises(Exception, match=r"(?i)type"):
+    with pytest.raises((errors.Fail, errors.InvalidGraph), match=r"(?i)type"):
         session(converted, kernels=True)
 
 
@@ -323,3 +326,78 @@ def test_a_function_of_another_opset_is_left_alone():
     )
     model.functions[0].opset_import[0].version = 13
     assert "another opset" in Trial(model).reasons
+
+
+@pytest.mark.parametrize(
+    ("signature", "body", "feeds"),
+    [
+        (
+            "(float[2, 5] x, int64[3] i) => (seq(map(int64, float)) y)",
+            "n = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x) g = Gather<axis=1>(n, i) "
+            "y = ai.onnx.ml.ZipMap<classlabels_int64s=[0, 1, 2]>(g)",
+            FEEDS,
+        ),
+        (
+            "(map(string, float) m, float[2, 5] x, int64[3] i) => (float[] y, float[] v)",
+            'v = ai.onnx.ml.DictVectorizer<string_vocabulary=["a", "b"]>(m) y = Gather<axis=1>(x, i)',
+            FEEDS | {"m": {"b": 2.0}},
+        ),
+        (
+            "(seq(float[2, 5]) s, float[2, 5] x, int64[3] i) => (seq(float[]) y)",
+            "g = Gather<axis=1>(x, i) y = SequenceInsert(s, g)",
+            FEEDS | {"s": [floats(2, 5)]},
+        ),
+    ],
+    ids=["map output", "map input", "sequence"],
+)
+def test_maps_and_sequences_pass_through(signature, body, feeds):
+    model = parse(f"{signature} {{ {body} }}", imports=', "ai.onnx.ml": 1')
+    trial = Trial(model)
+    assert (trial.ops, trial.model.graph.input, trial.model.graph.output) == (
+        ["GatherV2"],
+        model.graph.input,
+        model.graph.output,
+    )
+    for opened in trial.ways.values():
+        np.testing.assert_equal(opened.run(None, feeds), trial.original.run(None, feeds))
+    assert ascend_onnx.verify(model, trial.model, feeds).status == "same"
+
+
+@pytest.mark.parametrize("level", ["ORT_ENABLE_BASIC", "ORT_ENABLE_ALL"])
+def test_a_model_that_onnxruntime_saved(tmp_path, level):
+    text = "(float[2, 5] x, int64[K] i) => (float[] y) { m = Gemm(x, w) r = Relu(m) y = Gather<axis=1>(r, i) }"
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "saved.onnx")
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+    ascend_onnx.InferenceSession(parse(text, w=floats(5, 5)), options)
+    saved = onnx.load(tmp_path / "saved.onnx")
+    assert helper.make_opsetid("ascend", 1000) in saved.opset_import
+    trial = Trial(saved).agrees(**FEEDS)
+    assert trial.ops == ["GatherV2"]
+    assert helper.make_opsetid("ascend", 1) in trial.model.opset_import
+
+
+def test_a_later_version_of_the_domain_is_refused():
+    with pytest.raises(ValueError, match="imports version 2 of the ascend domain"):
+        ascend_onnx.convert(parse(GATHER, imports=', "ascend": 2'))
+
+
+def test_metadata_of_tensors_is_not_repeated():
+    text = """(float[2, 5] x, int64[K] i) => (float[] y) {
+        c = Constant<value=float {1}>() a = Sum(x, w, c) y = Gather<axis=1>(a, i) }"""
+    model = parse(text, w=floats(5))
+    for tensor in walk.tensors(model):
+        tensor.metadata_props.add(key="k", value="v")
+    assert [len(each.metadata_props) for each in walk.tensors(Trial(model).model)][:2] == [1, 1]
+
+
+def test_a_pass_that_reports_no_change_makes_none():
+    text = """(float[2] x, bool c) => (float[] y) { y = If(c) <
+        then_branch = a () => (float[] p) { p = Neg(q) q = Neg(n) },
+        else_branch = b () => (float[] r) { r = Abs(n) }> n = Neg(x) }"""
+    proto = parse(text)
+    proto.opset_import[0].domain = "ai.onnx"
+    model = ir.from_proto(proto)
+    before = ir.to_proto(model)
+    assert not ascend_onnx.ConvertPass()(model).modified
+    assert ir.to_proto(model) == before

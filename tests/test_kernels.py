@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, RuntimeException
 from op_cases import Case, assert_same_bits, cases, indices, run_model, types_of, values
 
 import ascend_onnx
@@ -34,7 +35,7 @@ def test_random_shapes_match_the_reference(op, data):
     try:
         case.reference()
     except IndexError:
-        with pytest.raises(Exception, match="out of range"):
+        with pytest.raises(InvalidArgument, match="out of range"):
             run_model(case.model(function=False), case.feeds, kernels=True, threads=3)
     else:
         check(case)
@@ -106,20 +107,20 @@ def test_every_float16_product_is_rounded_as_numpy_rounds_it():
 )
 def test_unknown_attribute_values_are_rejected(attributes, cause):
     case = Case("GatherV2", [np.zeros(3), np.array([0])], attributes)
-    with pytest.raises(Exception, match=cause):
+    with pytest.raises(RuntimeException, match=cause):
         run_model(case.model(function=False), case.feeds, kernels=True)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none", "", "add" * 20])
 def test_unknown_reductions_are_rejected(reduction):
     case = Case("IndexReduce", [np.zeros(3), np.array([0]), np.zeros(1)], {"dim": 0, "reduction": reduction})
-    with pytest.raises(Exception, match="reduction"):
+    with pytest.raises(RuntimeException, match="reduction"):
         run_model(case.model(function=False), case.feeds, kernels=True)
 
 
 def test_a_shape_whose_product_overflows_is_an_error():
     case = Case("OneHot", [np.zeros(8, np.int64), np.array(2**62), np.array(1.0), np.array(0.0)])
-    with pytest.raises(Exception, match="too many elements"):
+    with pytest.raises(InvalidArgument, match="too many elements"):
         run_model(case.model(function=False), case.feeds, kernels=True)
 
 

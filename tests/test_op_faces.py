@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from op_cases import FACES, Case, assert_same_bits, cases, newest_opset, types_of
+from model_tools import BAD_INDEX
+from op_cases import FACES, NODE_ERRORS, Case, InvalidArgument, assert_same_bits, cases, newest_opset, types_of
 
 import ascend_onnx
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.ops.definition import Malformed
 from ascend_onnx.ops.domain import OPS
 
 E = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
@@ -110,6 +113,31 @@ MALFORMED = [
 ]
 
 
+# Standard nodes cannot word an error. They fail on an index put out of range for the purpose, or on the misfit itself.
+GUARD = "out of data bounds|out of bounds for axis 0 with size 1"
+MISFITS = {
+    "batch_dims 2": "number of values in 'repeats'",
+    "one element": "cannot be reshaped|cannot reshape",
+    "source has shape": "Indices vs updates dimensions differs",
+    "does not broadcast": "Attempting to broadcast|Incompatible dimensions|operator 'OpFunction'",
+}
+
+
+def index_error(face):
+    if face in ("numpy", "reference_ops"):
+        return pytest.raises(IndexError, match=r"index -?\d+ is out of range")
+    if face == "function in onnx.reference":
+        return pytest.raises(IndexError, match=GUARD)
+    return pytest.raises(InvalidArgument if face == "kernel" else NODE_ERRORS, match=BAD_INDEX)
+
+
+def malformed_error(face, cause):
+    if face in ("numpy", "reference_ops", "kernel"):
+        return pytest.raises(InvalidArgument if face == "kernel" else Malformed, match=cause)
+    kinds = (IndexError, TypeError, ValueError) if face == "function in onnx.reference" else (InputError, *NODE_ERRORS)
+    return pytest.raises(kinds, match=f"{GUARD}|{MISFITS.get(cause, cause)}|{cause}")
+
+
 def _compares_nan_differently(face, case):
     """onnx.reference takes max and min with NumPy's rules; onnxruntime is the judge."""
     return face == "function in onnx.reference" and case.attributes.get("reduction") in ("max", "min")
@@ -126,14 +154,14 @@ def test_example(face, case, expected):
 @pytest.mark.parametrize("face", FACES)
 @pytest.mark.parametrize("case", OUT_OF_RANGE)
 def test_index_out_of_range_is_an_error(face, case):
-    with pytest.raises(Exception, match=r"(?i)ind(ex|ice)"):
+    with index_error(face):
         FACES[face](case, 20)
 
 
 @pytest.mark.parametrize(("case", "cause"), [*MALFORMED, (hot([0], -1), "negative")])
 def test_malformed_call_is_an_error_in_every_face(case, cause):
     for face, compute in FACES.items():
-        with pytest.raises(Exception, match=cause if face in ("numpy", "kernel") else None):
+        with malformed_error(face, cause):
             compute(case, 20)
 
 
@@ -155,7 +183,7 @@ def test_faces_agree(op, dtype, data):
         expected = case.reference()
     except IndexError:
         for face in ("kernel", "function", "function, optimised"):
-            with pytest.raises(Exception, match=r"(?i)ind(ex|ice)"):
+            with index_error(face):
                 FACES[face](case, opset)
         return
     for face, compute in FACES.items():

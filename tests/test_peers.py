@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
 from op_cases import assert_same_bits
@@ -168,3 +169,28 @@ def test_transformers_with_relative_or_windowed_attention(tmp_path, family, sett
     trial.check({name: each[:1] for name, each in feeds.items()})  # a traced Longformer rejects another batch size
     assert "GatherV2" in trial.ops
     assert "GatherElements" not in op_types(trial.model)
+
+
+@pytest.mark.parametrize("way", ["4 bits", "dynamic", "optimised"])
+def test_a_graph_network_converts_as_well_after_quantizing_or_optimising(tmp_path, way):
+    from onnxruntime import quantization
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    layer = """h{0} = MatMul(x{0}, w) r{0} = Gelu(h{0}) m{0} = Gather(r{0}, src) s{0} = Shape(m{0})
+        e{0} = Expand(u, s{0}) x{1} = ScatterElements<reduction="add">(r{0}, e{0}, m{0})"""
+    text = f"""(float[N, 32] x0, int64[E] src, int64[E] dst) => (float[N, 32] x2) {{
+        u = Unsqueeze(dst, one) {layer.format(0, 1)} {layer.format(1, 2)} }}"""
+    model = parse(text, 21, one=[1], w=floats(32, 32))
+    if way == "4 bits":
+        quantizer = MatMulNBitsQuantizer(model, block_size=16)
+        quantizer.process()
+        model = quantizer.model.model
+    else:
+        model = through_file(quantization.quantize_dynamic, model, tmp_path)
+    if way == "optimised":
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath = str(tmp_path / "saved.onnx")
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        model = onnx.load(tmp_path / "saved.onnx")
+    assert "MatMul" not in op_types(model)
+    assert Trial(model).agrees(x0=floats(5, 32), src=ints(0, 4, 4), dst=ints(1, 1, 2)).ops == ["GatherReduce"] * 2

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from op_cases import assert_same_bits, newest_opset
 
 import ascend_onnx
@@ -45,7 +46,7 @@ def test_float_indices_are_left_alone():
 
 def test_a_rewrite_can_make_a_model_run_that_did_not():
     model = parse("(int64 i) => (double[] y) { y = OneHot(i, depth, values) }", depth=3, values=np.float64([0, 1]))
-    with pytest.raises(Exception, match="OneHot"):
+    with pytest.raises(errors.Fail, match=r"OneHot.*must have rank"):
         session(model)
     result = session(ascend_onnx.convert(model).model, kernels=True).run(None, {"i": np.array(1)})
     assert_same_bits(result[0], np.float64([0, 1, 0]))
@@ -146,7 +147,7 @@ def test_dimensions_of_one_name_that_differ_give_an_error_and_never_other_values
         u = Unsqueeze(i, first) e = Expand(u, heads) y = GatherElements<axis=2>(x, e) }"""
     trial = Trial(parse(text, first=[0], heads=[3, 1, 1])).agrees(x=floats(3, 2, 4), i=ints([1, 2], [0, 3]))
     assert trial.ops == ["GatherV2"]
-    with pytest.raises(Exception, match="dimensions that must be equal"):
+    with pytest.raises(errors.InvalidArgument, match="dimensions that must be equal"):
         trial.ways["kernels"].run(None, {"x": floats(3, 2, 4), "i": ints([1, 2])})
 
 

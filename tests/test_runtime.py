@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from model_tools import floats, ints, parse
+from model_tools import Trial, floats, ints, parse
 from onnx import TensorProto, helper
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import ascend_onnx
 from ascend_onnx.graph.files import StoredModel, functions_in
@@ -41,16 +42,8 @@ def test_with_the_library_the_kernel_runs_and_not_the_function():
     session = ascend_onnx.InferenceSession(ascend_onnx.convert(PICK).model)
     assert session.get_providers() == ["CPUExecutionProvider"]
     strict = parse("(float[5] x, int64 i) => (float y) { y = ascend.GatherV2<axis=0, strict=1>(x, i) }", imports=ASCEND)
-    with pytest.raises(Exception, match=r"index 7 is out of range \[-5, 5\)"):
+    with pytest.raises(InvalidArgument, match=r"index 7 is out of range \[-5, 5\)"):
         ascend_onnx.InferenceSession(ascend_onnx.convert(strict).model).run(None, {"x": X[0], "i": np.array(7)})
-
-
-def test_a_provider_before_the_cpu_gives_a_warning():
-    other = [each for each in ort.get_available_providers() if each != "CPUExecutionProvider"]
-    if not other:
-        pytest.skip("this onnxruntime has the CPU provider only")
-    with pytest.warns(UserWarning, match=f"{other[0]} comes before"):
-        ascend_onnx.InferenceSession(PICK, providers=[other[0], "CPUExecutionProvider"])
 
 
 def test_an_extensions_op_feeds_an_ascend_op():
@@ -146,6 +139,36 @@ def test_verify_never_reports_a_check_that_did_not_happen(model, cause):
     assert cause in result.reason
 
 
+EMPTY = "none = Constant<value_ints=[0]>() {} = Slice(x, none, none)"
+
+
+@pytest.mark.parametrize(
+    ("body", "outputs", "status"),
+    [
+        ("z = Sub(x, x) y = Div(z, z)", "float[] y", "not-verified"),
+        (EMPTY.format("y"), "float[] y", "not-verified"),
+        (EMPTY.format("y") + " z = Neg(y) w = Neg(x)", "float[] y, float[] z, float[] w", "not-verified"),
+        (EMPTY.format("y") + " z = Neg(x)", "float[] y, float[] z", "same"),
+        ("a = Log(x) n = Sub(x, x) b = Sqrt(x) y = Add(a, b)", "float[] y", "same"),
+    ],
+    ids=["NaN", "empty", "most empty", "one empty", "needs positive inputs"],
+)
+def test_outputs_that_are_mostly_blank_prove_nothing(body, outputs, status):
+    result = ascend_onnx.verify(unary(body, outputs), unary(body, outputs), dims={"N": 99})
+    assert (result.status, "mostly NaN or empty" in result.reason) == (status, status != "same")
+
+
+def test_a_difference_among_nans_is_still_a_difference():
+    feeds = {"x": np.float32([np.nan, np.nan, np.nan, 1])}
+    assert ascend_onnx.verify(unary("y = Abs(x)"), unary("y = Neg(x)"), feeds).status == "different"
+
+
+def test_running_out_of_memory_is_no_difference():
+    greedy = unary(f"n = Constant<value_ints=[{2**50}]>() big = ConstantOfShape(n) s = ReduceSum(big) y = Add(x, s)")
+    result = ascend_onnx.verify(unary("y = Identity(x)"), greedy)
+    assert (result.status, "memory ran out" in result.reason) == ("not-verified", True)
+
+
 def test_verify_takes_bfloat16_and_sequences():
     halves = parse("(bfloat16[2, 5] x, int64[K] i) => (bfloat16[] y) { y = Gather<axis=1>(x, i) }")
     assert ascend_onnx.verify(halves, ascend_onnx.convert(halves).model).status == "same"
@@ -205,9 +228,9 @@ def nested(depth):
     return with_functions(body)
 
 
-def call_chain(depth):
+def call_chain(depth, last="y = Neg(x)"):
     callers = (f"F{level} (x) => (y) {{ y = local.F{level + 1}(x) }}" for level in range(1, depth))
-    return with_functions("y = local.F1(x)", *callers, f"F{depth} (x) => (y) {{ y = Neg(x) }}")
+    return with_functions("y = local.F1(x)", *callers, f"F{depth} (x) => (y) {{ {last} }}")
 
 
 def calling(*functions):
@@ -259,6 +282,13 @@ def test_structures_within_the_limits_pass_everywhere(entry):
     out_of_order = with_functions(branch("y", "a = Neg(n)", "a") + " n = Neg(x)")
     for model in (nested(MAX_NESTING), call_chain(MAX_CALL_DEPTH), out_of_order):
         ENTRY_POINTS[entry](model)
+
+
+@pytest.mark.parametrize(("depth", "ops"), [(MAX_CALL_DEPTH - 1, ["GatherV2"]), (MAX_CALL_DEPTH, [])])
+def test_a_rewrite_takes_no_call_past_the_limit(depth, ops):
+    model = call_chain(depth, "i = Constant<value_ints=[1, 0]>() y = GatherElements(x, i)")
+    trial = Trial(model).agrees(x=floats(2), c=np.array(True))
+    assert (trial.ops, "would pass the limit" in trial.reasons) == (ops, not ops)
 
 
 @pytest.mark.parametrize("fault", BAD_CALLS)

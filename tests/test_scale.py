@@ -11,6 +11,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from model_tools import parse
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from op_cases import Case
 
 import ascend_onnx
@@ -125,7 +126,7 @@ def growth_over_many_runs():
         for turn in range(runs // 2):
             session, accepted, rejected = work[turn % len(work)]
             session.run(None, accepted)
-            with pytest.raises(Exception, match="out of range"):
+            with pytest.raises(InvalidArgument, match="out of range"):
                 session.run(None, rejected)
         return memory_figure("/proc/self/status", "VmRSS")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+from ascend_onnx.converters import bound_buffers
 from ascend_onnx.converters.cleanup import check_key
 from ascend_onnx.converters.context import Context, Declined
 from ascend_onnx.converters.editor import Editor
@@ -13,6 +14,7 @@ from ascend_onnx.graph.analysis.facts import Fact, Facts
 from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.views import View
+from ascend_onnx.graph.limits import MAX_CALL_DEPTH
 from ascend_onnx.ops.definition import DOMAIN, Attributes, Size
 from ascend_onnx.ops.domain import OPS
 
@@ -75,6 +77,8 @@ def apply_plan(editor: Editor, node: ir.Node, plan: Plan) -> None:
     function = context.function_graphs.get(node.graph) if node.graph is not None else None
     if function is not None and function.opset_imports.get("", context.opset) != context.opset:
         raise Declined("its function imports another opset than the model does")
+    if function is not None and context.call_depths[function] >= MAX_CALL_DEPTH:
+        raise Declined(f"its function is called {MAX_CALL_DEPTH} deep, and one more call would pass the limit")
     if node.domain == "":
         context.permit(plan.op, element, attributes)
     if element == ir.DataType.FLOAT16 and attributes.get("reduction") in ("add", "mul"):
@@ -91,7 +95,9 @@ def apply_plan(editor: Editor, node: ir.Node, plan: Plan) -> None:
     if not widened and float16.may_stand_alone(context, values, target.outputs[0]):
         result = editor.op("Reshape", new, editor.op("Shape", new))  # company that copies nothing
     finished = plan.epilogue(result) if plan.epilogue else result
+    read_before = bound_buffers.inputs_read_by(target)
     editor.replace(target, finished)
+    bound_buffers.mark_if_exposed(target, read_before)
 
     if plan.old_output:
         context.facts.moved[node.outputs[0]] = plan.old_output(target.outputs[0] if finished is result else result)

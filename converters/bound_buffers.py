@@ -1,0 +1,36 @@
+"""With IOBinding, a model's output may be the very buffer of one of its inputs.
+
+The kernels and the function bodies allow that. Standard operators do not, and an export gets by only through the
+copies that a rewrite removes. So `convert` marks where the original had one, and `lower` makes one there again.
+"""
+
+import onnx_ir as ir
+
+from ascend_onnx.graph.analysis.addressing import SCATTERS
+
+_MARK = "ascend.output_may_overlap_inputs"
+_SHARE_THEIR_INPUTS_BUFFER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+
+
+def _buffer_of(value: ir.Value | None) -> ir.Value | None:
+    while value is not None and (node := value.producer()) and node.op_type in _SHARE_THEIR_INPUTS_BUFFER:
+        value = next(iter(node.inputs), None)
+    return value
+
+
+def inputs_read_by(node: ir.Node) -> set[ir.Value]:
+    """The inputs of a graph whose own buffers the node reads while it writes."""
+    if node.op_type in _SHARE_THEIR_INPUTS_BUFFER:
+        return set()
+    copies_first = node.op_type in SCATTERS or "dim" in node.attributes
+    buffers = map(_buffer_of, node.inputs[1:] if copies_first else node.inputs)
+    return {each for each in buffers if each is not None and each.is_graph_input()}
+
+
+def mark_if_exposed(node: ir.Node, read_before: set[ir.Value]) -> None:
+    if node.outputs[0].is_graph_output() and inputs_read_by(node) - read_before:
+        node.metadata_props[_MARK] = "1"
+
+
+def take_mark(node: ir.Node) -> bool:
+    return node.metadata_props.pop(_MARK, None) is not None
