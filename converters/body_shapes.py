@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import EncodeError
 
-from ascend_onnx.graph.analysis import structure
+from ascend_onnx.graph.analysis import roundtrip, structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.inference import schema_for
 
@@ -53,8 +53,15 @@ def _needs_inference(facts: Facts, value: ir.Value, owner: ir.Node) -> bool:
 def _inferred_shapes(model: ir.Model) -> dict[ir.Value, ir.Shape | None]:
     """What onnx infers of each watched output, which onnxruntime knows too."""
     try:
-        inferred = ir.serde.deserialize_model(onnx.shape_inference.infer_shapes(ir.serde.serialize_model(model)))
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ir.serde.SerdeError, EncodeError):
+        with roundtrip.quiet():
+            inferred = ir.serde.deserialize_model(onnx.shape_inference.infer_shapes(ir.serde.serialize_model(model)))
+    except (
+        onnx.shape_inference.InferenceError,
+        onnx.checker.ValidationError,
+        ir.serde.SerdeError,
+        EncodeError,
+        ValueError,
+    ):
         inferred = model  # only what is declared, then
     return {value: twin.shape for value, twin in zip(watched_outputs(model), watched_outputs(inferred), strict=True)}
 

@@ -301,8 +301,10 @@ def test_lowering_says_when_the_opset_is_too_old():
     [
         "s = Concat<axis=0>(two, truth) e = Expand(two, s) y = Gather<axis=1>(x, e)",
         "u = Unsqueeze(i, last) e = Expand(u, two) m = Mod(e, nothing) y = GatherElements(x, m)",
+        "s = Shape(i) e = Equal(s, truth) y = Gather<axis=1>(x, e)",
+        "c = Cast<to=4611686018427387904>(x) s = Sin(c) y = Gather<axis=1>(s, i)",
     ],
-    ids=["a bool in a shape", "an operand of no type"],
+    ids=["a bool in a shape", "an operand of no type", "a size against a bool", "a cast to no type"],
 )
 def test_ill_typed_nodes_are_left_for_the_runtime_to_reject(body):
     model = parse(
@@ -310,7 +312,7 @@ def test_ill_typed_nodes_are_left_for_the_runtime_to_reject(body):
     )
     model.graph.initializer[-1].data_type = TensorProto.UNDEFINED
     converted = ascend_onnx.convert(model).model
-    with pytest.raises((errors.Fail, errors.InvalidGraph), match=r"(?i)type"):
+    with pytest.raises((errors.Fail, errors.InvalidGraph), match=r"(?i)type|'to'"):
         session(converted, kernels=True)
 
 
@@ -401,3 +403,10 @@ def test_a_pass_that_reports_no_change_makes_none():
     before = ir.to_proto(model)
     assert not ascend_onnx.ConvertPass()(model).modified
     assert ir.to_proto(model) == before
+
+
+def test_a_tensor_of_an_unknown_type_is_named():
+    model = parse(GATHER, w=floats(2))
+    model.graph.initializer[0].data_type = 99
+    with pytest.raises(ValueError, match="tensor 'w' has the unknown type 99"):
+        ascend_onnx.convert(model)

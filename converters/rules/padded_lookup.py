@@ -153,7 +153,12 @@ def rewrite(editor: Editor, node: ir.Node, slicing: Slicing) -> Plan | None:
         return None
     if not isinstance(raw.source, Tensor | Computed) or facts[raw.source.value].type not in INDEX_TYPES:
         return None
-    if first_choice and is_float(DTYPES[element or 0]) and not _keeps_negative_zero(facts, where, table):
+    if (
+        first_choice
+        and element in DTYPES
+        and is_float(DTYPES[element])
+        and not _keeps_negative_zero(facts, where, table)
+    ):
         raise Declined("with these shapes, the Where that masks it may turn -0.0 into 0.0, and GatherV2 would not")
     require_sizes(editor, slicing)
     indices = _unless_table_is_empty(editor, editor.indices(raw.arranged(slicing.picks)), length)

@@ -10,6 +10,7 @@ from ascend_onnx.converters.cleanup import check_key
 from ascend_onnx.converters.context import Context, Declined
 from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.rules import float16
+from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.facts import Fact, Facts
 from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
@@ -50,7 +51,7 @@ def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -
     """Writes the output's value_info. onnxruntime reuses `same_as`'s buffer only if both declare one shape."""
     output, names = node.outputs[0], context.facts.symbols.names
     fact = context.facts[output]
-    if not fact.type or output.is_graph_output() or node.graph in context.function_graphs:
+    if fact.type not in DTYPES or output.is_graph_output() or node.graph in context.function_graphs:
         return
     output.type, declared = ir.TensorType(ir.DataType(fact.type)), output.shape
     if fact.shape is None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.evaluate import DTYPES
@@ -76,7 +77,7 @@ def _on_items(step: Step, *items: Size) -> Size:
     op_type, symbols = step.node.op_type, step.symbols
     if op_type == "Where":
         return None if items[0] is None else items[1 if items[0] else 2]
-    if None in items:
+    if None in items or len({isinstance(each, bool) for each in items}) > 1:  # a mix is an ill-typed node
         return None
     if op_type in _COMPARISONS:
         return _compare(symbols, op_type, *items)
@@ -147,8 +148,10 @@ def _elementwise(step: Step) -> Fact:
 def _cast(step: Step) -> Fact:
     data = step.fact(0)
     result_type = step.attribute("to") if step.node.op_type == "Cast" else step.fact(1).type
-    if data.shape is None or not isinstance(result_type, int):
-        return Fact(result_type if isinstance(result_type, int) else None, data.shape)
+    if result_type not in onnx.TensorProto.DataType.values():
+        return Fact(None, data.shape)
+    if data.shape is None:
+        return Fact(result_type)
     view = step.view(0)
     integers = data.type in INTEGER_TYPES and result_type in INTEGER_TYPES
     widens = integers and np.can_cast(DTYPES[data.type or 0], DTYPES[result_type])

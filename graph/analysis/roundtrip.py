@@ -15,7 +15,7 @@ from ascend_onnx.graph.files import StoredModel
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """onnx-ir logs about harmless gaps, such as a sparse initializer that it cannot see."""
     logger = logging.getLogger("onnx_ir")
     level = logger.level
@@ -36,9 +36,12 @@ def to_ir(stored: StoredModel, disguises: Disguises | None = None) -> ir.Model:
     structure.check_nesting(walk.nesting(stored.proto))  # onnx-ir's reader recurses
     if (name := walk.first_undecodable(stored.proto)) is not None:
         raise InputError(f"the model is malformed: the name {name!r} is not UTF-8")
+    for tensor in walk.tensors(stored.proto):
+        if tensor.data_type not in onnx.TensorProto.DataType.values():
+            raise InputError(f"the model is malformed: tensor {tensor.name!r} has the unknown type {tensor.data_type}")
     proto = (disguises or Disguises()).put_on(stored)
     try:
-        with _quiet():
+        with quiet():
             return ir.serde.deserialize_model(proto)
     except (ir.serde.SerdeError, ValueError, TypeError) as error:
         raise InputError(f"the model is malformed: {_root_cause(error)}") from None
@@ -46,7 +49,7 @@ def to_ir(stored: StoredModel, disguises: Disguises | None = None) -> ir.Model:
 
 def _to_proto(model: ir.Model, original: onnx.ModelProto) -> onnx.ModelProto:
     try:
-        with _quiet():
+        with quiet():
             proto: onnx.ModelProto = ir.serde.serialize_model(model)
     except (ir.serde.SerdeError, ValueError, TypeError) as error:
         raise InputError(f"the model is malformed: {_root_cause(error)}") from None
