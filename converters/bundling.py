@@ -5,8 +5,8 @@ import onnx_ir as ir
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Malformed, Operand
-from ascend_onnx.ops.domain import OPS, definition_of, function_for
+from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Malformed, Operand
+from ascend_onnx.ops.domain.registry import OPS, definition_of, function_for
 
 DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
 _FUNCTIONS_IR_VERSION = 8

@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, symbols_in
 from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.graph.walk import RANDOM_OPS
-from ascend_onnx.ops.definition import Size
+from ascend_onnx.ops.domain.definition import Size
 
 # Where only its shape is still read, one of these gives way to arithmetic on sizes.
 _INTERMEDIATES = (

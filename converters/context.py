@@ -9,8 +9,8 @@ import onnx_ir as ir
 from ascend_onnx.converters.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.definition import FIRST_FUNCTION_OPSET, Attributes, type_name
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, type_name
+from ascend_onnx.ops.domain.registry import OPS
 
 
 class Declined(Exception):

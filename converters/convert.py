@@ -23,8 +23,8 @@ from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
-from ascend_onnx.ops.definition import DOMAIN
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.definition import DOMAIN
+from ascend_onnx.ops.domain.registry import OPS
 
 
 @dataclass(frozen=True)

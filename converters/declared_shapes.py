@@ -12,7 +12,7 @@ from ascend_onnx.converters.body_shapes import watched_outputs
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static
-from ascend_onnx.ops.definition import DOMAIN, Size
+from ascend_onnx.ops.domain.definition import DOMAIN, Size
 
 # onnxruntime merges a run of these into one Reshape to the shape that the last declares.
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")

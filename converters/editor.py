@@ -14,8 +14,8 @@ from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
-from ascend_onnx.ops.builder import Builder, Literal, Reference
-from ascend_onnx.ops.definition import Size, Sizes, conflict
+from ascend_onnx.ops.domain.builder import Builder, Literal, Reference
+from ascend_onnx.ops.domain.definition import Size, Sizes, conflict
 from ascend_onnx.ops.element_types import INDEX_TYPES, ONNX_NUMBERS
 
 INT64 = int(ir.DataType.INT64)

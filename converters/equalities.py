@@ -1,7 +1,7 @@
 """The sizes that a rewrite needs to be equal, reduced to the fewest that a run must compare."""
 
 from ascend_onnx.graph.analysis.sizes import Recipe, Symbols
-from ascend_onnx.ops.definition import Size
+from ascend_onnx.ops.domain.definition import Size
 
 _MAX_PARTS = 8
 

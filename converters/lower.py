@@ -17,9 +17,9 @@ from ascend_onnx.graph.analysis import roundtrip, structure
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
-from ascend_onnx.ops.builder import Reference
-from ascend_onnx.ops.definition import DOMAIN
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.builder import Reference
+from ascend_onnx.ops.domain.definition import DOMAIN
+from ascend_onnx.ops.domain.registry import OPS
 
 
 def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:

@@ -11,9 +11,9 @@ import onnx_ir as ir
 from ascend_onnx.converters.editor import INT64, Editor
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import is_static
-from ascend_onnx.ops.definition import Attributes, Size, Sizes
-from ascend_onnx.ops.domain import OPS
-from ascend_onnx.ops.gather_v2 import gather_axes
+from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes
+from ascend_onnx.ops.domain.gather_v2 import gather_axes
+from ascend_onnx.ops.domain.registry import OPS
 
 _FIRST_OPSET = 11
 _STANDARD_ONE_HOT_TYPES = (ir.DataType.FLOAT, ir.DataType.INT64)  # those that onnxruntime runs

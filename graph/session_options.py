@@ -8,7 +8,7 @@ import onnx
 import onnxruntime as ort
 
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.definition import DOMAIN, VERSION
+from ascend_onnx.ops.domain.definition import DOMAIN, VERSION
 from ascend_onnx.ops.library import library_path
 
 EXTENSIONS_DOMAIN = "ai.onnx.contrib"

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.dlpack import view_of
+from ascend_onnx.ops.arrays.dlpack import view_of
 from ascend_onnx.ops.element_types import BFLOAT16, Array, DType, is_float
 
 Notify = Callable[[str], None]

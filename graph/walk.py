@@ -7,7 +7,7 @@ import onnx
 
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
-from ascend_onnx.ops.definition import DOMAIN
+from ascend_onnx.ops.domain.definition import DOMAIN
 
 Body = onnx.GraphProto | onnx.FunctionProto
 

@@ -1,1 +1,1 @@
-"""The `ascend` domain, one file per operator, and the calls on arrays. Private."""
+"""The `ascend` domain, its kernels, and the calls that run them on arrays and tensors. Private."""

@@ -13,7 +13,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 import ascend_onnx
 from ascend_onnx.graph.files import StoredModel
 from ascend_onnx.graph.session import open_session, run
-from ascend_onnx.ops.domain import OPS, function_for
+from ascend_onnx.ops.domain.registry import OPS, function_for
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_float
 
 # What a standard node raises in a run. Our kernels raise InvalidArgument.

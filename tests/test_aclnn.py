@@ -12,7 +12,7 @@ from op_cases import TYPES, Case, assert_same_bits, cases
 
 from ascend_onnx import aclnn
 from ascend_onnx.aclnn import AclnnError, Stream, aclSetAclOpExecutorRepeatable
-from ascend_onnx.ops import binding
+from ascend_onnx.ops.arrays import binding
 
 E = [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
 ONE_HOT, FILL, FILL_IN_PLACE = "aclnnOneHot", "aclnnIndexFillTensor", "aclnnInplaceIndexFillTensor"

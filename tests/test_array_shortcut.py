@@ -9,7 +9,7 @@ import pytest
 from op_cases import TYPES, assert_same_bits
 
 from ascend_onnx import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
-from ascend_onnx.ops import binding, shortcut
+from ascend_onnx.ops.arrays import binding, shortcut
 
 DATA, INDEX, SOURCE = np.arange(12.0).reshape(3, 4), np.array([2, 0]), np.ones((3, 2))
 PLAIN_CALLS = {

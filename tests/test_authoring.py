@@ -11,7 +11,7 @@ from onnxscript.values import Opset
 from op_cases import Case, assert_same_bits
 
 import ascend_onnx
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.registry import OPS
 
 E = np.float32([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
 ZERO, ONE, ROWS = np.zeros((), "f"), np.ones((), "f"), np.array([2, 0])

@@ -7,7 +7,7 @@ from model_tools import Trial, floats, ints, op_types, parse, session
 from op_cases import Case, assert_same_bits
 
 import ascend_onnx
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.registry import OPS
 
 SIDE = 24
 RNG = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, Runtime
 from op_cases import Case, assert_same_bits, cases, indices, run_model, types_of, values
 
 import ascend_onnx
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.registry import OPS
 
 SIZES = st.sampled_from([1, 2, 3, 8, 17, 33, 64, 67, 130, 257, 300])
 

@@ -9,8 +9,8 @@ from op_cases import FACES, NODE_ERRORS, Case, InvalidArgument, assert_same_bits
 
 import ascend_onnx
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.definition import Malformed
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.definition import Malformed
+from ascend_onnx.ops.domain.registry import OPS
 
 E = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
 NAN = float("nan")

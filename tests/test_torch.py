@@ -13,7 +13,7 @@ from op_cases import TYPES, assert_same_bits
 
 import ascend_onnx
 from ascend_onnx import aclnn
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.registry import OPS
 from ascend_onnx.ops.element_types import BFLOAT16
 
 torch = pytest.importorskip("torch")

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.context import Context, Declined, element_readers
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
-from ascend_onnx.ops.definition import DOMAIN
+from ascend_onnx.ops.domain.definition import DOMAIN
 
 FLOAT16 = ir.DataType.FLOAT16
 

@@ -13,7 +13,7 @@ from ascend_onnx.graph.analysis.evaluate import DTYPES, EVALUATED, evaluate
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.views import View
-from ascend_onnx.ops.definition import Size
+from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import INDEX_TYPES, Array
 
 Level = Array | ir.Value  # the on or the off value: a constant, or a scalar of the run

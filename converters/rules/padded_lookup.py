@@ -14,7 +14,7 @@ from ascend_onnx.graph.analysis.evaluate import DTYPES, has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
 from ascend_onnx.graph.analysis.views import Computed, Tensor, View
-from ascend_onnx.ops.definition import Size
+from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import INDEX_TYPES, is_float
 
 _MAX_DEPTH = 8

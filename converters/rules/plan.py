@@ -16,8 +16,8 @@ from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH
-from ascend_onnx.ops.definition import DOMAIN, Attributes, Size
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size
+from ascend_onnx.ops.domain.registry import OPS
 
 
 @dataclass

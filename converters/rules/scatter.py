@@ -27,7 +27,7 @@ from ascend_onnx.graph.analysis.addressing import SCATTERS
 from ascend_onnx.graph.analysis.evaluate import evaluate
 from ascend_onnx.graph.analysis.sizes import product
 from ascend_onnx.graph.analysis.views import Computed, Tensor, View
-from ascend_onnx.ops.index_reduce import INDEX_REDUCE
+from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE
 
 _REDUCTIONS = next(each.choices for each in INDEX_REDUCE.attributes if each.name == "reduction")
 

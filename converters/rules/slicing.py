@@ -10,7 +10,7 @@ from ascend_onnx.converters.editor import Editor
 from ascend_onnx.graph.analysis.addressing import SCATTERS, Addressing, addressing_of
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import Tensor, View
-from ascend_onnx.ops.definition import Size, Sizes, conflict
+from ascend_onnx.ops.domain.definition import Size, Sizes, conflict
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of
 from ascend_onnx.graph.analysis.views import Constant, Iota, View, compact
-from ascend_onnx.ops.definition import Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 
 GATHERS = ("Gather", "GatherElements", "GatherND")
 SCATTERS = ("ScatterElements", "ScatterND", "Scatter")

@@ -13,7 +13,7 @@ from ascend_onnx.graph.analysis.facts import Fact, items_of
 from ascend_onnx.graph.analysis.sizes import Symbols, is_static
 from ascend_onnx.graph.analysis.step import Step
 from ascend_onnx.graph.limits import MAX_NESTING
-from ascend_onnx.ops.definition import Size
+from ascend_onnx.ops.domain.definition import Size
 
 if TYPE_CHECKING:
     from ascend_onnx.graph.analysis.forward import ForwardPass

@@ -11,7 +11,7 @@ from ascend_onnx.graph.analysis.facts import Fact
 from ascend_onnx.graph.analysis.layout import broadcast_shapes, joined_shape
 from ascend_onnx.graph.analysis.sizes import product
 from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of
-from ascend_onnx.ops.definition import Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 
 MICROSOFT, NCHWC, ML = "com.microsoft", "com.microsoft.nchwc", "ai.onnx.ml"
 FLOAT, INT32 = int(ir.DataType.FLOAT), int(ir.DataType.INT32)

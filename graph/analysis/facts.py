@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.evaluate import DTYPES, EVALUATED, evaluate
 from ascend_onnx.graph.analysis.sizes import ItemOf, Recipe, Symbols, is_static, symbols_in
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, Tensor, View, compact
 from ascend_onnx.graph.limits import MAX_CONSTANT_BYTES
-from ascend_onnx.ops.definition import Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import Array
 
 MAX_ITEMS = 64

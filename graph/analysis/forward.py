@@ -16,7 +16,7 @@ from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static
 from ascend_onnx.graph.analysis.step import TRANSFERS, Step, Unknown
 from ascend_onnx.graph.signature import is_dimension_name
 from ascend_onnx.graph.walk import RANDOM_OPS
-from ascend_onnx.ops.definition import DOMAIN, Size
+from ascend_onnx.ops.domain.definition import DOMAIN, Size
 
 _VISITS_PER_NODE = 12
 

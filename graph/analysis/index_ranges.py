@@ -11,8 +11,8 @@ from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.views import Computed, Tensor
-from ascend_onnx.ops.definition import DOMAIN, Size
-from ascend_onnx.ops.domain import OPS
+from ascend_onnx.ops.domain.definition import DOMAIN, Size
+from ascend_onnx.ops.domain.registry import OPS
 
 # The output's numbers come from the first input, or from all inputs.
 _FROM_FIRST = (

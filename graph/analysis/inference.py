@@ -14,8 +14,8 @@ from ascend_onnx.graph.analysis.layout import broadcast_shapes, is_small
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of, transfer
 from ascend_onnx.graph.analysis.trust import POOLS, believed
-from ascend_onnx.ops.definition import Malformed, Operand, Size
-from ascend_onnx.ops.domain import definition_of
+from ascend_onnx.ops.domain.definition import Malformed, Operand, Size
+from ascend_onnx.ops.domain.registry import definition_of
 from ascend_onnx.ops.element_types import Array
 
 # From this opset on, onnx drops a last window that starts in the padding. onnxruntime does so in every opset.

@@ -14,7 +14,7 @@ from itertools import count
 import onnx_ir as ir
 import sympy
 
-from ascend_onnx.ops.definition import Size
+from ascend_onnx.ops.domain.definition import Size
 
 _MAX_TERMS = 8
 _MAX_DEGREE = 8

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ascend_onnx.graph.analysis.facts import Fact, Facts
 from ascend_onnx.graph.analysis.sizes import Symbols, is_static
 from ascend_onnx.graph.analysis.views import View
-from ascend_onnx.ops.definition import Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 
 
 class Unknown(Exception):

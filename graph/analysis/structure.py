@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.limits import MAX_NESTING
-from ascend_onnx.ops.definition import DOMAIN
+from ascend_onnx.ops.domain.definition import DOMAIN
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.sizes import product
-from ascend_onnx.ops.definition import Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import Array
 
 

@@ -2,7 +2,7 @@
 // small kernel. They return None for anything unusual or wrong, having written nothing: the Python code then converts
 // the arguments or words the error.
 //
-// The library links no Python. ops/shortcut.py lends it the functions of the stable ABI and of NumPy that it needs.
+// The library links no Python. ops/arrays/shortcut.py lends it the functions of the stable ABI and of NumPy that it needs.
 #include <cfloat>
 #include <cmath>
 #include <cstring>
@@ -29,7 +29,7 @@ constexpr int kTypeNumbers = 17;
 
 using MakeArray = Object* (*)(int rank, const intptr_t* shape, Object* dtype, int column_major);
 
-// In the order in which ops/shortcut.py lists them.
+// In the order in which ops/arrays/shortcut.py lists them.
 struct Python {
   intptr_t header_bytes, lazily_zeroed_bytes;
   Object *none, *integer_type, *float_type, *array_type;

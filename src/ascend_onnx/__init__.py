@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from ascend_onnx.graph.shapes import infer_shapes
     from ascend_onnx.graph.verify import verify
     from ascend_onnx.models.zoo import validate_zoo
-    from ascend_onnx.ops.arrays import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
-    from ascend_onnx.ops.domain import reference_ops, register_schemas
+    from ascend_onnx.ops.arrays.calls import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
+    from ascend_onnx.ops.domain.registry import reference_ops, register_schemas
     from ascend_onnx.ops.library import library_path
 
 __all__ = [
@@ -47,8 +47,8 @@ _NAMES_BY_MODULE = {
     "graph.shapes": ("infer_shapes",),
     "graph.verify": ("verify",),
     "models.zoo": ("validate_zoo",),
-    "ops.arrays": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),
-    "ops.domain": ("reference_ops", "register_schemas"),
+    "ops.arrays.calls": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),
+    "ops.domain.registry": ("reference_ops", "register_schemas"),
     "ops.library": ("library_path",),
 }
 

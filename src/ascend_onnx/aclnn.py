@@ -7,9 +7,9 @@ returns 0. A failure in either raises `AclnnError`.
 from collections.abc import Sequence
 from typing import Any
 
-from ascend_onnx.ops import aclnn_plans as _plans
-from ascend_onnx.ops import aclnn_runtime as _runtime
-from ascend_onnx.ops.aclnn_runtime import AclnnError, Stream
+from ascend_onnx.ops.aclnn import executors as _runtime
+from ascend_onnx.ops.aclnn import plans as _plans
+from ascend_onnx.ops.aclnn.executors import AclnnError, Stream
 
 __all__ = [
     "AclnnError",

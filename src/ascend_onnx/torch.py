@@ -12,10 +12,10 @@ except ModuleNotFoundError as error:
         raise
     raise ModuleNotFoundError("ascend_onnx.torch needs PyTorch: install ascend-onnx[torch]", name="torch") from None
 
-from ascend_onnx.ops import call_checks as _checks
-from ascend_onnx.ops import torch_arguments as _arguments
-from ascend_onnx.ops import torch_export as _export
-from ascend_onnx.ops import torch_operators as _operators
+from ascend_onnx.ops.arrays import call_checks as _checks
+from ascend_onnx.ops.torch import arguments as _arguments
+from ascend_onnx.ops.torch import export as _export
+from ascend_onnx.ops.torch import operators as _operators
 
 __all__ = ["gather", "index_fill", "one_hot"]
 

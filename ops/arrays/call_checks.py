@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ascend_onnx.ops.arguments import as_integer, as_target
+from ascend_onnx.ops.arrays.arguments import as_integer, as_target
+from ascend_onnx.ops.arrays.layout import native
 from ascend_onnx.ops.element_types import Array, DType
-from ascend_onnx.ops.layout import native
 
 Shape = tuple[int, ...]
 

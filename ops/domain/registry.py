@@ -9,15 +9,15 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
-from ascend_onnx.ops.builder import Builder, Reference
-from ascend_onnx.ops.definition import DOMAIN, VERSION, Definition, Malformed, Operand, single_integer, type_name
+from ascend_onnx.ops.domain.builder import Builder, Reference
+from ascend_onnx.ops.domain.definition import DOMAIN, VERSION, Definition, Malformed, Operand, single_integer, type_name
+from ascend_onnx.ops.domain.gather_reduce import GATHER_REDUCE
+from ascend_onnx.ops.domain.gather_v2 import GATHER_V2
+from ascend_onnx.ops.domain.index_copy import INDEX_COPY
+from ascend_onnx.ops.domain.index_fill import INDEX_FILL
+from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE
+from ascend_onnx.ops.domain.one_hot import ONE_HOT
 from ascend_onnx.ops.element_types import Array
-from ascend_onnx.ops.gather_reduce import GATHER_REDUCE
-from ascend_onnx.ops.gather_v2 import GATHER_V2
-from ascend_onnx.ops.index_copy import INDEX_COPY
-from ascend_onnx.ops.index_fill import INDEX_FILL
-from ascend_onnx.ops.index_reduce import INDEX_REDUCE
-from ascend_onnx.ops.one_hot import ONE_HOT
 
 OPS = {op.name: op for op in (ONE_HOT, GATHER_V2, INDEX_FILL, INDEX_COPY, INDEX_REDUCE, GATHER_REDUCE)}
 

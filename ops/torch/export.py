@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_onnx.ops.definition import DOMAIN, VERSION, Attributes, Definition, Operand, Sizes
-from ascend_onnx.ops.domain import OPS
-from ascend_onnx.ops.torch_arguments import is_jit_tracing
+from ascend_onnx.ops.domain.definition import DOMAIN, VERSION, Attributes, Definition, Operand, Sizes
+from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.torch.arguments import is_jit_tracing
 
 
 @dataclass(frozen=True)

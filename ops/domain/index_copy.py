@@ -1,9 +1,9 @@
 """IndexCopy(data, index, source)."""
 
-from ascend_onnx.ops.builder import Builder, V
-from ascend_onnx.ops.definition import Attribute, Attributes, Definition, Input
+from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input
+from ascend_onnx.ops.domain.scatters import Slices, positions_in, shape_after_update, slices_of
 from ascend_onnx.ops.element_types import INDEX_TYPES, Array
-from ascend_onnx.ops.scatters import Slices, positions_in, shape_after_update, slices_of
 
 
 def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
-from ascend_onnx.ops.builder import Builder, V
-from ascend_onnx.ops.definition import (
+from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.definition import (
     FIRST_FUNCTION_OPSET,
     Attribute,
     Attributes,

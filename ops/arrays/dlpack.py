@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend_onnx.ops import torch_memory
+from ascend_onnx.ops.arrays import torch_memory
 from ascend_onnx.ops.element_types import Array
 
 _DLPACK_CPU = 1

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ascend_onnx.ops.builder import Builder, V
-from ascend_onnx.ops.definition import Attributes, Input, Malformed, Operand, Sizes, conflict
+from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.definition import Attributes, Input, Malformed, Operand, Sizes, conflict
+from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE, check_reduction
+from ascend_onnx.ops.domain.scatters import Slices, check_source, index_length, positions_in, shape_with, slices_of
 from ascend_onnx.ops.element_types import INDEX_TYPES, Array
-from ascend_onnx.ops.index_reduce import INDEX_REDUCE, check_reduction
-from ascend_onnx.ops.scatters import Slices, check_source, index_length, positions_in, shape_with, slices_of
 
 
 def _shape(

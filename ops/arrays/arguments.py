@@ -7,9 +7,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ascend_onnx.ops.dlpack import view_of
+from ascend_onnx.ops.arrays.dlpack import view_of
+from ascend_onnx.ops.arrays.layout import dense, native
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array, DType, is_float
-from ascend_onnx.ops.layout import dense, native
 
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)

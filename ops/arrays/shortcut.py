@@ -11,9 +11,9 @@ from types import ModuleType
 
 import numpy as np
 
-from ascend_onnx.ops.binding import library
+from ascend_onnx.ops.arrays.binding import library
+from ascend_onnx.ops.arrays.strided import LAZILY_ZEROED_BYTES
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array
-from ascend_onnx.ops.strided import LAZILY_ZEROED_BYTES
 
 _STABLE_ABI = (
     "Py_IncRef",

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ascend_onnx.ops import arrays
-from ascend_onnx.ops import call_checks as checks
+from ascend_onnx.ops.arrays import call_checks as checks
+from ascend_onnx.ops.arrays import calls
 from ascend_onnx.ops.element_types import BFLOAT16, ONNX_NUMBERS, Array, DType
 
 NUMPY_TYPES: dict[torch.dtype, DType] = {getattr(torch, dtype.name): dtype for dtype in ONNX_NUMBERS}
@@ -23,7 +23,7 @@ def tensor_of(array: Array) -> Tensor:
 
 @torch.library.custom_op("ascend_onnx::one_hot", mutates_args=())
 def one_hot(indices: Tensor, classes: int, on: Tensor, off: Tensor, axis: int) -> Tensor:
-    return tensor_of(arrays.one_hot(indices, classes, on, off, axis))
+    return tensor_of(calls.one_hot(indices, classes, on, off, axis))
 
 
 @one_hot.register_fake
@@ -43,7 +43,7 @@ def _one_hot_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 @torch.library.custom_op("ascend_onnx::gather", mutates_args=())
 def gather(params: Tensor, indices: Tensor, axis: int, batch_dims: int, strict: bool) -> Tensor:
-    return tensor_of(arrays.gather(params, indices, axis, batch_dims, None if strict else checks.LENIENT_MODE))
+    return tensor_of(calls.gather(params, indices, axis, batch_dims, None if strict else checks.LENIENT_MODE))
 
 
 @gather.register_fake
@@ -71,7 +71,7 @@ def _gather_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 @torch.library.custom_op("ascend_onnx::index_fill", mutates_args=())
 def index_fill(data: Tensor, dim: int, index: Tensor, value: Tensor) -> Tensor:
-    return tensor_of(arrays.index_fill(data, dim, index, value))
+    return tensor_of(calls.index_fill(data, dim, index, value))
 
 
 @index_fill.register_fake

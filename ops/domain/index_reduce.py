@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from ascend_onnx.ops.builder import Builder, V
-from ascend_onnx.ops.definition import Attribute, Attributes, Definition, Input, Malformed, Operand, Sizes
+from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input, Malformed, Operand, Sizes
+from ascend_onnx.ops.domain.scatters import Slices, positions_in, shape_after_update, slices_of
 from ascend_onnx.ops.element_types import INDEX_TYPES, REDUCIBLE_TYPES, Array
-from ascend_onnx.ops.scatters import Slices, positions_in, shape_after_update, slices_of
 
 # max and min are onnxruntime's: a NaN is replaced by the next update, and of two zeros the later one wins.
 _COMBINE: dict[str, Callable[[Array, Array], Array]] = {

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ascend_onnx.ops.arguments import as_array, as_indices, as_scalar, element_type
-from ascend_onnx.ops.call_checks import checked_classes
+from ascend_onnx.ops.arrays.arguments import as_array, as_indices, as_scalar, element_type
+from ascend_onnx.ops.arrays.call_checks import checked_classes
+from ascend_onnx.ops.arrays.layout import dense
 from ascend_onnx.ops.element_types import Array, DType
-from ascend_onnx.ops.layout import dense
-from ascend_onnx.ops.torch_operators import NUMPY_TYPES, tensor_of
+from ascend_onnx.ops.torch.operators import NUMPY_TYPES, tensor_of
 
 _TORCH_TYPES = {numpy_type: torch_type for torch_type, numpy_type in NUMPY_TYPES.items()}
 

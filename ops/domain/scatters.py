@@ -4,8 +4,17 @@ from typing import Generic
 
 import numpy as np
 
-from ascend_onnx.ops.builder import Builder, V
-from ascend_onnx.ops.definition import Attributes, Malformed, Operand, Size, Sizes, axis_in_range, conflict, in_range
+from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.definition import (
+    Attributes,
+    Malformed,
+    Operand,
+    Size,
+    Sizes,
+    axis_in_range,
+    conflict,
+    in_range,
+)
 from ascend_onnx.ops.element_types import Array
 
 

@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ascend_onnx.ops import binding
-from ascend_onnx.ops.binding import Kernel
-from ascend_onnx.ops.call_checks import Shape, check_range, gather_shape
+from ascend_onnx.ops.arrays import binding
+from ascend_onnx.ops.arrays.binding import Kernel
+from ascend_onnx.ops.arrays.call_checks import Shape, check_range, gather_shape
+from ascend_onnx.ops.arrays.layout import copy_into, dense, inverse, is_dense, memory_order, native
 from ascend_onnx.ops.element_types import Array
-from ascend_onnx.ops.layout import copy_into, dense, inverse, is_dense, memory_order, native
 
 # From this size on, np.zeros gets its pages from the system already cleared, so only the hits need writing.
 LAZILY_ZEROED_BYTES = 32 << 20

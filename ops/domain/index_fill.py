@@ -1,9 +1,17 @@
 """IndexFill(data, index, value)."""
 
-from ascend_onnx.ops.builder import Builder, V
-from ascend_onnx.ops.definition import Attribute, Attributes, Definition, Input, Operand, Sizes, check_one_element
+from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.definition import (
+    Attribute,
+    Attributes,
+    Definition,
+    Input,
+    Operand,
+    Sizes,
+    check_one_element,
+)
+from ascend_onnx.ops.domain.scatters import Slices, index_length, positions_in, shape_with, slices_of
 from ascend_onnx.ops.element_types import FILL_INDEX_TYPES, Array
-from ascend_onnx.ops.scatters import Slices, index_length, positions_in, shape_with, slices_of
 
 
 def _shape(attributes: Attributes, data: Operand, index: Operand, value: Operand) -> Sizes | None:

@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ascend_onnx.ops import binding, shortcut, strided
-from ascend_onnx.ops import call_checks as checks
-from ascend_onnx.ops.arguments import (
+from ascend_onnx.ops.arrays import binding, shortcut, strided
+from ascend_onnx.ops.arrays import call_checks as checks
+from ascend_onnx.ops.arrays.arguments import (
     as_array,
     as_indices,
     as_scalar,
@@ -21,9 +21,9 @@ from ascend_onnx.ops.arguments import (
     element_type,
     has_own_type,
 )
-from ascend_onnx.ops.binding import REDUCTIONS, Kernel
+from ascend_onnx.ops.arrays.binding import REDUCTIONS, Kernel
+from ascend_onnx.ops.arrays.torch_memory import report_write
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, Array, DType
-from ascend_onnx.ops.torch_memory import report_write
 
 Target = TypeVar("Target")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ascend_onnx.ops.arguments import as_integer, as_target
+from ascend_onnx.ops.arrays.arguments import as_integer, as_target
+from ascend_onnx.ops.arrays.layout import native
+from ascend_onnx.ops.arrays.torch_memory import check_unmoved, report_write
 from ascend_onnx.ops.element_types import Array
-from ascend_onnx.ops.layout import native
-from ascend_onnx.ops.torch_memory import check_unmoved, report_write
 
 SUCCESS = 0
 MISSING_ARGUMENT = 161001

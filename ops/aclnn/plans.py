@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ascend_onnx.ops import binding, strided
-from ascend_onnx.ops import call_checks as checks
-from ascend_onnx.ops.aclnn_runtime import Executor
-from ascend_onnx.ops.arguments import as_array, as_indices, as_scalar, as_target
-from ascend_onnx.ops.binding import Kernel
+from ascend_onnx.ops.aclnn.executors import Executor
+from ascend_onnx.ops.arrays import binding, strided
+from ascend_onnx.ops.arrays import call_checks as checks
+from ascend_onnx.ops.arrays.arguments import as_array, as_indices, as_scalar, as_target
+from ascend_onnx.ops.arrays.binding import Kernel
+from ascend_onnx.ops.arrays.layout import copy_into, dense, is_dense, native, same_view
 from ascend_onnx.ops.element_types import Array
-from ascend_onnx.ops.layout import copy_into, dense, is_dense, native, same_view
 
 _MAX_RANK = 8
 _INDEX_TYPES = ("int32", "int64")

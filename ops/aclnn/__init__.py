@@ -1,0 +1,1 @@
+"""CANN's two-phase calls. Private."""

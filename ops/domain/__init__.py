@@ -1,0 +1,1 @@
+"""The operators' definitions, one file each. Only the registry imports onnx. Private."""
