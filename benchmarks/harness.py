@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter, sleep
 
-from ascend_onnx.graph.timing import are_level
+from ascend_onnx.graph.runtime.timing import are_level
 
 _FEWEST_ROUNDS = 3
 

@@ -13,8 +13,8 @@ import torch
 from operator_cases import Arrays, Case
 
 import ascend_onnx
-from ascend_onnx.graph.files import StoredModel
-from ascend_onnx.graph.session import open_session
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import open_session
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or the import sends a usage event
 import openvino  # noqa: E402

@@ -11,9 +11,10 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import EncodeError
 
-from ascend_onnx.graph.analysis import roundtrip, structure
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.graph.analysis.inference import schema_for
+from ascend_onnx.graph.analysis.transfers.inference import schema_for
+from ascend_onnx.graph.io import roundtrip
 
 _REASONS = {
     "Loop": "it feeds a Loop's stacked output, whose shape after zero iterations depends on what onnxruntime infers: "

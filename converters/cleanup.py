@@ -8,8 +8,8 @@ from ascend_onnx.converters.context import Context, Declined
 from ascend_onnx.converters.editor import Editor, detach
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS, Unreadable, addressing_of
-from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, symbols_in
+from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.graph.walk import RANDOM_OPS
 from ascend_onnx.ops.domain.definition import Size

@@ -18,11 +18,12 @@ from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.rules import SWEEPS, is_indexing
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.converters.rules.plan import Rule, apply_plan
-from ascend_onnx.graph.analysis import roundtrip, structure
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.graph.io import roundtrip
+from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import OPS
 

@@ -10,9 +10,9 @@ import onnx_ir as ir
 from ascend_onnx.converters.context import Context, Declined
 from ascend_onnx.converters.equalities import Equalities
 from ascend_onnx.graph.analysis import structure
-from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
+from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
 from ascend_onnx.ops.domain.builder import Builder, Literal, Reference
 from ascend_onnx.ops.domain.definition import Size, Sizes, conflict

@@ -13,10 +13,11 @@ from ascend_onnx.converters.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.plain_forms import plain_form
 from ascend_onnx.converters.rules.plan import describe
-from ascend_onnx.graph.analysis import roundtrip, structure
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.graph.io import roundtrip
+from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.ops.domain.builder import Reference
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import OPS

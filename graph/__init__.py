@@ -1,1 +1,1 @@
-"""The runtime: files, sessions, inputs, verification and timing. Private."""
+"""Models as files, as sessions and as graphs to analyse. Private."""

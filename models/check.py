@@ -10,13 +10,13 @@ import onnx
 
 from ascend_onnx.converters.convert import convert, stored_result
 from ascend_onnx.converters.lower import lower_stored
-from ascend_onnx.graph import signature, tensor_files
-from ascend_onnx.graph.compare import Difference, Tolerance, differences
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.files import StoredModel, load
-from ascend_onnx.graph.session import Feeds, open_session, run
-from ascend_onnx.graph.timing import best_times
-from ascend_onnx.graph.verify import Baseline, NoBaseline, outputs_of
+from ascend_onnx.graph.io import signature, tensor_files
+from ascend_onnx.graph.io.files import StoredModel, load
+from ascend_onnx.graph.runtime.session import Feeds, open_session, run
+from ascend_onnx.graph.runtime.timing import best_times
+from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline, outputs_of
+from ascend_onnx.graph.verify.compare import Difference, Tolerance, differences
 from ascend_onnx.models.archives import is_archive, unpack
 from ascend_onnx.models.jobs import Job
 from ascend_onnx.models.results import FirstDifference, ModelResult, RewrittenNode, SkippedNode, Status, Timing

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ascend_onnx.graph import external_data
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.hub import HubFile
+from ascend_onnx.graph.io import external_data
+from ascend_onnx.graph.io.hub import HubFile
 from ascend_onnx.models.archives import is_archive
 from ascend_onnx.models.manifest import Entry
 from ascend_onnx.models.results import Unfinished

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.hub import SCHEME, HubFile
+from ascend_onnx.graph.io.hub import SCHEME, HubFile
 from ascend_onnx.models.settings import check_sizes, is_amount, is_whole
 
 FORMAT = 1

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from ascend_onnx.graph import atomic
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.io import atomic
 from ascend_onnx.models.junit import junit_xml
 from ascend_onnx.models.page import html_page
 from ascend_onnx.models.results import ZooReport

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.hub import SCHEME, HubFile
+from ascend_onnx.graph.io.hub import SCHEME, HubFile
 from ascend_onnx.models.archives import is_archive, is_clutter, is_model
 from ascend_onnx.models.manifest import Entry, read_manifest
 

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.signature import fit
+from ascend_onnx.graph.io.signature import fit
 
 _CODECS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),

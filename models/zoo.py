@@ -8,8 +8,8 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from ascend_onnx.graph import atomic, extras
 from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.io import atomic, extras
 from ascend_onnx.models.jobs import prepare
 from ascend_onnx.models.manifest import Entry
 from ascend_onnx.models.results import ModelResult, Unfinished, ZooReport

@@ -7,8 +7,8 @@ from op_cases import NODE_ERRORS, assert_same_bits
 
 import ascend_onnx
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.files import StoredModel
-from ascend_onnx.graph.session import open_session, run
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import open_session, run
 
 BAD_INDEX = r"index -?\d+ is out of range|out of data bounds|invalid ind(ex|ice) found|Out of range value in index"
 

@@ -11,8 +11,8 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 import ascend_onnx
-from ascend_onnx.graph.files import StoredModel
-from ascend_onnx.graph.session import open_session, run
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import open_session, run
 from ascend_onnx.ops.domain.registry import OPS, function_for
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_float
 

@@ -18,7 +18,7 @@ from model_tools import ascend_ops, floats, ints, parse, session
 from op_cases import assert_same_bits
 
 import ascend_onnx
-from ascend_onnx.graph import external_data
+from ascend_onnx.graph.io import external_data
 
 WEIGHTS = floats(300, 70)
 INDEX = ints(3, -1, 69)
@@ -320,7 +320,7 @@ def test_a_model_that_onnxs_text_cannot_hold_is_not_written_in_it(tmp_path):
 
 
 WRITER = """import sys, pathlib
-from ascend_onnx.graph.atomic import replacing
+from ascend_onnx.graph.io.atomic import replacing
 with replacing(pathlib.Path("out")) as (draft,):
     print(flush=True)
     sys.stdin.read()

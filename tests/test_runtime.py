@@ -13,9 +13,9 @@ from onnx import TensorProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import ascend_onnx
-from ascend_onnx.graph.files import StoredModel, functions_in
-from ascend_onnx.graph.generate import candidate_feeds
+from ascend_onnx.graph.io.files import StoredModel, functions_in
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
+from ascend_onnx.graph.verify.generate import candidate_feeds
 
 ASCEND = ', "ascend": 1'
 PICK = parse("(float[2, 5] x, int64[K] i) => (float[2, K] y) { y = ascend.GatherV2<axis=1>(x, i) }", imports=ASCEND)
@@ -63,7 +63,7 @@ def test_running_imports_neither_the_converters_nor_the_analysis(tmp_path):
     loaded = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout
-    assert "ascend_onnx.graph.session" in loaded.split()
+    assert "ascend_onnx.graph.runtime.session" in loaded.split()
     assert not {"onnx_ir", "ascend_onnx.converters", "ascend_onnx.graph.analysis"} & set(loaded.split())
 
 

@@ -9,9 +9,9 @@ import onnx_ir as ir
 from model_tools import floats, ints
 from runtime_claims import compare, model_of, variants
 
-from ascend_onnx.graph.analysis.contrib import CONTRIB_TRANSFERS, MICROSOFT, ML, NCHWC
 from ascend_onnx.graph.analysis.forward import analyse
-from ascend_onnx.graph.analysis.trust import CHECKED_RANKS, CHECKED_SIZES, POOLS
+from ascend_onnx.graph.analysis.transfers.contrib import CONTRIB_TRANSFERS, MICROSOFT, ML, NCHWC
+from ascend_onnx.graph.analysis.transfers.trust import CHECKED_RANKS, CHECKED_SIZES, POOLS
 
 X, IMAGE, MATRIX, CHANNELS = floats(2, 3, 4), floats(1, 4, 5, 6), floats(4, 4), floats(3)
 BYTES, SCALE, ZERO = np.ones((4, 4), np.uint8), np.float32(0.5), np.uint8(0)

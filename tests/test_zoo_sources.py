@@ -13,7 +13,7 @@ from zoo_tools import FILL, pack, save_data_set, save_sum
 
 from ascend_onnx import validate_zoo
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.hub import HubFile
+from ascend_onnx.graph.io.hub import HubFile
 from ascend_onnx.models.archives import unpack
 from ascend_onnx.models.manifest import read_manifest
 from ascend_onnx.models.settings import byte_count

@@ -9,10 +9,10 @@ from ascend_onnx.converters.editor import Editor
 from ascend_onnx.converters.rules import float16
 from ascend_onnx.converters.rules.plan import Plan
 from ascend_onnx.converters.rules.slicing import Slicing, require_sizes
-from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.evaluate import DTYPES, has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
+from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Tensor, View
 from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import INDEX_TYPES, is_float

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static
-from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of
+from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of
 from ascend_onnx.graph.analysis.views import Constant, Iota, View, compact
 from ascend_onnx.ops.domain.definition import Size, Sizes
 

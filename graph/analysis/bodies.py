@@ -11,7 +11,7 @@ import onnx_ir as ir
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Fact, items_of
 from ascend_onnx.graph.analysis.sizes import Symbols, is_static
-from ascend_onnx.graph.analysis.step import Step
+from ascend_onnx.graph.analysis.transfers.step import Step
 from ascend_onnx.graph.limits import MAX_NESTING
 from ascend_onnx.ops.domain.definition import Size
 

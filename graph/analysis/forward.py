@@ -9,12 +9,19 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis import bodies, elementwise, inference, structure  # noqa: F401 (it has transfers)
-from ascend_onnx.graph.analysis.contrib import CONTRIB_TRANSFERS
+from ascend_onnx.graph.analysis import (
+    bodies,
+    structure,
+)
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, MAX_ITEMS, Fact, Facts, items_of, stored_fact
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static
-from ascend_onnx.graph.analysis.step import TRANSFERS, Step, Unknown
-from ascend_onnx.graph.signature import is_dimension_name
+from ascend_onnx.graph.analysis.transfers import (
+    elementwise,  # noqa: F401 (it has transfers)
+    inference,
+)
+from ascend_onnx.graph.analysis.transfers.contrib import CONTRIB_TRANSFERS
+from ascend_onnx.graph.analysis.transfers.step import TRANSFERS, Step, Unknown
+from ascend_onnx.graph.io.signature import is_dimension_name
 from ascend_onnx.graph.walk import RANDOM_OPS
 from ascend_onnx.ops.domain.definition import DOMAIN, Size
 

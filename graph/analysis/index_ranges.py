@@ -6,10 +6,10 @@ import onnx_ir as ir
 
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS, Unreadable, addressing_of
-from ascend_onnx.graph.analysis.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.analysis.sizes import is_static
+from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Tensor
 from ascend_onnx.ops.domain.definition import DOMAIN, Size
 from ascend_onnx.ops.domain.registry import OPS

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from ascend_onnx import aclnn
     from ascend_onnx.converters.convert import ConvertPass, convert
     from ascend_onnx.converters.lower import LowerPass, lower
-    from ascend_onnx.graph.session import InferenceSession
-    from ascend_onnx.graph.shapes import infer_shapes
-    from ascend_onnx.graph.verify import verify
+    from ascend_onnx.graph.runtime.inferred_shapes import infer_shapes
+    from ascend_onnx.graph.runtime.session import InferenceSession
+    from ascend_onnx.graph.verify.baseline import verify
     from ascend_onnx.models.zoo import validate_zoo
     from ascend_onnx.ops.arrays.calls import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
     from ascend_onnx.ops.domain.registry import reference_ops, register_schemas
@@ -43,9 +43,9 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "converters.convert": ("ConvertPass", "convert"),
     "converters.lower": ("LowerPass", "lower"),
-    "graph.session": ("InferenceSession",),
-    "graph.shapes": ("infer_shapes",),
-    "graph.verify": ("verify",),
+    "graph.runtime.session": ("InferenceSession",),
+    "graph.runtime.inferred_shapes": ("infer_shapes",),
+    "graph.verify.baseline": ("verify",),
     "models.zoo": ("validate_zoo",),
     "ops.arrays.calls": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),
     "ops.domain.registry": ("reference_ops", "register_schemas"),

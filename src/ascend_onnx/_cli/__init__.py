@@ -43,7 +43,7 @@ def lower(
 ) -> None:
     """Replace ascend nodes with standard operators, for tools that take no custom domain."""
     from ascend_onnx.converters.lower import lower_stored
-    from ascend_onnx.graph import atomic, files
+    from ascend_onnx.graph.io import atomic, files
 
     atomic.check_writable(output)
     written = lower_stored(files.load(model)).save(output)
@@ -59,9 +59,10 @@ def run(
     dims: Dims = None,
 ) -> None:
     """Run a model with the native kernels, and save its outputs by name."""
-    from ascend_onnx.graph import atomic, files, session, tensor_files
     from ascend_onnx.graph.errors import brief
-    from ascend_onnx.graph.verify import NoBaseline, first_run
+    from ascend_onnx.graph.io import atomic, files, tensor_files
+    from ascend_onnx.graph.runtime import session
+    from ascend_onnx.graph.verify.baseline import NoBaseline, first_run
 
     stored = files.load(model)
     stored.check_target(output, feed_files(stored.proto, single_inputs, input_file))
@@ -92,8 +93,8 @@ def verify(
     dims: Dims = None,
 ) -> None:
     """Run two models on the same inputs and compare their outputs bit for bit. Exits 0 only if they are the same."""
-    from ascend_onnx.graph import files
-    from ascend_onnx.graph.verify import Baseline, NoBaseline
+    from ascend_onnx.graph.io import files
+    from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
 
     first, second = files.load(original), files.load(converted)
     given = read_feeds(first.proto, single_inputs, input_file)

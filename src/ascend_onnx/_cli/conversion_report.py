@@ -6,11 +6,12 @@ from typing import Any
 
 from ascend_onnx._cli.inputs import generated_shapes
 from ascend_onnx.converters.convert import Conversion, Rewrite, stored_result
-from ascend_onnx.graph import timing, walk
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import brief
-from ascend_onnx.graph.files import StoredModel
-from ascend_onnx.graph.session import Feeds, open_session
-from ascend_onnx.graph.verify import Baseline, NoBaseline, Verification
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime import timing
+from ascend_onnx.graph.runtime.session import Feeds, open_session
+from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline, Verification
 
 FORMAT = 1
 

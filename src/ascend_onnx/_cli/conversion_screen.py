@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ascend_onnx._cli.conversion_report import Report, Times
 from ascend_onnx._cli.terminal import duration, say
-from ascend_onnx.graph.timing import are_level
+from ascend_onnx.graph.runtime.timing import are_level
 
 _NAMES_SHOWN = 3
 

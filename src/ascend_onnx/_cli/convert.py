@@ -40,7 +40,7 @@ def command(
     """Rewrite a model, verify the result and time both. Nothing is written if the results differ."""
     from ascend_onnx._cli import conversion_report, conversion_screen
     from ascend_onnx.converters.convert import convert, stored_result
-    from ascend_onnx.graph import files
+    from ascend_onnx.graph.io import files
 
     if output is None and not dry_run:
         raise InputError("say where to write the result with -o OUT, or pass --dry-run")

@@ -27,7 +27,7 @@ Dims = Annotated[
 
 
 def _single_files(model: "ModelProto", single_inputs: list[str] | None) -> dict[str, Path]:
-    from ascend_onnx.graph import signature
+    from ascend_onnx.graph.io import signature
 
     names = sorted((port.name for port in signature.ports(model)), key=len, reverse=True)
     singles = {}
@@ -48,7 +48,7 @@ def feed_files(model: "ModelProto", single_inputs: list[str] | None, input_file:
 
 def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file: Path | None) -> dict[str, Any]:
     """An `--input` takes precedence over the same name in `--inputs`."""
-    from ascend_onnx.graph import signature, tensor_files
+    from ascend_onnx.graph.io import signature, tensor_files
 
     singles = {name: tensor_files.read_tensor(path, name) for name, path in _single_files(model, single_inputs).items()}
     feeds = {} if input_file is None else tensor_files.read_tensors(input_file)
@@ -56,7 +56,7 @@ def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file:
 
 
 def read_dims(model: "ModelProto", dims: list[str] | None) -> dict[str, int]:
-    from ascend_onnx.graph import signature
+    from ascend_onnx.graph.io import signature
 
     sizes = {}
     for argument in dims or ():

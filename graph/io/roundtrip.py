@@ -9,9 +9,9 @@ import onnx_ir as ir
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.analysis import structure
-from ascend_onnx.graph.analysis.disguises import Disguises
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.io.disguises import Disguises
+from ascend_onnx.graph.io.files import StoredModel
 
 
 @contextmanager

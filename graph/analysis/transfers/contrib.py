@@ -8,9 +8,9 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.facts import Fact
-from ascend_onnx.graph.analysis.layout import broadcast_shapes, joined_shape
 from ascend_onnx.graph.analysis.sizes import product
-from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of
+from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, joined_shape
+from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of
 from ascend_onnx.ops.domain.definition import Size, Sizes
 
 MICROSOFT, NCHWC, ML = "com.microsoft", "com.microsoft.nchwc", "ai.onnx.ml"

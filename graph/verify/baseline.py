@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.compare import Difference, are_mostly_blank, differences
 from ascend_onnx.graph.errors import brief, is_out_of_memory
-from ascend_onnx.graph.files import ModelLike, PathLike, StoredModel, load
-from ascend_onnx.graph.generate import CannotGenerate, candidate_feeds
-from ascend_onnx.graph.session import Feeds, open_session, run
-from ascend_onnx.graph.signature import check_dimensions, fit
+from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.graph.io.signature import check_dimensions, fit
+from ascend_onnx.graph.runtime.session import Feeds, open_session, run
+from ascend_onnx.graph.verify.compare import Difference, are_mostly_blank, differences
+from ascend_onnx.graph.verify.generate import CannotGenerate, candidate_feeds
 
 # A random model with few outcomes can repeat itself by chance.
 _RUNS_OF_A_RANDOM_MODEL = 12

@@ -10,8 +10,8 @@ from time import perf_counter
 from typing import Any
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.files import StoredModel
-from ascend_onnx.graph.session import Feeds, open_session, run
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import Feeds, open_session, run
 
 _PROFILED_RUNS = 3
 _CONTAINERS = ("If", "Loop", "Scan")  # their time includes that of their bodies' nodes

@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from ascend_onnx.graph import atomic
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.model_formats import LFS_POINTER
-from ascend_onnx.graph.signature import Notify
+from ascend_onnx.graph.io import atomic
+from ascend_onnx.graph.io.model_formats import LFS_POINTER
+from ascend_onnx.graph.io.signature import Notify
 from ascend_onnx.ops.element_types import Array, is_float
 
 _PICKLE = "holds a pickle, which could run code and is refused: save plain arrays with numpy.save"

@@ -11,7 +11,7 @@ import onnx
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.model_formats import LFS_POINTER, is_text, read_model
+from ascend_onnx.graph.io.model_formats import LFS_POINTER, is_text, read_model
 
 _ALIGNMENT = 4096  # lets onnxruntime map large weights instead of reading them
 _BLOCK = 16 << 20

@@ -15,10 +15,12 @@ import onnx
 import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
-from ascend_onnx.graph import hub, session_options, walk
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.files import PathLike, StoredModel, functions_in, load
-from ascend_onnx.graph.model_formats import is_text, read_model
+from ascend_onnx.graph.io import hub
+from ascend_onnx.graph.io.files import PathLike, StoredModel, functions_in, load
+from ascend_onnx.graph.io.model_formats import is_text, read_model
+from ascend_onnx.graph.runtime import session_options
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.element_types import BFLOAT16, Array
 from ascend_onnx.ops.library import library_path

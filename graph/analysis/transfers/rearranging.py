@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, MAX_ITEMS, Fact, Stack, items_of, read, stored_fact
 from ascend_onnx.graph.analysis.sizes import Symbols, exact_quotient, is_static, product, symbols_in, tidy
-from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of, transfer
+from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of, transfer
 from ascend_onnx.graph.analysis.views import Constant, Iota, View
 from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import Array

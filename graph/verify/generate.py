@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.io.signature import Port, check_dimensions, is_dimension_name, ports
 from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
-from ascend_onnx.graph.signature import Port, check_dimensions, is_dimension_name, ports
 from ascend_onnx.ops.element_types import Array, is_float
 
 # Sizes for free dimensions, by the axis at which one first appears: batches then agree, and other axes differ.
@@ -66,7 +66,8 @@ def _draw(port: Port, shape: tuple[int, ...], low: int, high: int, rng: np.rando
 
 def _index_ranges(model: StoredModel, shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
     # Imported here, so that running a model on given inputs does not wait for onnx-ir.
-    from ascend_onnx.graph.analysis import index_ranges, roundtrip
+    from ascend_onnx.graph.analysis import index_ranges
+    from ascend_onnx.graph.io import roundtrip
 
     return index_ranges.index_ranges(roundtrip.to_ir(model), shapes)
 

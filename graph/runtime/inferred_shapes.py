@@ -4,7 +4,7 @@ import onnx
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.files import ModelLike, PathLike, load
+from ascend_onnx.graph.io.files import ModelLike, PathLike, load
 from ascend_onnx.ops.domain.definition import DOMAIN, Malformed
 from ascend_onnx.ops.domain.registry import definition_of, register_schemas
 

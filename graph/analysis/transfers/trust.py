@@ -9,7 +9,7 @@ import numpy as np
 
 from ascend_onnx.graph.analysis.facts import Fact, small_constant
 from ascend_onnx.graph.analysis.sizes import is_static
-from ascend_onnx.graph.analysis.step import Step
+from ascend_onnx.graph.analysis.transfers.step import Step
 
 POOLS = ("MaxPool", "AveragePool", "LpPool")
 _WINDOWED = (*POOLS, "Conv", "ConvInteger", "QLinearConv", "ConvTranspose")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import onnx
 
-from ascend_onnx.graph import external_data, walk
-from ascend_onnx.graph.files import StoredModel
+from ascend_onnx.graph import walk
+from ascend_onnx.graph.io import external_data
+from ascend_onnx.graph.io.files import StoredModel
 
 _SPARSE_ATTRIBUTES = (onnx.AttributeProto.SPARSE_TENSOR, onnx.AttributeProto.SPARSE_TENSORS)
 # These travel as bytes, in places that onnx-ir does carry.

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from ascend_onnx.graph import external_data, extras
 from ascend_onnx.graph.errors import InputError, brief
+from ascend_onnx.graph.io import external_data, extras
 
 SCHEME = "hf://"
 _DOWNLOADING = threading.Lock()

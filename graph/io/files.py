@@ -12,10 +12,11 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from ascend_onnx.graph import atomic, external_data, hub, walk
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.external_data import real_path
-from ascend_onnx.graph.model_formats import PROTOBUF_LIMIT, read_model, serialised
+from ascend_onnx.graph.io import atomic, external_data, hub
+from ascend_onnx.graph.io.external_data import real_path
+from ascend_onnx.graph.io.model_formats import PROTOBUF_LIMIT, read_model, serialised
 
 PathLike = str | os.PathLike[str]
 _VARINT, _LENGTH_PREFIXED = 0, 2  # the wire types of a ModelProto's fields

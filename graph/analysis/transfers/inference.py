@@ -10,10 +10,10 @@ import onnx_ir as ir
 from onnx import helper, numpy_helper
 
 from ascend_onnx.graph.analysis.facts import Fact, items_of, small_constant
-from ascend_onnx.graph.analysis.layout import broadcast_shapes, is_small
 from ascend_onnx.graph.analysis.sizes import is_static, product
-from ascend_onnx.graph.analysis.step import Step, Unknown, axis_of, transfer
-from ascend_onnx.graph.analysis.trust import POOLS, believed
+from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small
+from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of, transfer
+from ascend_onnx.graph.analysis.transfers.trust import POOLS, believed
 from ascend_onnx.ops.domain.definition import Malformed, Operand, Size
 from ascend_onnx.ops.domain.registry import definition_of
 from ascend_onnx.ops.element_types import Array

@@ -1,0 +1,1 @@
+"""Model and tensor files, and the way to onnx-ir and back. Private."""

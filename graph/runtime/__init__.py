@@ -1,0 +1,1 @@
+"""Sessions, timing and shape inference. Private."""

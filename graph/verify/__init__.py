@@ -1,0 +1,1 @@
+"""Holding a model against its original. Private."""
