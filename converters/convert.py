@@ -9,15 +9,15 @@ from typing import NamedTuple
 import onnx
 import onnx_ir as ir
 
-from ascend_onnx.converters import bundling
-from ascend_onnx.converters.body_shapes import BodyShapes
-from ascend_onnx.converters.cleanup import remove_dead_nodes
-from ascend_onnx.converters.context import Context, Declined, Names
-from ascend_onnx.converters.declared_shapes import correct_declared_shapes
-from ascend_onnx.converters.editor import Editor
+from ascend_onnx.converters.engine import bundling
+from ascend_onnx.converters.engine.body_shapes import BodyShapes
+from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
+from ascend_onnx.converters.engine.context import Context, Declined, Names
+from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import Rule, apply_plan
 from ascend_onnx.converters.rules import SWEEPS, is_indexing
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
-from ascend_onnx.converters.rules.plan import Rule, apply_plan
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.forward import analyse

@@ -6,13 +6,13 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from ascend_onnx.converters import bound_buffers, bundling
-from ascend_onnx.converters.cleanup import remove_dead_nodes
-from ascend_onnx.converters.context import Context, Declined, Names
-from ascend_onnx.converters.declared_shapes import correct_declared_shapes
-from ascend_onnx.converters.editor import Editor
-from ascend_onnx.converters.plain_forms import plain_form
-from ascend_onnx.converters.rules.plan import describe
+from ascend_onnx.converters.engine import bound_buffers, bundling
+from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
+from ascend_onnx.converters.engine.context import Context, Declined, Names
+from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import describe
+from ascend_onnx.converters.forms.plain import plain_form
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError

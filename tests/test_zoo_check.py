@@ -8,11 +8,11 @@ import pytest
 from test_runtime import BAD_STRUCTURES
 from zoo_tools import FILL, pack, save_data_set, save_sum, save_text
 
-from ascend_onnx.models import check
-from ascend_onnx.models.jobs import prepare
-from ascend_onnx.models.manifest import Entry
-from ascend_onnx.models.settings import Settings
-from ascend_onnx.models.store import ResultStore
+from ascend_onnx.models.zoo import check
+from ascend_onnx.models.zoo.jobs import prepare
+from ascend_onnx.models.zoo.manifest import Entry
+from ascend_onnx.models.zoo.settings import Settings
+from ascend_onnx.models.zoo.store import ResultStore
 
 SETTINGS = Settings({}, False, 60.0, 8 << 30, 1 << 30, 0.0)
 

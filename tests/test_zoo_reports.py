@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ascend_onnx.models.reports import write_reports
-from ascend_onnx.models.results import (
+from ascend_onnx.models.zoo.reports import write_reports
+from ascend_onnx.models.zoo.results import (
     SHARED_TIMING,
     FirstDifference,
     ModelResult,

@@ -14,10 +14,10 @@ from zoo_tools import FILL, pack, save_data_set, save_sum
 from ascend_onnx import validate_zoo
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.hub import HubFile
-from ascend_onnx.models.archives import unpack
-from ascend_onnx.models.manifest import read_manifest
-from ascend_onnx.models.settings import byte_count
-from ascend_onnx.models.sources import find_models
+from ascend_onnx.models.zoo.archives import unpack
+from ascend_onnx.models.zoo.manifest import read_manifest
+from ascend_onnx.models.zoo.settings import byte_count
+from ascend_onnx.models.zoo.sources import find_models
 
 SAMPLE = Path(__file__).parent / "formats" / "zoo_manifest_1.toml"
 

@@ -22,9 +22,9 @@ SITECUSTOMIZE = """
 import json, os, sys, time
 from pathlib import Path
 
-if "ascend_onnx.models.child" in sys.orig_argv:
+if "ascend_onnx.models.zoo.child" in sys.orig_argv:
     import subprocess
-    from ascend_onnx.models import check
+    from ascend_onnx.models.zoo import check
     import zoo_tools
 
     job = json.loads(Path(sys.orig_argv[-1], "job.json").read_text())

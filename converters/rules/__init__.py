@@ -6,8 +6,8 @@ where the node is no indexing at all.
 
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine.emit import Rule
 from ascend_onnx.converters.rules import gather, npu_one_hot, one_hot, scatter
-from ascend_onnx.converters.rules.plan import Rule
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 
 # Gathers come last, because a scatter may absorb the gather that feeds it.

@@ -4,11 +4,11 @@ from functools import partial
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Declined, element_readers
-from ascend_onnx.converters.editor import Editor
+from ascend_onnx.converters.engine.context import Declined, element_readers
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import Plan, decline_unless_worthwhile
 from ascend_onnx.converters.rules import padded_lookup
-from ascend_onnx.converters.rules.plan import Plan, decline_unless_worthwhile
-from ascend_onnx.converters.rules.slicing import (
+from ascend_onnx.converters.rules.shared.slicing import (
     Slicing,
     reordered,
     require_sizes,

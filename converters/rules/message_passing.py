@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Context, Declined, element_readers
-from ascend_onnx.converters.editor import Editor
-from ascend_onnx.converters.rules.plan import Plan
-from ascend_onnx.converters.rules.slicing import Slicing, require_sizes, slicing_of
+from ascend_onnx.converters.engine.context import Context, Declined, element_readers
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import Plan
+from ascend_onnx.converters.rules.shared.slicing import Slicing, require_sizes, slicing_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.views import Tensor, View

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Declined
-from ascend_onnx.converters.editor import Editor
-from ascend_onnx.converters.rules.plan import Plan
+from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import Plan
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Fact
 from ascend_onnx.graph.errors import InputError

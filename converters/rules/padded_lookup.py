@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Declined
-from ascend_onnx.converters.editor import Editor
-from ascend_onnx.converters.rules import float16
-from ascend_onnx.converters.rules.plan import Plan
-from ascend_onnx.converters.rules.slicing import Slicing, require_sizes
+from ascend_onnx.converters.engine import float16
+from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import Plan
+from ascend_onnx.converters.rules.shared.slicing import Slicing, require_sizes
 from ascend_onnx.graph.analysis.evaluate import DTYPES, has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, tidy

@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Declined
-from ascend_onnx.converters.editor import Editor
+from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import Plan, decline_unless_worthwhile
 from ascend_onnx.converters.rules import message_passing
 from ascend_onnx.converters.rules.one_hot import Hot, as_value, level_of, plan_for
-from ascend_onnx.converters.rules.plan import Plan, decline_unless_worthwhile
-from ascend_onnx.converters.rules.slicing import (
+from ascend_onnx.converters.rules.shared.slicing import (
     Slicing,
     flat_index,
     reordered,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ascend_onnx.graph.runtime.inferred_shapes import infer_shapes
     from ascend_onnx.graph.runtime.session import InferenceSession
     from ascend_onnx.graph.verify.baseline import verify
-    from ascend_onnx.models.zoo import validate_zoo
+    from ascend_onnx.models.zoo.validate import validate_zoo
     from ascend_onnx.ops.arrays.calls import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
     from ascend_onnx.ops.domain.registry import reference_ops, register_schemas
     from ascend_onnx.ops.library import library_path
@@ -46,7 +46,7 @@ _NAMES_BY_MODULE = {
     "graph.runtime.session": ("InferenceSession",),
     "graph.runtime.inferred_shapes": ("infer_shapes",),
     "graph.verify.baseline": ("verify",),
-    "models.zoo": ("validate_zoo",),
+    "models.zoo.validate": ("validate_zoo",),
     "ops.arrays.calls": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),
     "ops.domain.registry": ("reference_ops", "register_schemas"),
     "ops.library": ("library_path",),

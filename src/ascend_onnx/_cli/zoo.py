@@ -9,8 +9,8 @@ import typer
 
 from ascend_onnx._cli.terminal import FAILED, duration, notice, say
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.models.results import SHARED_TIMING, ModelResult, ZooReport
-from ascend_onnx.models.settings import MEMORY_LIMIT, TIME_LIMIT, TIMING_SECONDS, UNPACK_LIMIT
+from ascend_onnx.models.zoo.results import SHARED_TIMING, ModelResult, ZooReport
+from ascend_onnx.models.zoo.settings import MEMORY_LIMIT, TIME_LIMIT, TIMING_SECONDS, UNPACK_LIMIT
 
 _INTERRUPTED = 130
 _STYLES = {"passed": "green", "unchanged": "", "mismatch": "red", "failed": "red", "baseline-failed": "yellow"}
@@ -82,7 +82,7 @@ def command(
     """Convert many models, check that they give the same answers, time them and write reports."""
     from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    from ascend_onnx.models.zoo import validate_zoo
+    from ascend_onnx.models.zoo.validate import validate_zoo
 
     sizes = _sizes(dims or [])
     columns = (SpinnerColumn(), TextColumn("Checking models"), MofNCompleteColumn(), TimeElapsedColumn())

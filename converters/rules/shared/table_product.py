@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Declined
-from ascend_onnx.converters.editor import Editor
-from ascend_onnx.converters.rules import float16
+from ascend_onnx.converters.engine import float16
+from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis.evaluate import has_negative_zero
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from ascend_onnx.models.results import SHARED_TIMING, ZooReport
-from ascend_onnx.models.wording import duration, visible
+from ascend_onnx.models.zoo.results import SHARED_TIMING, ZooReport
+from ascend_onnx.models.zoo.wording import duration, visible
 
 _MOST_TICKS = 8
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.hub import SCHEME, HubFile
-from ascend_onnx.models.settings import check_sizes, is_amount, is_whole
+from ascend_onnx.models.zoo.settings import check_sizes, is_amount, is_whole
 
 FORMAT = 1
 _KEYS = {"name": str, "source": str, "sha256": str, "dims": dict, "inputs": (dict, str), "tolerance": dict}

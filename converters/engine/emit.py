@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from ascend_onnx.converters import bound_buffers
-from ascend_onnx.converters.cleanup import check_key
-from ascend_onnx.converters.context import Context, Declined
-from ascend_onnx.converters.editor import Editor
-from ascend_onnx.converters.rules import float16
+from ascend_onnx.converters.engine import bound_buffers, float16
+from ascend_onnx.converters.engine.cleanup import check_key
+from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.facts import Fact, Facts
 from ascend_onnx.graph.analysis.forward import dimension_name

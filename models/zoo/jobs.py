@@ -9,11 +9,11 @@ from typing import Any
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import external_data
 from ascend_onnx.graph.io.hub import HubFile
-from ascend_onnx.models.archives import is_archive
-from ascend_onnx.models.manifest import Entry
-from ascend_onnx.models.results import Unfinished
-from ascend_onnx.models.settings import Settings
-from ascend_onnx.models.stored_data import data_files
+from ascend_onnx.models.zoo.archives import is_archive
+from ascend_onnx.models.zoo.manifest import Entry
+from ascend_onnx.models.zoo.results import Unfinished
+from ascend_onnx.models.zoo.settings import Settings
+from ascend_onnx.models.zoo.stored_data import data_files
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from typing import Any
 import distributed
 
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.models.isolation import Stopped, run_isolated
-from ascend_onnx.models.jobs import Job
-from ascend_onnx.models.results import ModelResult, Unfinished
+from ascend_onnx.models.zoo.isolation import Stopped, run_isolated
+from ascend_onnx.models.zoo.jobs import Job
+from ascend_onnx.models.zoo.results import ModelResult, Unfinished
 
 _dask: Any = distributed  # it is only partly annotated
 _BLOCK = 32 << 20

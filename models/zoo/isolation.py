@@ -14,9 +14,9 @@ from time import monotonic, sleep
 
 import psutil
 
-from ascend_onnx.models.jobs import Job
-from ascend_onnx.models.results import ModelResult, Unfinished
-from ascend_onnx.models.settings import Settings, size_text
+from ascend_onnx.models.zoo.jobs import Job
+from ascend_onnx.models.zoo.results import ModelResult, Unfinished
+from ascend_onnx.models.zoo.settings import Settings, size_text
 
 JOB_FILE, STEP_FILE, RESULT_FILE = "job.json", "step.json", "result.json"
 Stopped = Callable[[], bool]
@@ -71,7 +71,7 @@ def _read(path: Path) -> ModelResult | None:
 def _attempt(job: Job, folder: Path, stopped: Stopped) -> ModelResult:
     (folder / JOB_FILE).write_text(json.dumps(asdict(job)), "ascii")
     # -P keeps the user's working folder off the import path.
-    command = [sys.executable, "-P", "-m", "ascend_onnx.models.child", str(folder)]
+    command = [sys.executable, "-P", "-m", "ascend_onnx.models.zoo.child", str(folder)]
     with (
         (folder / "log").open("wb") as log,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True) as process,

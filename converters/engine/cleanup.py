@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Context, Declined
-from ascend_onnx.converters.editor import Editor, detach
+from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.editor import Editor, detach
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS, Unreadable, addressing_of
 from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, symbols_in

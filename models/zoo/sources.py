@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.hub import SCHEME, HubFile
-from ascend_onnx.models.archives import is_archive, is_clutter, is_model
-from ascend_onnx.models.manifest import Entry, read_manifest
+from ascend_onnx.models.zoo.archives import is_archive, is_clutter, is_model
+from ascend_onnx.models.zoo.manifest import Entry, read_manifest
 
 Source = str | os.PathLike[str]
 PUBLIC = "builtin:public"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.body_shapes import watched_outputs
+from ascend_onnx.converters.engine.body_shapes import watched_outputs
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static

@@ -17,10 +17,10 @@ from ascend_onnx.graph.runtime.session import Feeds, open_session, run
 from ascend_onnx.graph.runtime.timing import best_times
 from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline, outputs_of
 from ascend_onnx.graph.verify.compare import Difference, Tolerance, differences
-from ascend_onnx.models.archives import is_archive, unpack
-from ascend_onnx.models.jobs import Job
-from ascend_onnx.models.results import FirstDifference, ModelResult, RewrittenNode, SkippedNode, Status, Timing
-from ascend_onnx.models.stored_data import read_data_sets
+from ascend_onnx.models.zoo.archives import is_archive, unpack
+from ascend_onnx.models.zoo.jobs import Job
+from ascend_onnx.models.zoo.results import FirstDifference, ModelResult, RewrittenNode, SkippedNode, Status, Timing
+from ascend_onnx.models.zoo.stored_data import read_data_sets
 
 _TOLERANCE = {"rtol": 1e-3, "atol": 1e-5}
 

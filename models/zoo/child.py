@@ -1,4 +1,4 @@
-"""The process in which one model is checked: `python -m ascend_onnx.models.child FOLDER`. See isolation.py."""
+"""The process in which one model is checked: `python -m ascend_onnx.models.zoo.child FOLDER`. See isolation.py."""
 
 import json
 import os
@@ -9,10 +9,10 @@ import threading
 from functools import partial
 from pathlib import Path
 
-from ascend_onnx.models.isolation import JOB_FILE, RESULT_FILE, STEP_FILE
-from ascend_onnx.models.jobs import Job
-from ascend_onnx.models.results import ModelResult
-from ascend_onnx.models.settings import Settings
+from ascend_onnx.models.zoo.isolation import JOB_FILE, RESULT_FILE, STEP_FILE
+from ascend_onnx.models.zoo.jobs import Job
+from ascend_onnx.models.zoo.results import ModelResult
+from ascend_onnx.models.zoo.settings import Settings
 
 
 def _end_with_parent(folder: Path) -> None:
@@ -32,7 +32,7 @@ def _write(path: Path, result: ModelResult) -> None:
 
 def main(folder: Path) -> None:
     threading.Thread(target=_end_with_parent, args=(folder,), daemon=True).start()
-    from ascend_onnx.models.check import ModelCheck  # slow, so the watch starts first
+    from ascend_onnx.models.zoo.check import ModelCheck  # slow, so the watch starts first
 
     fields = json.loads((folder / JOB_FILE).read_bytes())
     job = Job(**fields | {"settings": Settings(**fields["settings"])})

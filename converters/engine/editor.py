@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Context, Declined
-from ascend_onnx.converters.equalities import Equalities
+from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.equalities import Equalities
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Context, Declined, element_readers
+from ascend_onnx.converters.engine.context import Context, Declined, element_readers
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 from ascend_onnx.ops.domain.definition import DOMAIN
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.context import Context, Declined
-from ascend_onnx.converters.editor import Editor
+from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis.addressing import SCATTERS, Addressing, addressing_of
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import Tensor, View

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.editor import INT64, Editor
+from ascend_onnx.converters.engine.editor import INT64, Editor
 from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes

@@ -7,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ascend_onnx.graph.io import atomic
-from ascend_onnx.models.jobs import Job, sha256_of
-from ascend_onnx.models.results import FORMAT, ModelResult
+from ascend_onnx.models.zoo.jobs import Job, sha256_of
+from ascend_onnx.models.zoo.results import FORMAT, ModelResult
 from ascend_onnx.ops.library import library_path
 
 

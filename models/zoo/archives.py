@@ -9,7 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.io.model_formats import LFS_POINTER
-from ascend_onnx.models.settings import size_text
+from ascend_onnx.models.zoo.settings import size_text
 
 _LEAST_MEMBER_SIZE = 4096  # what an empty file or a folder takes on disk
 _MOST_LINKS_IN_A_ROW = 40  # as on Linux

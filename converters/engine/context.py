@@ -6,7 +6,7 @@ from itertools import count
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.scopes import Scopes
+from ascend_onnx.converters.engine.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, type_name

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import atomic
-from ascend_onnx.models.junit import junit_xml
-from ascend_onnx.models.page import html_page
-from ascend_onnx.models.results import ZooReport
+from ascend_onnx.models.zoo.junit import junit_xml
+from ascend_onnx.models.zoo.page import html_page
+from ascend_onnx.models.zoo.results import ZooReport
 
 _WRITERS: dict[str, Callable[[ZooReport], bytes]] = {
     "report.json": lambda report: json.dumps(report.as_json(), indent=2, allow_nan=False).encode() + b"\n",

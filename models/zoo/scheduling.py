@@ -7,10 +7,10 @@ from queue import SimpleQueue
 from time import monotonic
 from typing import Protocol
 
-from ascend_onnx.models.isolation import Stopped, run_isolated
-from ascend_onnx.models.jobs import Job
-from ascend_onnx.models.manifest import Entry
-from ascend_onnx.models.results import ModelResult
+from ascend_onnx.models.zoo.isolation import Stopped, run_isolated
+from ascend_onnx.models.zoo.jobs import Job
+from ascend_onnx.models.zoo.manifest import Entry
+from ascend_onnx.models.zoo.results import ModelResult
 
 _GRACE_SECONDS = 5
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import atomic, extras
-from ascend_onnx.models.jobs import prepare
-from ascend_onnx.models.manifest import Entry
-from ascend_onnx.models.results import ModelResult, Unfinished, ZooReport
-from ascend_onnx.models.settings import (
+from ascend_onnx.models.zoo.jobs import prepare
+from ascend_onnx.models.zoo.manifest import Entry
+from ascend_onnx.models.zoo.results import ModelResult, Unfinished, ZooReport
+from ascend_onnx.models.zoo.settings import (
     MEMORY_LIMIT,
     TIME_LIMIT,
     TIMING_SECONDS,
@@ -22,12 +22,12 @@ from ascend_onnx.models.settings import (
     byte_count,
     is_whole,
 )
-from ascend_onnx.models.sources import Source, find_models
-from ascend_onnx.models.store import ResultStore, installed_versions
+from ascend_onnx.models.zoo.sources import Source, find_models
+from ascend_onnx.models.zoo.store import ResultStore, installed_versions
 
 # Modules that import an extra's packages load only after validate_zoo has found those.
 if TYPE_CHECKING:
-    from ascend_onnx.models.scheduling import Runner
+    from ascend_onnx.models.zoo.scheduling import Runner
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class _Validator:
 
 def _open_runner(jobs: int, scheduler: str | None) -> AbstractContextManager["Runner"]:
     if scheduler is None:
-        from ascend_onnx.models.scheduling import LocalRunner
+        from ascend_onnx.models.zoo.scheduling import LocalRunner
 
         return nullcontext(LocalRunner(jobs))
-    from ascend_onnx.models.cluster import connect
+    from ascend_onnx.models.zoo.cluster import connect
 
     return connect(scheduler, jobs)
 
@@ -96,8 +96,8 @@ def validate_zoo(
     extras.require("zoo", "validating a zoo", "jinja2", "psutil")
     if scheduler is not None:
         extras.require("cluster", "a Dask scheduler", "distributed")
-    from ascend_onnx.models.reports import check_spared, write_reports
-    from ascend_onnx.models.scheduling import as_finished
+    from ascend_onnx.models.zoo.reports import check_spared, write_reports
+    from ascend_onnx.models.zoo.scheduling import as_finished
 
     if not is_whole(jobs) or jobs < 1:
         raise InputError(f"jobs must be a whole number from 1 up, not {jobs!r}")

@@ -1,0 +1,1 @@
+"""What all rules share: matches, their emission, and the clean-up. Private."""

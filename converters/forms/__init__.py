@@ -1,0 +1,1 @@
+"""Each operator's plain form in standard operators. Private."""

@@ -1,0 +1,1 @@
+"""Readings of a graph that several rules use. Private."""

@@ -1,0 +1,1 @@
+"""Validating many models. Private."""
