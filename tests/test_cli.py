@@ -11,7 +11,7 @@ import onnx
 import pytest
 from model_tools import ascend_ops, floats, ints, op_types, parse
 from op_cases import assert_same_bits
-from test_runtime import BAD_STRUCTURES
+from structures import BAD_STRUCTURES
 
 import ascend_onnx
 from ascend_onnx import _cli

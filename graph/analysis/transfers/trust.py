@@ -1,6 +1,6 @@
 """How much of onnx's shape inference holds in onnxruntime. Of an operator not listed here, only the types.
 
-An operator joins a list once tests/test_runtime_claims.py finds no disagreement on it.
+An operator joins a list once tests/graph/test_runtime_claims.py finds no disagreement on it.
 """
 
 from collections.abc import Iterable

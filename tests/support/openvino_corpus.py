@@ -1,4 +1,4 @@
-"""Runs every lowered corpus model in OpenVINO: `python tests/openvino_corpus.py CORPUS`.
+"""Runs every lowered corpus model in OpenVINO: `python tests/support/openvino_corpus.py CORPUS`.
 
 It is a program of its own, because OpenVINO can take its process down.
 """

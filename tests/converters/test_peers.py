@@ -14,7 +14,7 @@ from op_cases import assert_same_bits
 
 import ascend_onnx
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CORPUS = ROOT.parent / "shared" / "corpus"
 FEEDS = {"x": floats(2, 5), "i": ints(4, -1, 0)}
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from test_runtime import BAD_STRUCTURES
+from structures import BAD_STRUCTURES
 from zoo_tools import FILL, pack, save_data_set, save_sum, save_text
 
 from ascend_onnx.models.zoo import check

@@ -1,4 +1,4 @@
-"""Mutates models and converts them: `python tests/fuzz_convert.py COUNT [FIRST_SEED]`.
+"""Mutates models and converts them: `python tests/fuzz/fuzz_convert.py COUNT [FIRST_SEED]`.
 
 Any outcome is fine but a crash, an error other than a clear one, or a changed result. A finding prints its seed;
 `try_seed(seed)` repeats it.

@@ -22,7 +22,7 @@ from ascend_onnx.models.zoo.results import (
     ZooReport,
 )
 
-SAMPLE = Path(__file__).parent / "formats" / "zoo_report_1.json"
+SAMPLE = Path(__file__).parents[1] / "formats" / "zoo_report_1.json"
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = "\"'></script><img src=x onerror=\"document.title='ran'\">]]>&amp;{{ 7 }}"
 HOSTILE, SHOWN = f"{MARKUP}\0\x1b\udc80", f"{MARKUP}\\x00\\x1b\\udc80"

@@ -14,7 +14,7 @@ import onnx.parser
 import psutil
 from onnx import numpy_helper
 
-FILL = Path(__file__).parent.parent / "models" / "examples" / "assign_rows.onnx"
+FILL = Path(__file__).parents[2] / "models" / "examples" / "assign_rows.onnx"
 WEIGHTS = np.arange(3, dtype=np.float32)
 
 # Runs at the start of every Python process that has it on its path. A model's name chooses its fault.

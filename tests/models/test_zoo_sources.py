@@ -19,7 +19,7 @@ from ascend_onnx.models.zoo.manifest import read_manifest
 from ascend_onnx.models.zoo.settings import byte_count
 from ascend_onnx.models.zoo.sources import find_models
 
-SAMPLE = Path(__file__).parent / "formats" / "zoo_manifest_1.toml"
+SAMPLE = Path(__file__).parents[1] / "formats" / "zoo_manifest_1.toml"
 
 
 def touch(folder, *names):
