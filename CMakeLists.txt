@@ -21,8 +21,9 @@ if(ASCEND_SANITIZE)
 endif()
 
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
-add_library(ascend_core OBJECT ${native}/c_api.cc ${native}/array_call.cc ${native}/operators.cc ${native}/dispatch.cc)
-add_library(ascend_onnx SHARED ${native}/ort_adapter.cc ${native}/python_shortcut.cc)
+include_directories(${native})
+add_library(ascend_core OBJECT ${native}/bindings/c_api.cc ${native}/bindings/array_call.cc ${native}/core/operators.cc ${native}/core/dispatch.cc)
+add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc ${native}/bindings/python_shortcut.cc)
 set(objects $<TARGET_OBJECTS:ascend_core>)
 
 # The kernels are compiled once per instruction set; dispatch.cc picks one at run time.
@@ -31,10 +32,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC AND NOT CMAK
   list(APPEND targets avx2)
   target_compile_definitions(ascend_core PRIVATE ASCEND_HAS_AVX2)
 endif()
-file(GLOB kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
 # These hold about a hundred loops each, vectorised by hand, which -O3 would only try to vectorise again.
 if(NOT MSVC)
-  set_source_files_properties(${native}/kernels/reduce_loops.cc ${native}/kernels/reduce_targets.cc
+  set_source_files_properties(${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc
                               PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 endif()
 foreach(target IN LISTS targets)

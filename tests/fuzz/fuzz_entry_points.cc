@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "c_api.h"
-#include "operators.h"
+#include "bindings/c_api.h"
+#include "core/operators.h"
 
 namespace ascend {
 namespace {

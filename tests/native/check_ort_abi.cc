@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
-#include "ort_abi.h"
-#include "tensor.h"
+#include "bindings/ort_abi.h"
+#include "core/tensor.h"
 
 namespace {
 

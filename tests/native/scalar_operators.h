@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "operators.h"
+#include "core/operators.h"
 
 namespace ascend::test {
 

@@ -1,5 +1,5 @@
 // This instruction set's table of kernels, and the index scan that precedes them.
-#include "target.h"
+#include "kernels/common/target.h"
 
 #define ASCEND_QUOTE(name) #name
 #define ASCEND_NAME(name) ASCEND_QUOTE(name)
@@ -31,4 +31,4 @@ const Kernels kKernels = {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

@@ -1,7 +1,7 @@
 // Runs an operator on memory that the caller owns, on the caller's thread.
 #pragma once
 
-#include "operators.h"
+#include "core/operators.h"
 
 namespace ascend {
 

@@ -1,7 +1,7 @@
 // IndexFill and IndexCopy: a copy of the data in which some slices are replaced.
-#include "target.h"
-#include "bands.h"
-#include "slices.h"
+#include "kernels/common/target.h"
+#include "kernels/common/bands.h"
+#include "kernels/common/moves.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -211,4 +211,4 @@ void index_copy(const Scatter& job, const char* source, const Pool& pool) {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

@@ -1,11 +1,11 @@
 // IndexReduce and GatherReduce: in what order, and on which threads, the edges apply.
 // Edges into one slice always apply in their order and on one thread, so no result depends on the thread count.
-#include "target.h"
-#include "arithmetic.h"
-#include "bands.h"
-#include "edges.h"
-#include "shares.h"
-#include "slices.h"
+#include "kernels/common/target.h"
+#include "kernels/common/arithmetic.h"
+#include "kernels/common/bands.h"
+#include "kernels/reduce/edges.h"
+#include "kernels/reduce/shares.h"
+#include "kernels/common/moves.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -114,4 +114,4 @@ void index_reduce(const ReduceJob& job, const Pool& pool) {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

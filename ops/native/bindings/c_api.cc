@@ -1,10 +1,10 @@
-#include "c_api.h"
+#include "bindings/c_api.h"
 
 #include <cstdio>
 #include <cstring>
 #include <new>
 
-#include "array_call.h"
+#include "bindings/array_call.h"
 
 namespace ascend {
 namespace {

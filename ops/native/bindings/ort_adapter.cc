@@ -9,9 +9,9 @@
 #include <sys/mman.h>
 #endif
 
-#include "c_api.h"
-#include "operators.h"
-#include "ort_abi.h"
+#include "bindings/c_api.h"
+#include "core/operators.h"
+#include "bindings/ort_abi.h"
 
 namespace ascend {
 namespace {

@@ -1,4 +1,4 @@
-#include "array_call.h"
+#include "bindings/array_call.h"
 
 #include <cstring>
 

@@ -16,7 +16,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "../jobs.h"
+#include "core/jobs.h"
 
 #if defined(ASCEND_TARGET_avx2)
 #include <immintrin.h>
@@ -52,5 +52,5 @@ void strided_fill(const StridedFillJob&);
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "memory.h"
-#include "tasks.h"
+#include "kernels/common/memory.h"
+#include "kernels/common/tasks.h"

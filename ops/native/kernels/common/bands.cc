@@ -1,7 +1,7 @@
-#include "target.h"
-#include "arithmetic.h"
-#include "bands.h"
-#include "transpose.h"
+#include "kernels/common/target.h"
+#include "kernels/common/arithmetic.h"
+#include "kernels/common/bands.h"
+#include "kernels/common/transpose.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -178,4 +178,4 @@ bool scattered_in_bands(const Scatter& job, const ColumnUpdate& update, const Po
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

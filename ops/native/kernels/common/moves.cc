@@ -1,7 +1,7 @@
 // The processor cannot guess where the next slices start. So for each line that is copied, one line further on is asked
 // for: a steady flow keeps more reads in flight than a burst for each slice does.
-#include "target.h"
-#include "slices.h"
+#include "kernels/common/target.h"
+#include "kernels/common/moves.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -243,4 +243,4 @@ void copy_in_parallel(const Pool& pool, char* to, const char* from, int64_t byte
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

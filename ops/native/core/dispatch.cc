@@ -6,7 +6,7 @@
 #include <unistd.h>
 #endif
 
-#include "jobs.h"
+#include "core/jobs.h"
 
 namespace ascend {
 

@@ -2,7 +2,7 @@
 // Every job has a non-empty output and walks [outer, length, inner].
 #pragma once
 
-#include "tensor.h"
+#include "core/tensor.h"
 
 namespace ascend {
 

@@ -1,8 +1,8 @@
 // GatherV2 on slices of a cache line or more, as a list of moves.
-#include "target.h"
-#include "gather.h"
-#include "slices.h"
-#include "sorting.h"
+#include "kernels/common/target.h"
+#include "kernels/gather/gather.h"
+#include "kernels/common/moves.h"
+#include "kernels/reduce/sorting.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -88,4 +88,4 @@ std::optional<bool> gather_by_list(const GatherJob& job, int64_t rows, const Poo
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

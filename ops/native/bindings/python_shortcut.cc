@@ -7,8 +7,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "array_call.h"
-#include "c_api.h"
+#include "bindings/array_call.h"
+#include "bindings/c_api.h"
 
 namespace ascend {
 namespace {

@@ -1,7 +1,7 @@
-#include "target.h"
-#include "bands.h"
-#include "gather.h"
-#include "slices.h"
+#include "kernels/common/target.h"
+#include "kernels/common/bands.h"
+#include "kernels/gather/gather.h"
+#include "kernels/common/moves.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -225,4 +225,4 @@ bool gather(const GatherJob& job, const Pool& pool) {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

@@ -1,7 +1,7 @@
 // The loops that combine slices, for each type, reduction and kind of weight.
-#include "target.h"
-#include "arithmetic.h"
-#include "edges.h"
+#include "kernels/common/target.h"
+#include "kernels/common/arithmetic.h"
+#include "kernels/reduce/edges.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -126,4 +126,4 @@ Apply inner_loop(const ReduceJob& job) { return loop_for<EdgeLoop>(job); }
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

@@ -1,5 +1,5 @@
 // IndexFill in place on a view of any strides. It touches only the elements that it fills.
-#include "target.h"
+#include "kernels/common/target.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -63,4 +63,4 @@ void strided_fill(const StridedFillJob& job) {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

@@ -1,8 +1,8 @@
 // Reduces one target slice at a time. Its running value stays in registers, so each output byte is written once.
-#include "target.h"
-#include "arithmetic.h"
-#include "edges.h"
-#include "sorting.h"
+#include "kernels/common/target.h"
+#include "kernels/common/arithmetic.h"
+#include "kernels/reduce/edges.h"
+#include "kernels/reduce/sorting.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -150,4 +150,4 @@ bool reduced_by_target(const ReduceJob& job, const Pool& pool) {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

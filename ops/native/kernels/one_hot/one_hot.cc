@@ -1,4 +1,4 @@
-#include "target.h"
+#include "kernels/common/target.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -129,4 +129,4 @@ bool one_hot(const OneHotJob& job, const Pool& pool) {
 
 }  // namespace ascend::ASCEND_TARGET
 
-#include "end_target.h"
+#include "kernels/common/end_target.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "jobs.h"
+#include "core/jobs.h"
 
 namespace ascend {
 
