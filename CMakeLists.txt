@@ -21,12 +21,18 @@ if(ASCEND_SANITIZE)
 endif()
 
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
-include_directories(${native})
-add_library(ascend_core OBJECT ${native}/bindings/c_api.cc ${native}/bindings/array_call.cc ${native}/core/operators.cc ${native}/core/dispatch.cc)
-add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc ${native}/bindings/python_shortcut.cc)
+include_directories(${native} ${CMAKE_CURRENT_BINARY_DIR})
+add_library(ascend_core OBJECT ${native}/core/operator.cc ${native}/core/dispatch.cc ${native}/bindings/c_api.cc)
+add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc)
 set(objects $<TARGET_OBJECTS:ascend_core>)
 
-# The kernels are compiled once per instruction set; dispatch.cc picks one at run time.
+# Each file in ops/ is one operator.
+file(GLOB operators CONFIGURE_DEPENDS ${native}/ops/*.cc)
+list(TRANSFORM operators REPLACE ".*/(.*)\\.cc" "ASCEND_OPERATOR(\\1)\n" OUTPUT_VARIABLE entries)
+string(JOIN "" entries ${entries})
+file(CONFIGURE OUTPUT operator_list.h CONTENT "${entries}")
+
+# The operators and kernels are compiled once per instruction set; dispatch.cc picks one at run time.
 set(targets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   list(APPEND targets avx2)
@@ -39,7 +45,7 @@ if(NOT MSVC)
                               PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 endif()
 foreach(target IN LISTS targets)
-  add_library(kernels_${target} OBJECT ${kernels})
+  add_library(kernels_${target} OBJECT ${operators} ${kernels})
   target_compile_definitions(kernels_${target} PRIVATE ASCEND_TARGET=${target} ASCEND_TARGET_${target})
   list(APPEND objects $<TARGET_OBJECTS:kernels_${target}>)
 endforeach()

@@ -14,7 +14,7 @@ import onnxruntime as ort
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 COMMAND = Path(sys.executable).with_name("ascend-onnx")
-SAMPLES = ["tasks.py", "CMakeLists.txt", "pyproject.toml", ".clang-format", ".ci/run", "ops/native/core/operators.cc"]
+SAMPLES = ["tasks.py", "CMakeLists.txt", "pyproject.toml", ".clang-format", ".ci/run", "ops/native/core/operator.cc"]
 END_BYTES, PADDING = 1024, 256
 
 

@@ -43,9 +43,8 @@ def in_order(case: Case, inputs: Arrays) -> Arrays:
     return inputs | {name: ordered for name in ("index", "picks") if name in inputs}
 
 
-def sum_of(case: Case, table: Arrays, name: str, picks: np.ndarray) -> Call:
+def sum_of(case: Case, source: np.ndarray, picks: np.ndarray) -> Call:
     """Adds the picked slices into one, which stays in the cache."""
-    source = table[name]
     total = np.zeros_like(source.take([0], case.dim))
     inputs = {"data": total, "index": np.zeros_like(picks), "source": source, "picks": picks}
     inputs["weight"] = np.ones((), case.dtype)
@@ -59,10 +58,10 @@ def control(case: Case, inputs: Arrays) -> Call:
         target = np.ones(case.floor_bytes(inputs), np.uint8)
         return lambda: ctypes.memset(target.ctypes.data, 1, target.size)
     if case.op == "GatherV2":
-        return sum_of(case, inputs, "data", inputs["index"])
+        return sum_of(case, inputs["data"], inputs["index"])
     by_target = np.argsort(inputs["index"], kind="stable")
-    read_data = sum_of(case, inputs, "data", np.arange(case.shape[case.dim]))
-    read_source = sum_of(case, inputs, "source", inputs["picks"][by_target] if "picks" in inputs else by_target)
+    read_data = sum_of(case, inputs["data"], np.arange(case.shape[case.dim]))
+    read_source = sum_of(case, inputs["source"], inputs["picks"][by_target] if "picks" in inputs else by_target)
     return lambda: (read_data(), read_source())
 
 

@@ -26,6 +26,8 @@ ONNX_NUMBERS: dict[DType, int] = {
     np.dtype(np.uint64): 13,
     BFLOAT16: 16,
 }
+DTYPES = {number: dtype for dtype, number in ONNX_NUMBERS.items()}
+FLOAT, UINT16, INT16, INT32, INT64, STRING, BOOL, FLOAT16, DOUBLE = 1, 4, 5, 6, 7, 8, 9, 10, 11
 
 
 def _numbers(*names: str) -> frozenset[int]:
@@ -36,6 +38,15 @@ ALL_TYPES = frozenset(ONNX_NUMBERS.values())
 REDUCIBLE_TYPES = ALL_TYPES - _numbers("bool", "bfloat16")
 INDEX_TYPES = _numbers("int32", "int64")
 FILL_INDEX_TYPES = INDEX_TYPES | _numbers("int16", "int8", "uint8")
+
+
+def type_name(number: int) -> str:
+    """As ONNX spells it."""
+    if number in DTYPES:
+        return {FLOAT: "float", DOUBLE: "double"}.get(number, DTYPES[number].name)
+    from onnx import TensorProto  # only a model has other types, and the array calls do without onnx
+
+    return TensorProto.DataType.Name(number).lower() if number in TensorProto.DataType.values() else f"number {number}"
 
 
 def is_float(dtype: DType) -> bool:

@@ -9,8 +9,9 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, type_name
+from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes
 from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.element_types import type_name
 
 
 class Declined(Exception):
@@ -74,8 +75,7 @@ class Context:
         if element is None:
             raise Declined("the type of its data is not known before the model runs")
         if element not in op.element_types:
-            known = element in ir.DataType.__members__.values()
-            raise Declined(f"{op_type} does not take the type {type_name(element) if known else element}")
+            raise Declined(f"{op_type} does not take the type {type_name(element)}")
         needed = max(FIRST_FUNCTION_OPSET, op.body_opset(element, attributes))
         if self.opset < needed and not self.require_library:
             raise Declined(

@@ -10,13 +10,12 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.equalities import Equalities
 from ascend_onnx.graph.analysis import structure
-from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
 from ascend_onnx.ops.domain.builder import Builder, Literal, Reference
 from ascend_onnx.ops.domain.definition import Size, Sizes, conflict
-from ascend_onnx.ops.element_types import INDEX_TYPES, ONNX_NUMBERS
+from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, ONNX_NUMBERS
 
 INT64 = int(ir.DataType.INT64)
 
@@ -29,8 +28,11 @@ def _attribute(name: str, value: Any) -> ir.Attr:
     # onnx-ir's own conversion tests against protocols, which takes longer than all the rest of a rewrite.
     if isinstance(value, np.ndarray):
         return ir.AttrTensor(name, ir.Tensor(value))
-    if isinstance(value, list):
-        return ir.AttrInt64s(name, value)
+    if isinstance(value, list | tuple):
+        has_floats = any(isinstance(each, float) for each in value)
+        return ir.AttrFloat32s(name, value) if has_floats else ir.AttrInt64s(name, value)
+    if isinstance(value, float):
+        return ir.AttrFloat32(name, value)
     return ir.AttrString(name, value) if isinstance(value, str) else ir.AttrInt64(name, int(value))
 
 

@@ -9,7 +9,6 @@ from ascend_onnx.converters.engine import bound_buffers, float16
 from ascend_onnx.converters.engine.cleanup import check_key
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.facts import Fact, Facts
 from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
@@ -17,6 +16,7 @@ from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH
 from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size
 from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.element_types import DTYPES
 
 
 @dataclass

@@ -9,11 +9,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.editor import INT64, Editor
-from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
 from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.element_types import DTYPES
 
 _FIRST_OPSET = 11
 _STANDARD_ONE_HOT_TYPES = (ir.DataType.FLOAT, ir.DataType.INT64)  # those that onnxruntime runs
@@ -68,7 +68,7 @@ def _one_hot(
 
 def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Value) -> ir.Value | None:
     shape, index_shape, element = _shape(b, params), _shape(b, indices), b.facts[params].type
-    axis, batch_dims = gather_axes(attributes, len(shape), len(index_shape))
+    axis, batch_dims = gather_axes(attributes["axis"], attributes["batch_dims"], len(shape), len(index_shape))
     if batch_dims and b.opset < 12:
         return None
     positions, length = _wide(b, indices), _scalar_size(b, shape[axis])

@@ -16,10 +16,10 @@ from ascend_onnx.converters.rules.shared.slicing import (
     transposes_after,
     untransposed,
 )
-from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.views import Iota
+from ascend_onnx.ops.element_types import DTYPES
 
 # Up to this size, onnxruntime spends longer on finding a slice than on copying it.
 _NARROW_SLICE_BYTES = 32

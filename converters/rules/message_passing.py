@@ -10,8 +10,8 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import Plan
 from ascend_onnx.converters.rules.shared.slicing import Slicing, require_sizes, slicing_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable
-from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.views import Tensor, View
+from ascend_onnx.ops.element_types import DTYPES
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import INT64, Editor
 from ascend_onnx.converters.engine.emit import Plan, decline_unless_worthwhile
 from ascend_onnx.converters.rules.shared import table_product
-from ascend_onnx.graph.analysis.evaluate import DTYPES, EVALUATED, evaluate
+from ascend_onnx.graph.analysis.evaluate import EVALUATED, evaluate
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.ops.domain.definition import Size
-from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, Array
 
 Level = Array | ir.Value  # the on or the off value: a constant, or a scalar of the run
 

@@ -9,13 +9,13 @@ from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import Plan
 from ascend_onnx.converters.rules.shared.slicing import Slicing, require_sizes
-from ascend_onnx.graph.analysis.evaluate import DTYPES, has_negative_zero
+from ascend_onnx.graph.analysis.evaluate import has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Tensor, View
 from ascend_onnx.ops.domain.definition import Size
-from ascend_onnx.ops.element_types import INDEX_TYPES, is_float
+from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, is_float
 
 _MAX_DEPTH = 8
 # For `x <op> bound`: whether it bounds x from below, and what to add to get the first or last value that passes.

@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array, DType, is_float
-
-DTYPES = {number: dtype for dtype, number in ONNX_NUMBERS.items()}
+from ascend_onnx.ops.element_types import DTYPES, ONNX_NUMBERS, Array, DType, is_float
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Add": np.add,

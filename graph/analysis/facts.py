@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis.evaluate import DTYPES, EVALUATED, evaluate
+from ascend_onnx.graph.analysis.evaluate import EVALUATED, evaluate
 from ascend_onnx.graph.analysis.sizes import ItemOf, Recipe, Symbols, is_static, symbols_in
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, Tensor, View, compact
 from ascend_onnx.graph.limits import MAX_CONSTANT_BYTES
 from ascend_onnx.ops.domain.definition import Size, Sizes
-from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.element_types import DTYPES, Array
 
 MAX_ITEMS = 64
 INTEGER_TYPES = frozenset(number for number, dtype in DTYPES.items() if dtype.kind in "iu")

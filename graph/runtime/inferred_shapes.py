@@ -11,8 +11,9 @@ from ascend_onnx.ops.domain.registry import definition_of, register_schemas
 
 def _check_node(node: onnx.NodeProto) -> None:
     op = definition_of(node.op_type)
-    if len(node.input) != len(op.inputs) or not all(node.input) or len(node.output) != 1:
-        raise Malformed(f"{op.name} takes the inputs {', '.join(each.name for each in op.inputs)}, and has one output")
+    op.all_inputs([name or None for name in node.input])
+    if len(node.output) != 1:
+        raise Malformed(f"{op.name} has one output")
     if not any(each.ref_attr_name for each in node.attribute):
         op.complete({each.name: onnx.helper.get_attribute_value(each) for each in node.attribute})
 

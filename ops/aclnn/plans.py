@@ -9,8 +9,9 @@ from ascend_onnx.ops.aclnn.executors import Executor
 from ascend_onnx.ops.arrays import binding, strided
 from ascend_onnx.ops.arrays import call_checks as checks
 from ascend_onnx.ops.arrays.arguments import as_array, as_indices, as_scalar, as_target
-from ascend_onnx.ops.arrays.binding import Kernel
 from ascend_onnx.ops.arrays.layout import copy_into, dense, is_dense, native, same_view
+from ascend_onnx.ops.domain.definition import in_range
+from ascend_onnx.ops.domain.one_hot import one_hot_shape
 from ascend_onnx.ops.element_types import Array
 
 _MAX_RANK = 8
@@ -50,7 +51,7 @@ def plan_one_hot(indices: Any, classes: Any, on_value: Any, off_value: Any, axis
     if native(on.dtype) != native(off.dtype):
         raise TypeError(f"offValue has type {off.dtype.name}, but onValue has {on.dtype.name}")
     axis = checks.one_hot_axis(axis, indices.ndim)
-    shape = checks.one_hot_shape(indices.shape, classes, axis)
+    shape = one_hot_shape(indices.shape, classes, axis)
     out = _within_limits("out", checks.checked_out(out, shape, native(on.dtype)), _ONE_HOT_TYPES)
 
     def work(staged_indices: Array | None, staged_out: Array | None) -> None:
@@ -66,8 +67,8 @@ def plan_one_hot(indices: Any, classes: Any, on_value: Any, off_value: Any, axis
 def _fill_arguments(data: Array, dim: Any, index: Any, value: Any) -> tuple[int, Array, Array]:
     """The host-side arguments, checked and copied."""
     index = as_indices("index", index, strict=True).copy()
-    dim = checks.scatter_dim(dim, data.ndim, index.ndim)
-    checks.check_range(index, data.shape[dim] if data.ndim else 1)
+    dim = checks.scatter_dim(dim, data.ndim, index.shape)
+    in_range(index, data.shape[dim] if data.ndim else 1, wrap_negative=1, strict=1)
     return dim, index, as_scalar("value", value, native(data.dtype)).copy()
 
 
@@ -81,7 +82,7 @@ def plan_index_fill(data: Any, dim: Any, index: Any, value: Any, out: Any) -> Ex
         target = as_target("out", out)
         source = data if staged_data is None else copy_into(staged_data, data)
         if is_dense(source) and is_dense(target):
-            binding.run(Kernel.INDEX_FILL, (dim,), (source, index, value), target)
+            binding.run("IndexFill", {"dim": dim}, (source, index, value), target)
         else:  # the index is known to be in range, so nothing fails after the copy
             binding.fill_in_place(target if in_place else copy_into(target, source), dim, index, value)
 

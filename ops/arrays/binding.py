@@ -1,33 +1,16 @@
-"""Calls the kernel library through ctypes, which releases the GIL. native/c_api.h describes the requests."""
+"""Calls the kernel library through ctypes, which releases the GIL. native/bindings/c_api.h describes the requests."""
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
-from enum import IntEnum
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
 
+from ascend_onnx.ops.domain.definition import Attributes, Kind
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array
 from ascend_onnx.ops.library import library_path
 
-
-class Kernel(IntEnum):
-    """An operator's place in the library's table."""
-
-    ONE_HOT = 0
-    GATHER = 1
-    INDEX_FILL = 2
-    INDEX_COPY = 3
-    INDEX_REDUCE = 4
-
-
-REDUCTIONS = ("add", "mul", "max", "min")
-
 _FAULTS = {1: IndexError, 2: TypeError, 3: ValueError, 4: MemoryError}
-
-# NumPy's C ABI fixes the data pointer as the first field after the object header. Reading it there takes a tenth
-# of the time of `array.ctypes.data`, which would be most of a small call.
-_DATA_FIELD = object.__basicsize__
-_pointer_at = ctypes.c_ssize_t.from_address
 
 
 @cache
@@ -35,31 +18,47 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(library_path())
     for entry in (loaded.ascend_run, loaded.ascend_fill_in_place):
         entry.argtypes = (ctypes.c_char_p, ctypes.c_int64)
-    loaded.ascend_last_error.restype = ctypes.c_char_p
+    for entry in (loaded.ascend_last_error, loaded.ascend_last_strategy, loaded.ascend_operators):
+        entry.restype = ctypes.c_char_p
     return loaded
 
 
-@cache
-def _packer(count: int) -> Callable[..., bytes]:
-    return struct.Struct(f"{count}q").pack
+def _check(fault: int) -> None:
+    if fault:
+        raise _FAULTS[fault](library().ascend_last_error().decode())
 
 
-def _words_of(array: Array) -> tuple[int, ...]:
-    return (_pointer_at(id(array) + _DATA_FIELD).value, ONNX_NUMBERS[array.dtype], array.ndim, *array.shape)
+def _packed(*words: int) -> bytes:
+    return struct.pack(f"{len(words)}q", *words)
 
 
-def _error(fault: int) -> Exception:
-    return _FAULTS[fault](library().ascend_last_error().decode())
+def _packed_value(value: Any) -> bytes:
+    items = value.encode() if isinstance(value, str) else value
+    if isinstance(items, bytes | tuple):
+        return _packed(len(items)) + b"".join(map(_packed_value, items))
+    return struct.pack("d" if isinstance(value, float) else "q", value)
 
 
-def run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out: Array, zeroed: bool = False) -> None:
-    """Every array must be dense. `zeroed` promises that `out` holds zero bits only."""
-    words = [kernel, zeroed, *attributes]
-    for array in inputs:
+@lru_cache(maxsize=256)
+def _head(op: str, attributes: tuple[tuple[str, Any], ...]) -> bytes:
+    head = _packed_value(op) + _packed(len(attributes))
+    for name, value in attributes:
+        kind = next(kind for kind in reversed(Kind) if kind.holds(value))
+        head += _packed_value(name) + _packed(kind) + _packed_value(value)
+    return head
+
+
+def _words_of(array: Array | None) -> tuple[int, ...]:
+    return (0, 0, 0) if array is None else (array.ctypes.data, ONNX_NUMBERS[array.dtype], array.ndim, *array.shape)
+
+
+def run(op: str, attributes: Attributes, inputs: Sequence[Array | None], out: Array, zeroed: bool = False) -> None:
+    """Every array must be dense, and a list attribute a tuple. `zeroed` promises that `out` holds zero bits only."""
+    words = [int(zeroed)]
+    for array in (*inputs, out):
         words += _words_of(array)
-    words += _words_of(out)
-    if fault := library().ascend_run(_packer(len(words))(*words), len(words)):
-        raise _error(fault)
+    request = _head(op, tuple(attributes.items())) + _packed(*words)
+    _check(library().ascend_run(request, len(request) // 8))
 
 
 def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
@@ -67,5 +66,12 @@ def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
     if not data.dtype.isnative:
         data, value = data.view(value.dtype), value.byteswap()
     words = (dim, *_words_of(data), *data.strides, *_words_of(index), *_words_of(value))
-    if fault := library().ascend_fill_in_place(_packer(len(words))(*words), len(words)):
-        raise _error(fault)
+    _check(library().ascend_fill_in_place(_packed(*words), len(words)))
+
+
+def prefer_strategy(name: str | None, *, avoid: bool = False) -> None:
+    _check(library().ascend_prefer_strategy(name and name.encode(), avoid))
+
+
+def last_strategy() -> str:
+    return str(library().ascend_last_strategy().decode())

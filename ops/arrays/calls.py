@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ascend_onnx.ops.arrays import binding, shortcut, strided
+from ascend_onnx.ops.arrays import binding, strided
 from ascend_onnx.ops.arrays import call_checks as checks
 from ascend_onnx.ops.arrays.arguments import (
     as_array,
@@ -21,14 +21,17 @@ from ascend_onnx.ops.arrays.arguments import (
     element_type,
     has_own_type,
 )
-from ascend_onnx.ops.arrays.binding import REDUCTIONS, Kernel
 from ascend_onnx.ops.arrays.torch_memory import report_write
+from ascend_onnx.ops.domain.definition import Operand
+from ascend_onnx.ops.domain.gather_v2 import gather_shape
+from ascend_onnx.ops.domain.index_reduce import REDUCTIONS
+from ascend_onnx.ops.domain.one_hot import one_hot_shape
+from ascend_onnx.ops.domain.scatters import shape_after_update
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, Array, DType
 
 Target = TypeVar("Target")
 
 _FLOAT32: DType = np.dtype(np.float32)
-_ONE_HOT, _GATHER, _INDEX_FILL, _INDEX_COPY, _INDEX_REDUCE = map(int, Kernel)
 
 
 def _delivered(result: Array, out: Any, target: Array | None) -> Array:
@@ -54,26 +57,14 @@ def one_hot(
     An index outside [0, num_classes) gives `off_value` throughout. The result's type is `dtype`, else that of `out`,
     else that of a NumPy `on_value`, else float32.
     """
-    if type(num_classes) is int and (plain_type := _plain_one_hot_type(dtype, out, on_value)) is not None:
-        done = shortcut.run(_ONE_HOT, plain_type, out, axis, 0, 0, indices, num_classes, on_value, off_value)
-        if done is not None:
-            return done
     indices = as_indices("indices", indices, strict=False)
     axis = checks.one_hot_axis(axis, indices.ndim)
-    shape = checks.one_hot_shape(indices.shape, checks.checked_classes("num_classes", num_classes), axis)
+    shape = one_hot_shape(indices.shape, checks.checked_classes("num_classes", num_classes), axis)
     element = _one_hot_type(dtype, out, on_value)
     on, off = as_scalar("on_value", on_value, element), as_scalar("off_value", off_value, element)
     target = None if out is None else checks.checked_out(out, shape, element)
     result = strided.one_hot(indices, on, off, axis, shape, target)
     return _delivered(result, out, target)
-
-
-def _plain_one_hot_type(dtype: DTypeLike | None, out: Any, on_value: Any) -> DType | None:
-    if dtype is not None:
-        return np.dtype(dtype)
-    if out is not None:
-        return out.dtype if type(out) is np.ndarray else None
-    return _FLOAT32 if type(on_value) in (int, float) else None
 
 
 def _one_hot_type(dtype: DTypeLike | None, out: Any, on_value: Any) -> DType:
@@ -99,15 +90,11 @@ def gather(
     gives zeros, or with `impl_mode=None` an IndexError.
     """
     strict = checks.is_strict(impl_mode)
-    plain_axis = batch_dims if axis is None and type(batch_dims) is int and batch_dims >= 0 else axis
-    done = shortcut.run(_GATHER, None, out, plain_axis, batch_dims, 0, 1, 1 if strict else 0, params, indices)
-    if done is not None:
-        return done
     params = as_array("params", params)
     element = element_type("params", params.dtype)
     indices = as_indices("indices", indices, strict=strict)
     axis, batch_dims = checks.gather_axes(axis, batch_dims, params.ndim, indices.ndim)
-    shape = checks.gather_shape(params.shape, indices.shape, axis, batch_dims)
+    shape = gather_shape(params.shape, indices.shape, axis, batch_dims)
     target = None if out is None else checks.checked_out(out, shape, element)
     result = strided.gather(params, indices, axis, batch_dims, strict, shape, target)
     return _delivered(result, out, target)
@@ -115,20 +102,16 @@ def gather(
 
 def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Array:
     """A copy of `data` in which the slices `index` along `dim` hold `value`."""
-    if (done := shortcut.run(_INDEX_FILL, None, out, dim, data, index, value)) is not None:
-        return done
     data = as_array("data", data)
     element, dim, index = _scatter_arguments(data, dim, index)
     value = as_scalar("value", value, element)
     target = None if out is None else checks.checked_out(out, data.shape, element)
-    result = strided.scatter(Kernel.INDEX_FILL, data, dim, index, value, target)
+    result = strided.scatter("IndexFill", data, dim, index, value, target)
     return _delivered(result, out, target)
 
 
 def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
     """Writes `value` to the slices `index` along `dim`, touches nothing else, and returns `data`."""
-    if shortcut.fill_in_place(data, dim, index, value) is not None:
-        return data
     target = as_target("data", data)
     element, dim, index = _scatter_arguments(target, dim, index)
     binding.fill_in_place(target, dim, index, as_scalar("value", value, element))
@@ -138,9 +121,7 @@ def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
 
 def index_copy(data: Any, dim: int, index: Any, source: Any, *, out: Any = None) -> Array:
     """A copy of `data` in which slice `index[i]` along `dim` is slice `i` of `source`. The last repeat wins."""
-    if (done := shortcut.run(_INDEX_COPY, None, out, dim, data, index, source)) is not None:
-        return done
-    return _scatter_source(Kernel.INDEX_COPY, as_array("data", data), dim, index, source, out)
+    return _scatter_source("IndexCopy", as_array("data", data), dim, index, source, out)
 
 
 def index_reduce(
@@ -155,27 +136,22 @@ def index_reduce(
     """A copy of `data` in which slice `i` of `source` is combined into slice `index[i]`, in the order of `index`."""
     if reduction not in REDUCTIONS:
         raise ValueError(f"reduction is {reduction!r}, and must be one of {', '.join(REDUCTIONS)}")
-    number = REDUCTIONS.index(reduction)
-    if (done := shortcut.run(_INDEX_REDUCE, None, out, dim, number, data, index, source)) is not None:
-        return done
     data = as_array("data", data)
     if ONNX_NUMBERS[element_type("data", data.dtype)] not in REDUCIBLE_TYPES:
         raise TypeError(f"data has type {data.dtype}; index_reduce takes float16, float32, float64 and the integers")
-    return _scatter_source(Kernel.INDEX_REDUCE, data, dim, index, source, out, number)
+    return _scatter_source("IndexReduce", data, dim, index, source, out, reduction=reduction)
 
 
 def _scatter_arguments(data: Array, dim: int, index: Any) -> tuple[DType, int, Array]:
     element = element_type("data", data.dtype)
     index = as_indices("index", index, strict=True)
-    return element, checks.scatter_dim(dim, data.ndim, index.ndim), index
+    return element, checks.scatter_dim(dim, data.ndim, index.shape), index
 
 
-def _scatter_source(
-    kernel: Kernel, data: Array, dim: int, index: Any, source: Any, out: Any, *attributes: int
-) -> Array:
+def _scatter_source(op: str, data: Array, dim: int, index: Any, source: Any, out: Any, **attributes: str) -> Array:
     element, dim, index = _scatter_arguments(data, dim, index)
     source = as_values("source", source, element)
-    checks.check_source(source.shape, data.shape, dim, index.size)
+    shape_after_update({"dim": dim}, *(Operand(shape=each.shape) for each in (data, index, source)))
     target = None if out is None else checks.checked_out(out, data.shape, element)
-    result = strided.scatter(kernel, data, dim, index, source, target, *attributes)
+    result = strided.scatter(op, data, dim, index, source, target, **attributes)
     return _delivered(result, out, target)

@@ -6,34 +6,35 @@ from math import prod
 import numpy as np
 
 from ascend_onnx.ops.arrays import binding
-from ascend_onnx.ops.arrays.binding import Kernel
-from ascend_onnx.ops.arrays.call_checks import Shape, check_range, gather_shape
+from ascend_onnx.ops.arrays.call_checks import Shape
 from ascend_onnx.ops.arrays.layout import copy_into, dense, inverse, is_dense, memory_order, native
+from ascend_onnx.ops.domain.definition import Attributes, in_range
+from ascend_onnx.ops.domain.gather_v2 import gather_shape
 from ascend_onnx.ops.element_types import Array
 
 # From this size on, np.zeros gets its pages from the system already cleared, so only the hits need writing.
-LAZILY_ZEROED_BYTES = 32 << 20
+_LAZILY_ZEROED_BYTES = 32 << 20
 
 
-def _run(kernel: Kernel, attributes: Sequence[int], inputs: Sequence[Array], out: Array) -> Array:
+def _run(op: str, attributes: Attributes, inputs: Sequence[Array], out: Array) -> Array:
     if is_dense(out):
-        binding.run(kernel, attributes, inputs, out)
+        binding.run(op, attributes, inputs, out)
         return out
     staged = np.empty(out.shape, native(out.dtype))
-    binding.run(kernel, attributes, inputs, staged)
+    binding.run(op, attributes, inputs, staged)
     return copy_into(out, staged)
 
 
 def one_hot(indices: Array, on: Array, off: Array, axis: int, shape: Shape, out: Array | None) -> Array:
     """All but `out` are dense."""
-    attributes = (axis, 0, 0)  # neither wrap_negative nor strict
-    zeroed = out is None and not any(off.tobytes()) and prod(shape) * off.itemsize >= LAZILY_ZEROED_BYTES
+    attributes = {"axis": axis}
+    zeroed = out is None and not any(off.tobytes()) and prod(shape) * off.itemsize >= _LAZILY_ZEROED_BYTES
     if out is None:
         out = np.zeros(shape, on.dtype) if zeroed else np.empty(shape, on.dtype)
     inputs = (indices, np.array(shape[axis], np.int64), on, off)
     if not zeroed:
-        return _run(Kernel.ONE_HOT, attributes, inputs, out)
-    binding.run(Kernel.ONE_HOT, attributes, inputs, out, zeroed)
+        return _run("OneHot", attributes, inputs, out)
+    binding.run("OneHot", attributes, inputs, out, zeroed)
     return out
 
 
@@ -52,8 +53,8 @@ def gather(
         params = dense(params)
     if out is None:
         out = np.empty(shape, params.dtype)
-    attributes = (axis, batch_dims, 0, 1, strict)  # wrap_negative, but no broadcast_batch
-    return _run(Kernel.GATHER, attributes, (params, indices), out)
+    attributes = {"axis": axis, "batch_dims": batch_dims, "strict": int(strict)}
+    return _run("GatherV2", attributes, (params, indices), out)
 
 
 def _gather_in_order(
@@ -71,22 +72,19 @@ def _gather_in_order(
 
 def _picked_slices(params: Array, indices: Array, axis: int, strict: bool) -> tuple[Array, Array]:
     """The slices that `indices` names, and indices into those: a few rows of a view must not cost a copy of all."""
-    length, flat = params.shape[axis], indices.reshape(-1).astype(np.int64)
-    if strict:
-        check_range(flat, length)
-    valid = (flat >= -length) & (flat < length)
+    flat, valid = in_range(indices.reshape(-1), params.shape[axis], wrap_negative=1, strict=strict)
     renumbered = np.where(valid, np.arange(flat.size), flat.size)
     return params[(slice(None),) * axis + (np.where(valid, flat, 0),)], renumbered.reshape(indices.shape)
 
 
 def scatter(
-    kernel: Kernel, data: Array, dim: int, index: Array, updates: Array, out: Array | None, *attributes: int
+    op: str, data: Array, dim: int, index: Array, updates: Array, out: Array | None, **attributes: str
 ) -> Array:
     """`index` is dense. `updates` is the source, or a scalar for IndexFill."""
     if is_dense(data):
         if out is None:
             out = np.empty(data.shape, data.dtype)
-        return _run(kernel, (dim, *attributes), (data, index, dense(updates)), out)
+        return _run(op, {"dim": dim, **attributes}, (data, index, dense(updates)), out)
 
     # Work in the memory order of the larger input, which then needs no transposing copy.
     order = memory_order(updates if updates.ndim == data.ndim and updates.size > data.size else data)
@@ -100,4 +98,4 @@ def scatter(
     else:
         out = data  # a private copy can become the result
     dim = order.index(dim) if order else dim
-    return _run(kernel, (dim, *attributes), (data, index, updates), out).transpose(inverse(order))
+    return _run(op, {"dim": dim, **attributes}, (data, index, updates), out).transpose(inverse(order))

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from onnx import TensorProto
 
-from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.element_types import BOOL, INT64, Array
 
 V = TypeVar("V")
 Literal = int | list[int] | Array
@@ -52,10 +51,10 @@ class Builder(ABC, Generic[V]):
         return self.op("ReduceSum", self.op("Mul", grown, [*range(16), *range(-16, 0)]))
 
     def flag(self, attribute: int | Reference) -> V:
-        return self.op("Cast", self.integer(attribute), to=TensorProto.BOOL)
+        return self.op("Cast", self.integer(attribute), to=BOOL)
 
     def int64(self, value: V) -> V:
-        return self.op("Cast", value, to=TensorProto.INT64)
+        return self.op("Cast", value, to=INT64)
 
     def flatten(self, value: V) -> V:
         return self.op("Reshape", value, [-1])

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import IntEnum
+from typing import Any, TypeVar
 
-from onnx import AttributeProto, TensorProto
-
-from ascend_onnx.ops.element_types import ALL_TYPES, ONNX_NUMBERS, Array
+from ascend_onnx.ops.element_types import ALL_TYPES, ONNX_NUMBERS, STRING, Array, type_name
 
 DOMAIN = "ascend"
 VERSION = 1
@@ -16,6 +15,7 @@ FIRST_FUNCTION_OPSET = 13
 Size = Any
 Sizes = tuple[Size, ...]
 Attributes = Mapping[str, Any]
+T = TypeVar("T")
 
 
 class Malformed(ValueError):
@@ -32,29 +32,46 @@ class Operand:
 
 
 @dataclass(frozen=True)
+class Indexes:
+    """The role of an input whose numbers are positions."""
+
+    into: str  # another input
+    axis: str | int | None  # an attribute's name, or the axis itself; None: that input's number is the length
+
+
+@dataclass(frozen=True)
 class Input:
     name: str
     types: frozenset[int] | None = None  # None: the element type T
+    indexes: Indexes | None = None
+    optional: bool = False
+
+
+class Kind(IntEnum):
+    """The type of an attribute, by ONNX's number."""
+
+    FLOAT = 1
+    INT = 2
+    STRING = 3
+    FLOATS = 6
+    INTS = 7
+
+    def holds(self, value: object) -> bool:
+        if self in (Kind.FLOATS, Kind.INTS):
+            return isinstance(value, list | tuple) and all(map(Kind[self.name[:-1]].holds, value))
+        return isinstance(value, {Kind.FLOAT: float, Kind.INT: int, Kind.STRING: str}[self])
 
 
 @dataclass(frozen=True)
 class Attribute:
     name: str
-    default: int | None = None  # None: required
-    choices: tuple[int, ...] | tuple[str, ...] = ()
-
-    @property
-    def type(self) -> int:
-        is_text = bool(self.choices) and isinstance(self.choices[0], str)
-        return AttributeProto.STRING if is_text else AttributeProto.INT
+    default: Any = None  # None: required
+    choices: tuple[Any, ...] = ()
+    kind: Kind = Kind.INT
 
 
 def flag(name: str, default: int) -> Attribute:
     return Attribute(name, default, (0, 1))
-
-
-def type_name(number: int) -> str:
-    return str(TensorProto.DataType.Name(number)).lower()
 
 
 @dataclass(frozen=True)
@@ -63,10 +80,11 @@ class Definition:
     summary: str
     inputs: tuple[Input, ...]
     attributes: tuple[Attribute, ...]
-    shape_rule: Callable[..., Sizes | None]  # (attributes, *operands)
+    shape_rule: Callable[..., Sizes | None]  # (attributes, *operands); all three get None for an absent input
     compute: Callable[..., Array]  # (attributes, *arrays), after the checks
     body: Callable[..., Any]  # (builder, attributes, *values)
     element_types: frozenset[int] = ALL_TYPES
+    in_place: bool = False  # the output may reuse the first input's buffer
     # The first opset whose standard operators can write the body, given the element type and attributes.
     body_opset: Callable[[int | None, Attributes], int] = lambda element, attributes: FIRST_FUNCTION_OPSET
 
@@ -80,20 +98,40 @@ class Definition:
             value = value.decode(errors="replace") if isinstance(value, bytes) else value
             if value is None:
                 raise Malformed(f"attribute {attribute.name} is required")
-            if attribute.type == AttributeProto.INT and not isinstance(value, int):
-                raise Malformed(f"attribute {attribute.name} must be an int")
+            if not attribute.kind.holds(value):
+                raise Malformed(f"attribute {attribute.name} must be of type {attribute.kind.name.lower()}")
             if attribute.choices and value not in attribute.choices:
                 choices = ", ".join(map(str, attribute.choices))
                 raise Malformed(f"attribute {attribute.name} is {value!r}, and must be one of {choices}")
             complete[attribute.name] = value
         return complete
 
-    def element_type(self, operands: Sequence[Operand]) -> int | None:
-        if len(operands) != len(self.inputs):
-            raise Malformed(f"{self.name} takes {len(self.inputs)} inputs, not {len(operands)}")
+    def all_inputs(self, given: Sequence[T | None]) -> list[T | None]:
+        """One entry for each input, with None for an optional one that is left out."""
+        padded = [*given, *[None] * (len(self.inputs) - len(given))]
+        lacks_one = any(each is None and not spec.optional for spec, each in zip(self.inputs, padded, strict=False))
+        if lacks_one or len(given) > len(self.inputs):
+            raise Malformed(f"{self.name} takes the inputs {', '.join(each.name for each in self.inputs)}")
+        return padded
+
+    def indexed_lengths(self, attributes: Attributes, operands: Sequence[Operand | None]) -> dict[int, Size]:
+        """For the place of each input that holds indices, the length that they index, where that is known."""
+        by_name = dict(zip((spec.name for spec in self.inputs), operands, strict=False))
+        lengths = {}
+        for at, role in enumerate(spec.indexes for spec in self.inputs):
+            if role is None or (indexed := by_name.get(role.into)) is None:
+                continue
+            axis, shape = attributes.get(role.axis) if isinstance(role.axis, str) else role.axis, indexed.shape or ()
+            if role.axis is None:
+                lengths[at] = indexed.number
+            elif isinstance(axis, int) and -len(shape) <= axis < len(shape):
+                lengths[at] = shape[axis]
+        return lengths
+
+    def element_type(self, operands: Sequence[Operand | None]) -> int | None:
         element = None
-        for spec, operand in zip(self.inputs, operands, strict=True):
-            if not operand.type:
+        for spec, operand in zip(self.inputs, self.all_inputs(operands), strict=True):
+            if operand is None or not operand.type:
                 continue
             if operand.type not in (spec.types or self.element_types):
                 raise Malformed(f"{spec.name} cannot have type {type_name(operand.type)}")
@@ -103,17 +141,18 @@ class Definition:
                 element = operand.type
         return element
 
-    def infer(self, attributes: Attributes, operands: Sequence[Operand]) -> Operand:
-        return Operand(self.element_type(operands), self.shape_rule(self.complete(attributes), *operands))
+    def infer(self, attributes: Attributes, operands: Sequence[Operand | None]) -> Operand:
+        element = self.element_type(operands)
+        return Operand(element, self.shape_rule(self.complete(attributes), *self.all_inputs(operands)))
 
-    def reference(self, *arrays: Array, **attributes: Any) -> Array:
+    def reference(self, *arrays: Array | None, **attributes: Any) -> Array:
         """The operator in plain NumPy: slow, and the measure for the other faces."""
         operands = [
-            Operand(ONNX_NUMBERS.get(each.dtype, TensorProto.STRING), each.shape, single_integer(each))
+            None if each is None else Operand(ONNX_NUMBERS.get(each.dtype, STRING), each.shape, single_integer(each))
             for each in arrays
         ]
         self.infer(attributes, operands)
-        return self.compute(self.complete(attributes), *arrays)
+        return self.compute(self.complete(attributes), *self.all_inputs(arrays))
 
 
 def single_integer(array: Array) -> int | None:

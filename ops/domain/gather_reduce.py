@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ascend_onnx.ops.domain.builder import Builder, V
-from ascend_onnx.ops.domain.definition import Attributes, Input, Malformed, Operand, Sizes, conflict
+from ascend_onnx.ops.domain.definition import Attributes, Indexes, Input, Malformed, Operand, Sizes, conflict
 from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE, check_reduction
-from ascend_onnx.ops.domain.scatters import Slices, check_source, index_length, positions_in, shape_with, slices_of
+from ascend_onnx.ops.domain.scatters import FoldedData, check_source, index_length, positions_in, shape_with, slices_of
 from ascend_onnx.ops.element_types import INDEX_TYPES, Array
 
 
@@ -37,21 +37,21 @@ def _compute(
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
-    slices = Slices(b, attributes, data)
-    positions, source_length = slices.positions(index, slices.length), slices.length_of(source)
+    folded = FoldedData(b, attributes, data)
+    positions, source_length = folded.positions(index, folded.length), folded.length_of(source)
     count = b.op("Shape", positions)
-    picks = slices.positions(source_index, source_length)
-    gathered = b.op("Gather", slices.fold(source, source_length), picks, axis=1)
-    shape = b.unless(slices.shape_with(count), b.differ(count, b.op("Shape", picks)))
+    picks = folded.positions(source_index, source_length)
+    gathered = b.op("Gather", folded.fold(source, source_length), picks, axis=1)
+    shape = b.unless(folded.shape_with(count), b.differ(count, b.op("Shape", picks)))
     messages = b.op("Mul", b.reshape(gathered, shape), weight)
-    return slices.reduced(attributes, positions, slices.fold(messages, count))
+    return folded.reduced(attributes, positions, folded.fold(messages, count))
 
 
 GATHER_REDUCE = replace(
     INDEX_REDUCE,
     name="GatherReduce",
     summary="IndexReduce of `Gather(source, source_index, axis=dim) * weight`, which is never built.",
-    inputs=(*INDEX_REDUCE.inputs, Input("source_index", INDEX_TYPES), Input("weight")),
+    inputs=(*INDEX_REDUCE.inputs, Input("source_index", INDEX_TYPES, Indexes("source", "dim")), Input("weight")),
     shape_rule=_shape,
     compute=_compute,
     body=_body,

@@ -2,7 +2,7 @@
 
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input
-from ascend_onnx.ops.domain.scatters import Slices, positions_in, shape_after_update, slices_of
+from ascend_onnx.ops.domain.scatters import ALONG_DIM, FoldedData, positions_in, shape_after_update, slices_of
 from ascend_onnx.ops.element_types import INDEX_TYPES, Array
 
 
@@ -15,18 +15,19 @@ def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -> V:
-    slices = Slices(b, attributes, data)
-    positions = slices.positions(index, slices.length)
+    folded = FoldedData(b, attributes, data)
+    positions = folded.positions(index, folded.length)
     count = b.op("Shape", positions)
-    return slices.replaced(positions, slices.fold(source, count), b.count_up(count))
+    return folded.replaced(positions, folded.fold(source, count), b.count_up(count))
 
 
 INDEX_COPY = Definition(
     name="IndexCopy",
     summary="A copy of `data` in which slice `index[i]` along `dim` is slice `i` of `source`.",
-    inputs=(Input("data"), Input("index", INDEX_TYPES), Input("source")),
+    inputs=(Input("data"), Input("index", INDEX_TYPES, ALONG_DIM), Input("source")),
     attributes=(Attribute("dim"),),
     shape_rule=shape_after_update,
     compute=_compute,
     body=_body,
+    in_place=True,
 )

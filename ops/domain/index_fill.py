@@ -10,7 +10,7 @@ from ascend_onnx.ops.domain.definition import (
     Sizes,
     check_one_element,
 )
-from ascend_onnx.ops.domain.scatters import Slices, index_length, positions_in, shape_with, slices_of
+from ascend_onnx.ops.domain.scatters import ALONG_DIM, FoldedData, index_length, positions_in, shape_with, slices_of
 from ascend_onnx.ops.element_types import FILL_INDEX_TYPES, Array
 
 
@@ -28,18 +28,19 @@ def _compute(attributes: Attributes, data: Array, index: Array, value: Array) ->
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, value: V) -> V:
-    slices = Slices(b, attributes, data)
-    positions = slices.positions(index, slices.length)
-    filled_slice = b.repeated(value, b.join(slices.outer, [1], slices.inner))
-    return slices.replaced(positions, filled_slice, b.op("Mul", positions, 0))
+    folded = FoldedData(b, attributes, data)
+    positions = folded.positions(index, folded.length)
+    filled_slice = b.repeated(value, b.join(folded.outer, [1], folded.inner))
+    return folded.replaced(positions, filled_slice, b.op("Mul", positions, 0))
 
 
 INDEX_FILL = Definition(
     name="IndexFill",
     summary="A copy of `data` in which the slices `index` along `dim` hold `value`.",
-    inputs=(Input("data"), Input("index", FILL_INDEX_TYPES), Input("value")),
+    inputs=(Input("data"), Input("index", FILL_INDEX_TYPES, ALONG_DIM), Input("value")),
     attributes=(Attribute("dim"),),
     shape_rule=_shape,
     compute=_compute,
     body=_body,
+    in_place=True,
 )

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from onnx import TensorProto
 
 from ascend_onnx.ops.domain.builder import Builder, V
-from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input, Malformed, Operand, Sizes
-from ascend_onnx.ops.domain.scatters import Slices, positions_in, shape_after_update, slices_of
-from ascend_onnx.ops.element_types import INDEX_TYPES, REDUCIBLE_TYPES, Array
+from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input, Kind, Malformed, Operand, Sizes
+from ascend_onnx.ops.domain.scatters import ALONG_DIM, FoldedData, positions_in, shape_after_update, slices_of
+from ascend_onnx.ops.element_types import FLOAT16, INDEX_TYPES, REDUCIBLE_TYPES, Array
 
 # max and min are onnxruntime's: a NaN is replaced by the next update, and of two zeros the later one wins.
 _COMBINE: dict[str, Callable[[Array, Array], Array]] = {
@@ -17,10 +16,11 @@ _COMBINE: dict[str, Callable[[Array, Array], Array]] = {
     "max": lambda old, new: np.where(old > new, old, new),
     "min": lambda old, new: np.where(old < new, old, new),
 }
+REDUCTIONS = tuple(_COMBINE)
 
 
 def check_reduction(attributes: Attributes, data: Operand) -> None:
-    if data.type == TensorProto.FLOAT16 and attributes["reduction"] in ("add", "mul"):
+    if data.type == FLOAT16 and attributes["reduction"] in ("add", "mul"):
         raise Malformed("float16 takes only the reductions max and min")
 
 
@@ -39,19 +39,20 @@ def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -> V:
-    slices = Slices(b, attributes, data)
-    positions = slices.positions(index, slices.length)
-    return slices.reduced(attributes, positions, slices.fold(source, b.op("Shape", positions)))
+    folded = FoldedData(b, attributes, data)
+    positions = folded.positions(index, folded.length)
+    return folded.reduced(attributes, positions, folded.fold(source, b.op("Shape", positions)))
 
 
 INDEX_REDUCE = Definition(
     name="IndexReduce",
     summary="A copy of `data` in which slice `i` of `source` is combined into slice `index[i]` along `dim`, in order.",
-    inputs=(Input("data"), Input("index", INDEX_TYPES), Input("source")),
-    attributes=(Attribute("dim"), Attribute("reduction", choices=tuple(_COMBINE))),
+    inputs=(Input("data"), Input("index", INDEX_TYPES, ALONG_DIM), Input("source")),
+    attributes=(Attribute("dim"), Attribute("reduction", choices=REDUCTIONS, kind=Kind.STRING)),
     shape_rule=_shape,
     compute=_compute,
     body=_body,
+    in_place=True,
     element_types=REDUCIBLE_TYPES,
     body_opset=lambda element, attributes: 18 if attributes.get("reduction") in ("max", "min") else 16,
 )

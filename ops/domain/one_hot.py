@@ -1,37 +1,48 @@
 """OneHot(indices, num_classes, on_value, off_value)."""
 
 import numpy as np
-from onnx import TensorProto
 
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
     Attribute,
     Attributes,
     Definition,
+    Indexes,
     Input,
     Malformed,
     Operand,
+    Size,
     Sizes,
     check_one_element,
     flag,
     in_range,
 )
-from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+from ascend_onnx.ops.element_types import INDEX_TYPES, INT32, INT64, Array
+
+
+def check_classes(name: str, classes: Size) -> None:
+    if isinstance(classes, int) and classes < 0:
+        raise Malformed(f"{name} is {classes}, and must not be negative")
+
+
+def one_hot_axis(axis: int, rank: int | None) -> int:
+    """Where the class axis goes among the `rank` axes of the indices."""
+    if axis < -1 or (rank is not None and axis > rank):
+        raise Malformed(f"axis {axis} is outside [-1, {'the rank of indices' if rank is None else rank}]")
+    return rank if axis == -1 and rank is not None else axis
+
+
+def one_hot_shape(indices: Sizes, classes: Size, axis: int) -> Sizes:
+    return (*indices[:axis], classes, *indices[axis:])
 
 
 def _shape(attributes: Attributes, indices: Operand, classes: Operand, on: Operand, off: Operand) -> Sizes | None:
     check_one_element("num_classes", classes)
     check_one_element("on_value", on)
     check_one_element("off_value", off)
-    if isinstance(classes.number, int) and classes.number < 0:
-        raise Malformed(f"num_classes is {classes.number}, and must not be negative")
-    axis = attributes["axis"]
-    if axis < -1 or (indices.shape is not None and axis > len(indices.shape)):
-        raise Malformed(f"axis {axis} is outside [-1, the rank of indices]")
-    if indices.shape is None:
-        return None
-    axis = len(indices.shape) if axis == -1 else axis
-    return (*indices.shape[:axis], classes.number, *indices.shape[axis:])
+    check_classes("num_classes", classes.number)
+    axis = one_hot_axis(attributes["axis"], None if indices.shape is None else len(indices.shape))
+    return None if indices.shape is None else one_hot_shape(indices.shape, classes.number, axis)
 
 
 def _compute(attributes: Attributes, indices: Array, classes: Array, on: Array, off: Array) -> Array:
@@ -58,7 +69,7 @@ def _body(b: Builder[V], attributes: Attributes, indices: V, classes: V, on: V, 
     hits = b.op("Equal", columns, b.unsqueeze(b.count_up(count), [1]))
     # Gather stands in for Where, which onnxruntime lacks for many types.
     choices = b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1]))
-    chosen = b.op("Gather", choices, b.op("Cast", hits, to=TensorProto.INT32))
+    chosen = b.op("Gather", choices, b.op("Cast", hits, to=INT32))
     return b.reshape(chosen, b.join(before, count, after))
 
 
@@ -66,8 +77,8 @@ ONE_HOT = Definition(
     name="OneHot",
     summary="`on_value` where the class along `axis` equals the index, `off_value` elsewhere.",
     inputs=(
-        Input("indices", INDEX_TYPES),
-        Input("num_classes", frozenset({TensorProto.INT64})),
+        Input("indices", INDEX_TYPES, Indexes("num_classes", None)),
+        Input("num_classes", frozenset({INT64})),
         Input("on_value"),
         Input("off_value"),
     ),

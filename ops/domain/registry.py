@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,22 @@ from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
 from ascend_onnx.ops.domain.builder import Builder, Reference
-from ascend_onnx.ops.domain.definition import DOMAIN, VERSION, Definition, Malformed, Operand, single_integer, type_name
-from ascend_onnx.ops.domain.gather_reduce import GATHER_REDUCE
-from ascend_onnx.ops.domain.gather_v2 import GATHER_V2
-from ascend_onnx.ops.domain.index_copy import INDEX_COPY
-from ascend_onnx.ops.domain.index_fill import INDEX_FILL
-from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE
-from ascend_onnx.ops.domain.one_hot import ONE_HOT
-from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.domain.definition import (
+    DOMAIN,
+    VERSION,
+    Attribute,
+    Definition,
+    Input,
+    Malformed,
+    Operand,
+    single_integer,
+)
+from ascend_onnx.ops.element_types import Array, type_name
 
-OPS = {op.name: op for op in (ONE_HOT, GATHER_V2, INDEX_FILL, INDEX_COPY, INDEX_REDUCE, GATHER_REDUCE)}
+# The file NAME.py defines its operator as NAME in capitals.
+_FILES = ("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce")
+_DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}"), name.upper()) for name in _FILES]
+OPS = {op.name: op for op in _DEFINITIONS}
 
 
 def definition_of(op_type: str) -> Definition:
@@ -55,7 +62,7 @@ def function_for(op: Definition, opset: int) -> onnx.FunctionProto:
     """The operator in standard operators of `opset`, for any rank and attributes."""
     builder = _FunctionBuilder(opset)
     inputs = [each.name for each in op.inputs]
-    references = {each.name: Reference(each.name, each.type) for each in op.attributes}
+    references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
     output = op.body(builder, references, *inputs)
     imports = [helper.make_opsetid("", opset)]
     return helper.make_function(
@@ -63,10 +70,10 @@ def function_for(op: Definition, opset: int) -> onnx.FunctionProto:
     )
 
 
-def _operand(context: Any, at: int) -> Operand:
+def _operand(context: Any, at: int, spec: Input) -> Operand | None:
     declared = context.get_input_type(at) if context.has_input(at) else None
-    if declared is None:
-        return Operand()
+    if declared is None:  # left out, or of an unknown type
+        return None if spec.optional else Operand()
     tensor, data = declared.tensor_type, context.get_input_data(at)
     sizes = [size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim]
     shape = tuple(None if isinstance(size, int) and size < 0 else size for size in sizes)
@@ -79,11 +86,23 @@ def _infer(op: Definition, context: Any) -> None:
     given = {each.name: context.get_attribute(each.name) for each in op.attributes}
     attributes = {name: helper.get_attribute_value(value) for name, value in given.items() if value is not None}
     try:
-        result = op.infer(attributes, [_operand(context, at) for at in range(context.get_num_inputs())])
+        result = op.infer(attributes, [_operand(context, *each) for each in enumerate(op.inputs)])
     except Malformed as error:
         raise onnx.shape_inference.InferenceError(f"{context.get_display_name()}: {error}") from None
     if result.type:
         context.set_output_type(0, helper.make_tensor_type_proto(result.type, result.shape))
+
+
+def _parameter(spec: Input) -> OpSchema.FormalParameter:
+    option = getattr(OpSchema.FormalParameterOption, "Optional" if spec.optional else "Single")
+    return OpSchema.FormalParameter(spec.name, f"T_{spec.name}" if spec.types else "T", param_option=option)
+
+
+def _schema_attribute(spec: Attribute) -> OpSchema.Attribute:
+    if spec.default is None:
+        return OpSchema.Attribute(spec.name, getattr(OpSchema.AttrType, spec.kind.name), required=True)
+    kind = onnx.AttributeProto.AttributeType.Value(spec.kind.name)
+    return OpSchema.Attribute(spec.name, helper.make_attribute(spec.name, spec.default, attr_type=kind))
 
 
 def _schema(op: Definition) -> OpSchema:
@@ -93,20 +112,13 @@ def _schema(op: Definition) -> OpSchema:
         DOMAIN,
         VERSION,
         op.summary,
-        inputs=[OpSchema.FormalParameter(each.name, f"T_{each.name}" if each.types else "T") for each in op.inputs],
+        inputs=list(map(_parameter, op.inputs)),
         outputs=[OpSchema.FormalParameter("output", "T")],
         type_constraints=[
             (name, [f"tensor({type_name(number)})" for number in sorted(types)], "")
             for name, types in constraints.items()
         ],
-        attributes=[
-            OpSchema.Attribute(
-                each.name, getattr(OpSchema.AttrType, onnx.AttributeProto.AttributeType.Name(each.type)), required=True
-            )
-            if each.default is None
-            else OpSchema.Attribute(each.name, helper.make_attribute(each.name, each.default))
-            for each in op.attributes
-        ],
+        attributes=list(map(_schema_attribute, op.attributes)),
     )
     schema.set_type_and_shape_inference_function(partial(_infer, op))
     return schema
@@ -125,10 +137,12 @@ def _reference_class(name: str) -> type:
 
     op = OPS[name]
 
-    def run(self: OpRun, *inputs: Array, **attributes: Any) -> tuple[Array]:
+    def run(self: OpRun, *inputs: Array | None, **attributes: Any) -> tuple[Array]:
         given = {key: value for key, value in attributes.items() if value is not None}
-        plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in given.items()}
-        return (op.reference(*map(np.asarray, inputs), **plain),)
+        plain = {
+            key: value.tolist() if isinstance(value, np.generic | np.ndarray) else value for key, value in given.items()
+        }
+        return (op.reference(*(each if each is None else np.asarray(each) for each in inputs), **plain),)
 
     return type(name, (OpRun,), {"op_domain": DOMAIN, "op_schema": _schema(op), "_run": run})
 

@@ -7,6 +7,7 @@ import numpy as np
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
     Attributes,
+    Indexes,
     Malformed,
     Operand,
     Size,
@@ -17,6 +18,8 @@ from ascend_onnx.ops.domain.definition import (
 )
 from ascend_onnx.ops.element_types import Array
 
+ALONG_DIM = Indexes("data", "dim")
+
 
 def index_length(name: str, index: Operand) -> Size:
     if index.shape is not None and len(index.shape) > 1:
@@ -24,12 +27,17 @@ def index_length(name: str, index: Operand) -> Size:
     return None if index.shape is None else (*index.shape, 1)[0]
 
 
+def scatter_dim(dim: int, data_rank: int) -> int:
+    """Counted from the start. A scalar counts as one slice."""
+    return axis_in_range("dim", dim, data_rank or 1)
+
+
 def shape_with(attributes: Attributes, data: Operand, length: Size) -> Sizes | None:
-    """The data's shape with another length along `dim`. A scalar counts as one slice."""
+    """The data's shape with another length along `dim`."""
     if data.shape is None:
         return None
     shape = list(data.shape or (1,))
-    shape[axis_in_range("dim", attributes["dim"], len(shape))] = length
+    shape[scatter_dim(attributes["dim"], len(shape))] = length
     return tuple(shape)
 
 
@@ -56,7 +64,7 @@ def positions_in(slices: Array, index: Array) -> Array:
     return in_range(index.reshape(-1), len(slices), wrap_negative=1, strict=1)[0]
 
 
-class Slices(Generic[V]):
+class FoldedData(Generic[V]):
     """For function bodies: `data` as [outer, length, inner], and the checks against its shape."""
 
     def __init__(self, b: Builder[V], attributes: Attributes, data: V) -> None:

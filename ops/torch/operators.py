@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ascend_onnx.ops.arrays import call_checks as checks
 from ascend_onnx.ops.arrays import calls
+from ascend_onnx.ops.domain.gather_v2 import gather_shape
+from ascend_onnx.ops.domain.one_hot import one_hot_shape
 from ascend_onnx.ops.element_types import BFLOAT16, ONNX_NUMBERS, Array, DType
 
 NUMPY_TYPES: dict[torch.dtype, DType] = {getattr(torch, dtype.name): dtype for dtype in ONNX_NUMBERS}
@@ -28,7 +30,7 @@ def one_hot(indices: Tensor, classes: int, on: Tensor, off: Tensor, axis: int) -
 
 @one_hot.register_fake
 def _one_hot_shape(indices: Tensor, classes: int, on: Tensor, off: Tensor, axis: int) -> Tensor:
-    return on.new_empty(checks.one_hot_shape(tuple(indices.shape), classes, axis))
+    return on.new_empty(one_hot_shape(tuple(indices.shape), classes, axis))
 
 
 def _one_hot_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -48,7 +50,7 @@ def gather(params: Tensor, indices: Tensor, axis: int, batch_dims: int, strict: 
 
 @gather.register_fake
 def _gather_shape(params: Tensor, indices: Tensor, axis: int, batch_dims: int, strict: bool) -> Tensor:
-    return params.new_empty(checks.gather_shape(tuple(params.shape), tuple(indices.shape), axis, batch_dims))
+    return params.new_empty(gather_shape(tuple(params.shape), tuple(indices.shape), axis, batch_dims))
 
 
 def _gather_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -91,7 +91,7 @@ def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: torch.Tensor
     """A copy of `data` in which the slices `index` along `dim` hold `value`."""
     data = _arguments.data_tensor("data", data)
     index = _arguments.index_tensor("index", index, strict=True)
-    dim = _checks.scatter_dim(dim, data.dim(), index.dim())
+    dim = _checks.scatter_dim(dim, data.dim(), tuple(index.shape))
     value = _arguments.scalar_tensor("value", value, data.dtype)
 
     def compute(data: torch.Tensor, index: torch.Tensor, value: torch.Tensor) -> Any:

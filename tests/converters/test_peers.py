@@ -97,7 +97,7 @@ def test_compose_renames_the_operators_and_refuses_two_converted_models(converte
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="needs the corpus")
 def test_lowered_corpus_models_give_the_same_results_in_openvino():
     done = subprocess.run(
-        [sys.executable, ROOT / "tests" / "openvino_corpus.py", CORPUS], capture_output=True, text=True
+        [sys.executable, ROOT / "tests" / "support" / "openvino_corpus.py", CORPUS], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -5,9 +5,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 
 #include "bindings/c_api.h"
-#include "core/operators.h"
+#include "core/operator.h"
 
 namespace ascend {
 namespace {
@@ -132,23 +133,23 @@ class Choices {
   FuzzedDataProvider input_;
 };
 
-struct Plan {
-  Attributes attributes;
+struct Request {
+  std::map<std::string, AttributeValue> attributes;
   std::vector<Argument> inputs;
   Shape result;
 };
 
-void plan_one_hot(Choices& choose, const Operator& op, Type type, Plan& plan) {
+void ask_one_hot(Choices& choose, const Operator& op, Type type, Request& request) {
   const Shape shape = choose.shape(3);
   const int64_t rank = shape.size(), axis = choose.below(rank + 1), classes = choose.size();
-  plan.attributes.axis = axis == rank && choose.below(2) ? -1 : axis;
-  plan.inputs = {choose.indices(op.inputs[0], shape, classes), choose.number(classes), choose.values(type, {}),
-                 choose.values(type, {})};
-  plan.result = shape;
-  plan.result.insert(plan.result.begin() + axis, classes);
+  request.attributes["axis"] = axis == rank && choose.below(2) ? -1 : axis;
+  request.inputs = {choose.indices(op.inputs[0], shape, classes), choose.number(classes), choose.values(type, {}),
+                    choose.values(type, {})};
+  request.result = shape;
+  request.result.insert(request.result.begin() + axis, classes);
 }
 
-void plan_gather(Choices& choose, const Operator& op, Type type, Plan& plan) {
+void ask_gather(Choices& choose, const Operator& op, Type type, Request& request) {
   Shape shape = choose.shape(3);
   shape.push_back(choose.size());
   const int64_t axis = choose.below(shape.size()), batch_dims = choose.below(axis + 1);
@@ -156,30 +157,54 @@ void plan_gather(Choices& choose, const Operator& op, Type type, Plan& plan) {
   Shape index_shape(shape.begin(), shape.begin() + batch_dims);
   if (choose.below(2)) index_shape = choose.with_some_ones(index_shape);
   index_shape.insert(index_shape.end(), picks.begin(), picks.end());
-  plan.attributes.axis = choose.axis(axis, shape.size());
-  plan.attributes.batch_dims = choose.axis(batch_dims, index_shape.size());
-  plan.inputs = {choose.values(type, shape), choose.indices(op.inputs[1], index_shape, shape[axis])};
-  plan.result = shape;
-  plan.result.insert(plan.result.erase(plan.result.begin() + axis), picks.begin(), picks.end());
+  request.attributes["axis"] = choose.axis(axis, shape.size());
+  request.attributes["batch_dims"] = choose.axis(batch_dims, index_shape.size());
+  request.inputs = {choose.values(type, shape), choose.indices(op.inputs[1], index_shape, shape[axis])};
+  request.result = shape;
+  request.result.insert(request.result.erase(request.result.begin() + axis), picks.begin(), picks.end());
 }
 
-void plan_scatter(Choices& choose, const Operator& op, Type type, Plan& plan) {
+void ask_scatter(Choices& choose, const Operator& op, Type type, Request& request) {
   const std::string name = op.name;
-  plan.result = choose.shape(4);
-  const Shape shape = plan.result.empty() ? Shape{1} : plan.result;
+  request.result = choose.shape(4);
+  const Shape shape = request.result.empty() ? Shape{1} : request.result;
   const Shape index_shape = choose.rarely() ? Shape{} : Shape{choose.size()};
   const int64_t dim = choose.below(shape.size());
   Shape updates = shape, source = shape;
   updates[dim] = index_shape.empty() ? 1 : index_shape[0];
   if (element_count(updates) > 4 * kMaxBytes) throw TooLarge{};
   source[dim] = name == "GatherReduce" ? choose.size() : updates[dim];
-  plan.attributes.axis = choose.axis(dim, shape.size());
-  plan.inputs = {choose.values(type, plan.result), choose.indices(op.inputs[1], index_shape, shape[dim]),
-                 choose.values(type, name == "IndexFill" ? Shape{} : source)};
+  request.attributes["dim"] = choose.axis(dim, shape.size());
+  request.inputs = {choose.values(type, request.result), choose.indices(op.inputs[1], index_shape, shape[dim]),
+                    choose.values(type, name == "IndexFill" ? Shape{} : source)};
   if (name != "GatherReduce") return;
-  plan.inputs.push_back(choose.indices(op.inputs[3], index_shape, source[dim]));
+  request.inputs.push_back(choose.indices(op.inputs[3], index_shape, source[dim]));
   updates.erase(updates.begin(), updates.begin() + choose.below(updates.size() + 1));
-  plan.inputs.push_back(choose.values(type, choose.with_some_ones(updates)));
+  request.inputs.push_back(choose.values(type, choose.with_some_ones(updates)));
+}
+
+// The operator's name and the attributes. A spoiled length would make addresses of other words, so lengths are honest.
+Words head_of(Choices& choose, const Operator& op, const Request& request) {
+  constexpr int64_t kInteger = 2, kText = 3;  // as ONNX numbers the types of attributes
+  Words words;
+  const auto add_text = [&](std::string text) {
+    if (choose.rarely()) text[choose.below(text.size())] = static_cast<char>(choose.below(256));
+    words.push_back(text.size());
+    words.insert(words.end(), text.begin(), text.end());
+  };
+  add_text(op.name);
+  words.push_back(request.attributes.size());
+  for (const auto& [name, value] : request.attributes) {
+    add_text(name);
+    const std::string* text = std::get_if<std::string>(&value);
+    words.push_back(text ? kText : kInteger);
+    if (text) {
+      add_text(*text);
+    } else {
+      words.push_back(choose.spoiled(std::get<int64_t>(value)));
+    }
+  }
+  return words;
 }
 
 // Passes the first `count` words, from memory of exactly that size.
@@ -193,31 +218,30 @@ int call(int (*entry)(const int64_t*, int64_t), const Words& words, int64_t coun
 
 // Runs the request with an output of its own, and then with one that overlaps an input.
 void fuzz_run(Choices& choose) {
-  const int64_t number = choose.below(operators().size());
-  const Operator& op = operators()[number];
+  const Operator& op = operators()[choose.below(operators().size())];
   const std::string name = op.name;
   const Type type = choose.one_of(op.element_types);
-  Plan plan;
+  Request request;
   for (const AttributeSpec& spec : op.attributes) {
-    plan.attributes.*spec.field = choose.below(spec.field == &Attributes::reduction ? 4 : 2);
+    if (!spec.choices.empty()) request.attributes[spec.name] = choose.one_of(spec.choices);
   }
-  (name == "OneHot" ? plan_one_hot : name == "GatherV2" ? plan_gather : plan_scatter)(choose, op, type, plan);
-  Argument out = choose.values(type, plan.result);
+  (name == "OneHot" ? ask_one_hot : name == "GatherV2" ? ask_gather : ask_scatter)(choose, op, type, request);
+  Argument out = choose.values(type, request.result);
   const bool zeroed = choose.below(2);
   if (zeroed) std::fill(out.bytes.begin(), out.bytes.end(), 0);
-  Words head = {choose.rarely() ? choose.one_of<int64_t>({-1, INT64_MIN, 1LL << 32}) : number, zeroed};
-  for (const AttributeSpec& spec : op.attributes) head.push_back(choose.spoiled(plan.attributes.*spec.field));
+  Words head = head_of(choose, op, request);
+  head.push_back(zeroed);
   const int64_t count = choose.spoiled(INT64_MAX);
 
-  const size_t shared = choose.below(plan.inputs.size());
-  Argument& input = plan.inputs[shared];
+  const size_t shared = choose.below(request.inputs.size());
+  Argument& input = request.inputs[shared];
   const auto run = [&](const char* input_data, char* out_data) {
     Words words = head;
-    for (const Argument& each : plan.inputs) each.append_to(words, &each == &input ? input_data : each.bytes.data());
+    for (const Argument& each : request.inputs) each.append_to(words, &each == &input ? input_data : each.bytes.data());
     out.append_to(words, out_data);
     return call(ascend_run, words, count);
   };
-  const auto inputs_before = plan.inputs;
+  const auto inputs_before = request.inputs;
   const Bytes out_before = out.bytes;
   const int fault = run(input.bytes.data(), out.bytes.data());
   require(fault == 0 || out.bytes == out_before, "a failed call writes nothing");
@@ -229,12 +253,12 @@ void fuzz_run(Choices& choose) {
   const Bytes memory_before = memory;
   Bytes expected = memory;
   std::copy(out.bytes.begin(), out.bytes.end(), expected.begin() + out_at);
-  head[1] = 0;
+  head.back() = 0;
   const int overlapping_fault = run(memory.data() + input_at, memory.data() + out_at);
   require(overlapping_fault == fault || (unaligned && overlapping_fault), "overlap does not change the verdict");
   require(memory == (overlapping_fault ? memory_before : expected), "overlap does not change what is written");
-  for (size_t at = 0; at < plan.inputs.size(); ++at) {
-    require(plan.inputs[at].bytes == inputs_before[at].bytes, "inputs are only read");
+  for (size_t at = 0; at < request.inputs.size(); ++at) {
+    require(request.inputs[at].bytes == inputs_before[at].bytes, "inputs are only read");
   }
 }
 

@@ -30,8 +30,7 @@ constexpr bool passed_alike() {
 
 static_assert(ort::kApiVersion <= ORT_API_VERSION);
 static_assert(ort::kInvalidArgument == ORT_INVALID_ARGUMENT);
-// The adapter answers 0 for both.
-static_assert(INPUT_OUTPUT_REQUIRED == 0 && OrtMemTypeDefault == 0);
+static_assert(INPUT_OUTPUT_REQUIRED == 0 && INPUT_OUTPUT_OPTIONAL == 1 && OrtMemTypeDefault == 0);
 
 #define CHECK_FUNCTION(name, place, Result, Parameters)                            \
   static_assert(offsetof(OrtApi, name) == place * sizeof(ort::Api::Entry), #name); \

@@ -8,7 +8,7 @@
 namespace ascend::test {
 
 // A tensor's shape, its indexed axis, and the number of indices.
-struct Layout {
+struct Geometry {
   Shape shape;
   int64_t dim, count;
 };
@@ -17,7 +17,7 @@ class RandomCases {
  public:
   explicit RandomCases(uint64_t seed) : random_(seed) {}
 
-  Layout layout() {
+  Geometry geometry() {
     const Shape sizes = {0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 16, 17, 33, 64, 67, 130, 257, 1031};
     for (;;) {
       Shape shape(1 + below(4));
@@ -30,15 +30,16 @@ class RandomCases {
   }
 
   // With `strays`, some indices are out of range.
-  Case make(const Operator& op, Type type, const Layout& layout, bool strays) {
+  Case make(const Operator& op, Type type, const Geometry& geometry, bool strays) {
     Case test{op.name, {}, {}};
-    const auto& [shape, dim, count] = layout;
-    Attributes& attributes = test.attributes;
+    const auto& [shape, dim, count] = geometry;
+    Settings& attributes = test.attributes;
     attributes.axis = dim;
     const bool scatters = op.may_run_in_place;
     attributes.wrap_negative = scatters || below(2);
     attributes.strict = below(2);
-    attributes.reduction = type == Type::kFloat16 ? 2 + below(2) : below(4);
+    const char* const reductions[] = {"add", "mul", "max", "min"};
+    attributes.reduction = reductions[type == Type::kFloat16 ? 2 + below(2) : below(4)];
     const auto index_input = [&](size_t at, const Shape& sizes, int64_t length) {
       return indices(one_of(op.inputs[at].types), sizes, length, attributes.wrap_negative, strays);
     };
@@ -48,6 +49,7 @@ class RandomCases {
       others.erase(others.begin() + dim);
       test.inputs = {index_input(0, others, shape[dim]), Array(Type::kInt64, {}), values(type, {}), values(type, {})};
       test.inputs[1].set(0, shape[dim]);
+      if (below(2)) test.inputs[3] = Array(type, {});  // an off_value of 0 takes other paths
       return test;
     }
     if (test.op == "GatherV2") {

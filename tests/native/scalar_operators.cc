@@ -43,11 +43,11 @@ void with_number_type(Type type, Body body) {
 }
 
 template <class T>
-T combined(Reduction reduction, T old, T update) {
-  if (reduction == Reduction::kMax) return update < old ? old : update;
-  if (reduction == Reduction::kMin) return old < update ? old : update;
+T combined(std::string_view reduction, T old, T update) {
+  if (reduction == "max") return update < old ? old : update;
+  if (reduction == "min") return old < update ? old : update;
   using Exact = std::conditional_t<std::is_integral_v<T>, uint64_t, std::conditional_t<std::is_class_v<T>, double, T>>;
-  const Exact result = reduction == Reduction::kAdd ? Exact(old) + Exact(update) : Exact(old) * Exact(update);
+  const Exact result = reduction == "add" ? Exact(old) + Exact(update) : Exact(old) * Exact(update);
   if constexpr (std::is_same_v<T, Half>) {
     return Half::nearest(result);
   } else {
@@ -85,7 +85,7 @@ int64_t broadcast_offset(int64_t at, const Shape& full, const Shape& narrow) {
   return offset;
 }
 
-std::optional<Array> one_hot(const Attributes& attributes, const std::vector<Array>& inputs) {
+std::optional<Array> one_hot(const Settings& attributes, const std::vector<Array>& inputs) {
   const Array &indices = inputs[0], &on = inputs[2], &off = inputs[3];
   const int64_t classes = inputs[1].get<int64_t>(0), inner = product(indices.shape, attributes.axis);
   const auto positions = positions_of(indices, classes, attributes.wrap_negative);
@@ -100,7 +100,7 @@ std::optional<Array> one_hot(const Attributes& attributes, const std::vector<Arr
   return out;
 }
 
-std::optional<Array> gather(const Attributes& attributes, const Array& params, const Array& indices) {
+std::optional<Array> gather(const Settings& attributes, const Array& params, const Array& indices) {
   const int64_t axis = attributes.axis, batch_dims = attributes.batch_dims, length = params.shape[axis];
   const auto positions = positions_of(indices, length, attributes.wrap_negative);
   if (attributes.strict && has_stray(positions)) return {};
@@ -142,9 +142,9 @@ std::optional<Array> scatter(const Case& test) {
       T update = source.get<T>(gathers ? (row * source.shape[dim] + sources[edge]) * inner + at % inner : at);
       if (gathers) {
         const Array& weight = test.inputs[4];
-        update = combined(Reduction::kMul, update, weight.get<T>(broadcast_offset(at, updates, weight.shape)));
+        update = combined("mul", update, weight.get<T>(broadcast_offset(at, updates, weight.shape)));
       }
-      out.set(to, combined(static_cast<Reduction>(test.attributes.reduction), out.get<T>(to), update));
+      out.set(to, combined(test.attributes.reduction, out.get<T>(to), update));
     });
   }
   return out;

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstring>
+#include <map>
 
-#include "core/operators.h"
+#include "core/operator.h"
 
 namespace ascend::test {
 
@@ -33,9 +34,26 @@ struct Array {
   std::vector<char> bytes;
 };
 
+// The attributes of all operators. Each reads those that it has.
+struct Settings {
+  int64_t axis = 0, batch_dims = 0, broadcast_batch = 0, wrap_negative = 0, strict = 0;
+  std::string reduction = "add";
+
+  AttributeValue named(std::string_view name) const {
+    if (name == "reduction") return reduction;
+    const std::map<std::string_view, int64_t> numbers = {{"axis", axis},
+                                                         {"dim", axis},
+                                                         {"batch_dims", batch_dims},
+                                                         {"broadcast_batch", broadcast_batch},
+                                                         {"wrap_negative", wrap_negative},
+                                                         {"strict", strict}};
+    return numbers.at(name);
+  }
+};
+
 struct Case {
   std::string op;
-  Attributes attributes;
+  Settings attributes;
   std::vector<Array> inputs;
 };
 

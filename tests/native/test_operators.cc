@@ -6,25 +6,27 @@
 #include <memory>
 #include <thread>
 
+#include "core/dispatch.h"
+#include "core/strategy.h"
 #include "random_cases.h"
 
 namespace ascend::test {
 namespace {
 
-constexpr int kRandomCasesPerType = 40, kPoolThreads = 3;
+constexpr int kRandomCasesPerType = 40, kRandomCasesPerStrategy = 8, kPoolThreads = 3;
 
 // Sizes from which the kernels take another path.
-const std::vector<Layout> kLargeLayouts = {
+const std::vector<Geometry> kLargeGeometries = {
     {{700'001}, 0, 70'001},      // one long row, copied by all threads
     {{9001, 37}, 1, 20},         // many short rows: tiles, and the fill by mask
     {{1003, 301}, 1, 500},       // transposed bands, the last one short
     {{37, 5, 203}, 2, 1100},     // bands of rows that lie apart
-    {{41, 9001}, 1, 4001},       // rows longer than a tile, four at a time
-    {{2101, 259}, 0, 1700},      // wide slices, written once and in two halves; edges sorted by target
-    {{2, 1501, 256}, 1, 390},    // slices of whole lines, patched after the copy; the table read in its own order
+    {{41, 9001}, 1, 4001},       // rows longer than a tile
+    {{2101, 259}, 0, 1700},      // wide slices, written once; edges sorted by target
+    {{2, 1501, 256}, 1, 390},    // slices of whole lines
     {{1301, 256}, 0, 1400},      // more of them picked, or summed in registers and streamed
     {{2, 700, 4, 64}, 1, 901},   // in registers, with weights for parts of a slice
-    {{2601, 80}, 0, 1500},       // whole lines, but not whole pieces
+    {{2601, 80}, 0, 1500},       // fewer whole lines
     {{37, 9001}, 0, 21},         // slices that look ahead in themselves
     {{9001, 17}, 0, 41'001},     // edges divided among threads
     {{3001, 4}, 0, 9001},        // slices of one vector
@@ -38,22 +40,28 @@ enum class Mode { kOneThread, kPool, kPoolInPlace };
 // Kernels take other paths for an output that starts a cache line. On one thread it does so; otherwise in some cases.
 class TestCall : public Call {
  public:
-  TestCall(const Case& test, Type type, Mode mode, bool aligned)
-      : type_(type), mode_(mode), margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type)) {
+  TestCall(const Operator& op, const Case& test, Type type, Mode mode, bool aligned)
+      : Call(op, type),
+        type_(type),
+        mode_(mode),
+        margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type)) {
     for (size_t at = 0; at < test.inputs.size(); ++at) {
       inputs[at] = {test.inputs[at].bytes.data(), test.inputs[at].type, test.inputs[at].shape};
     }
+    output_is_zero = mode == Mode::kPool && aligned;
     if (mode != Mode::kPoolInPlace) return;
     std::copy_n(inputs[0].data, inputs[0].bytes(), make_output(inputs[0].shape));
-    inputs[0].data = output();
+    inputs[0].data = start();
   }
 
-  char* allocate(const Shape& shape) override { return mode_ == Mode::kPoolInPlace ? output() : make_output(shape); }
+  char* allocate(const Shape& shape, int64_t) override {
+    return mode_ == Mode::kPoolInPlace ? start() : make_output(shape);
+  }
 
   bool wrote(const Array& expected) const {
     Array actual(type_, shape_);
-    std::copy_n(output(), actual.bytes.size(), actual.bytes.begin());
-    return std::count(memory_.get(), output(), kUnwritten) == margin_ && same_bits(actual, expected);
+    std::copy_n(start(), actual.bytes.size(), actual.bytes.begin());
+    return std::count(memory_.get(), start(), kUnwritten) == margin_ && same_bits(actual, expected);
   }
 
   void run(Task task, void* state, size_t count) const override {
@@ -79,14 +87,14 @@ class TestCall : public Call {
     void operator()(char* memory) const { operator delete(memory, kLine); }
   };
 
-  char* output() const { return memory_.get() + margin_; }
+  char* start() const { return memory_.get() + margin_; }
 
   char* make_output(const Shape& shape) {
     const int64_t bytes = margin_ + product(shape) * width_of(type_);
     memory_.reset(static_cast<char*>(operator new(bytes, kLine)));
-    std::fill_n(memory_.get(), bytes, kUnwritten);
+    std::fill_n(memory_.get(), bytes, output_is_zero ? 0 : kUnwritten);
     shape_ = shape;
-    return output();
+    return start();
   }
 
   const Type type_;
@@ -98,22 +106,23 @@ class TestCall : public Call {
 
 struct Tally {
   int passed = 0, failed = 0;
-  std::atomic<int> threaded_runs{0};
+  std::atomic<int> threaded_runs{0}, preferred_runs{0};
 };
 
 bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const std::optional<Array>& expected,
             Tally& tally) {
-  TestCall call(test, type, mode, tally.passed % 3 == 0);
+  TestCall call(op, test, type, mode, tally.passed % 3 == 0);
   try {
-    call.run_operator(op, test.attributes, type);
+    call.run_operator(Attributes(op, [&](const AttributeSpec& spec) { return test.attributes.named(spec.name); }));
   } catch (const Error& error) {
     return !expected && error.fault == Fault::kIndex;
   }
   tally.threaded_runs += call.used_pool;
+  tally.preferred_runs += last_strategy() && last_strategy() == preference().name;
   return expected && call.wrote(*expected);
 }
 
-void check(const Operator& op, Type type, const Layout& layout, const Case& test, Tally& tally) {
+void check(const Operator& op, Type type, const Geometry& geometry, const Case& test, Tally& tally) {
   const std::optional<Array> expected = expected_result(test);
   std::vector<std::future<bool>> callers;
   for (Mode mode : {Mode::kOneThread, Mode::kPool, op.may_run_in_place ? Mode::kPoolInPlace : Mode::kPool}) {
@@ -125,34 +134,50 @@ void check(const Operator& op, Type type, const Layout& layout, const Case& test
   ++(passed ? tally.passed : tally.failed);
   if (passed) return;
   std::printf("FAILED %s on ONNX type %d, shape %s, dim %d, %d indices\n", op.name, static_cast<int>(type),
-              to_text(layout.shape).c_str(), static_cast<int>(layout.dim), static_cast<int>(layout.count));
+              to_text(geometry.shape).c_str(), static_cast<int>(geometry.dim), static_cast<int>(geometry.count));
 }
 
 void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
   tally.threaded_runs = 0;
   for (Type type : op.element_types) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
-      const Layout layout = cases.layout();
-      check(op, type, layout, cases.make(op, type, layout, turn % 5 == 0), tally);
+      const Geometry geometry = cases.geometry();
+      check(op, type, geometry, cases.make(op, type, geometry, turn % 5 == 0), tally);
     }
   }
   // The reductions have loops of their own for each type, reduction and kind of weight: by target, and on one vector.
   for (Type type : std::strstr(op.name, "Reduce") ? op.element_types : std::vector<Type>{}) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
-      const Layout layout =
-          turn % 2 ? Layout{{120, 288 / width_of(type)}, 0, 70} : Layout{{9, 32 / width_of(type)}, 0, 20};
-      check(op, type, layout, cases.make(op, type, layout, false), tally);
+      const Geometry geometry =
+          turn % 2 ? Geometry{{120, 288 / width_of(type)}, 0, 70} : Geometry{{9, 32 / width_of(type)}, 0, 20};
+      check(op, type, geometry, cases.make(op, type, geometry, false), tally);
     }
   }
   for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {
-    for (const Layout& layout : kLargeLayouts) {
+    for (const Geometry& geometry : kLargeGeometries) {
       // Only OneHot and GatherV2 meet a stray index on the pool's threads.
       const bool strays = !op.may_run_in_place && type == Type::kFloat16;
-      check(op, type, layout, cases.make(op, type, layout, strays), tally);
+      check(op, type, geometry, cases.make(op, type, geometry, strays), tally);
     }
   }
   if (tally.threaded_runs == 0) {
     std::printf("FAILED %s: no case was large enough to use the pool\n", op.name);
+    ++tally.failed;
+  }
+}
+
+// Each strategy must be right wherever it fits, also at sizes where it would not be chosen.
+void check_strategy(const Operator& op, const char* strategy, RandomCases& cases, Tally& tally) {
+  set_preference({strategy});
+  tally.preferred_runs = 0;
+  for (Type type : op.element_types) {
+    std::vector<Geometry> geometries = {{{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}};
+    std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, [&] { return cases.geometry(); });
+    for (const Geometry& geometry : geometries) check(op, type, geometry, cases.make(op, type, geometry, false), tally);
+  }
+  set_preference({});
+  if (tally.preferred_runs == 0) {
+    std::printf("FAILED %s: no case fits the strategy %s\n", op.name, strategy);
     ++tally.failed;
   }
 }
@@ -165,8 +190,11 @@ int main(int count, char** arguments) {
   using namespace ascend;
   test::RandomCases cases(count > 1 ? std::stoull(arguments[1]) : 0);
   test::Tally tally;
-  std::printf("%s kernels, streaming threshold %lld\n", kernels().name, static_cast<long long>(streaming_threshold()));
-  for (const Operator& op : operators()) test::check_operator(op, cases, tally);
+  std::printf("%s kernels, streaming threshold %lld\n", target().name, static_cast<long long>(streaming_threshold()));
+  for (const Operator& op : operators()) {
+    test::check_operator(op, cases, tally);
+    for (const char* strategy : op.strategies) test::check_strategy(op, strategy, cases, tally);
+  }
   std::printf("%d passed, %d failed\n", tally.passed, tally.failed);
   return tally.failed != 0;
 }

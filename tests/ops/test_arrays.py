@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -394,3 +395,23 @@ def test_array_calls_load_no_framework():
         "print(ascend_onnx.gather([1, 2], [1]), sorted({'onnx', 'onnxruntime', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[2] []"
+
+
+def test_a_rank_that_numpy_refuses_is_its_error():
+    with pytest.raises(ValueError, match="dimension"):
+        one_hot(np.zeros((1,) * 64, np.int64), 2)
+
+
+def test_other_threads_run_during_a_long_call():
+    data, index, source = np.zeros(1 << 20), np.zeros(1 << 22, np.int64), np.ones(1 << 22)
+    go, seen = threading.Event(), []
+    watcher = threading.Thread(target=lambda: go.wait() and seen.append(True))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so the watcher runs only if a call lets go of the interpreter
+    try:
+        watcher.start()
+        go.set()
+        assert any(index_reduce(data, 0, index, source, out=data) is data and seen for _ in range(500))
+    finally:
+        sys.setswitchinterval(interval)
+        watcher.join()

@@ -138,7 +138,7 @@ def test_memory_is_flat_over_many_runs():
     # In a new process, whose heap has no freed space to hide a leak in.
     code = "import test_scale; print(test_scale.growth_over_many_runs())"
     # onnxruntime's telemetry queues an event for each error, which moves the figure by megabytes.
-    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", code]
     done = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -9,14 +9,13 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis.evaluate import DTYPES
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, Fact, items_of
 from ascend_onnx.graph.analysis.sizes import Symbols, exact_quotient, is_static, tidy
 from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small
 from ascend_onnx.graph.analysis.transfers.step import Step, transfer
 from ascend_onnx.graph.analysis.views import Computed, Iota, View
 from ascend_onnx.ops.domain.definition import Size, Sizes
-from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, Array
 
 BOOL = int(ir.DataType.BOOL)
 _MAX_DEPTH = 8

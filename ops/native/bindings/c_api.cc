@@ -2,9 +2,12 @@
 
 #include <cstdio>
 #include <cstring>
-#include <new>
+#include <map>
 
-#include "bindings/array_call.h"
+#include "bindings/table_text.h"
+#include "core/checks.h"
+#include "core/dispatch.h"
+#include "core/strategy.h"
 
 namespace ascend {
 namespace {
@@ -25,29 +28,51 @@ int guarded(Body body) noexcept {
   }
 }
 
+// The numbers are ONNX's AttributeProto.AttributeType.
+enum AttributeType { kFloat = 1, kInteger = 2, kText = 3, kFloats = 6, kIntegers = 7 };
+
 class Request {
  public:
   Request(const int64_t* words, int64_t count) : next_(words), left_(count) {}
 
-  int64_t word() {
-    if (left_ <= 0) throw Error(Fault::kValue, "the request is cut short");
+  template <class T = int64_t>
+  T word() {
+    if (left_ <= 0) reject("the request is cut short");
     --left_;
-    int64_t value;
+    T value;
     std::memcpy(&value, next_++, sizeof value);
     return value;
   }
 
+  template <class List, class Word = int64_t>
+  List list() {
+    List items;
+    for (int64_t left = word(); left > 0; --left) items.push_back(static_cast<typename List::value_type>(word<Word>()));
+    return items;
+  }
+
+  AttributeValue attribute() {
+    const int64_t type = word();
+    if (type == kInteger) return word();
+    if (type == kFloat) return static_cast<float>(word<double>());
+    if (type == kText) return list<std::string>();
+    if (type == kIntegers) return list<std::vector<int64_t>>();
+    if (type == kFloats) return list<std::vector<float>, double>();
+    reject("an attribute has an unknown type");
+  }
+
   Tensor tensor(bool aligned = true) {
     Tensor tensor;
-    const int64_t address = word(), type = word(), rank = word();
+    const int64_t address = word(), type = word();
     tensor.data = reinterpret_cast<const char*>(address);
     tensor.type = static_cast<Type>(std::clamp<int64_t>(type, 0, 255));
+    tensor.shape = list<Shape>();
+    if (type == 0) return {};
     if (tensor.width() == 0) throw Error(Fault::kType, "ONNX type " + std::to_string(type) + " is not supported");
-    for (int64_t axis = 0; axis < rank; ++axis) {
-      tensor.shape.push_back(word());
-      if (tensor.shape.back() < 0) throw Error(Fault::kValue, "a size is negative");
+    for (int64_t size : tensor.shape) {
+      if (size < 0) reject("a size is negative");
     }
-    if (tensor.size() > 0 && aligned && address % tensor.width()) throw Error(Fault::kValue, "a tensor is unaligned");
+    if (tensor.size() > 0 && aligned && address % tensor.width()) reject("a tensor is unaligned");
     return tensor;
   }
 
@@ -56,43 +81,94 @@ class Request {
   int64_t left_;
 };
 
-void run(Request request) {
-  const Operator& op = operator_number(request.word());
-  ArrayCall call;
-  call.output_is_zero = request.word() == 1;
-  Attributes attributes;
-  for (const AttributeSpec& spec : op.attributes) attributes.*spec.field = request.word();
-  for (size_t at = 0; at < op.inputs.size(); ++at) call.inputs[at] = request.tensor();
-  call.out = request.tensor();
-  call.execute(op, attributes);
+// Runs on the caller's thread and memory, and writes nothing if it throws.
+class ArrayCall : public Call {
+ public:
+  ArrayCall(const Operator& op, std::vector<Tensor> given, const Tensor& out) : Call(op, out.type), out_(out) {
+    inputs = std::move(given);
+    keep_output_on_failure = true;
+  }
+
+ private:
+  char* allocate(const Shape& shape, int64_t) override {
+    if (shape != out_.shape) reject("out has shape " + to_text(out_.shape) + ", but the result has " + to_text(shape));
+    return const_cast<char*>(out_.data);
+  }
+
+  const Tensor out_;
+};
+
+Attributes read_attributes(const Operator& op, Request& request) {
+  std::map<std::string, AttributeValue, std::less<>> given;
+  for (int64_t left = request.word(); left > 0; --left) {
+    const std::string name = request.list<std::string>();
+    given[name] = request.attribute();
+  }
+  Attributes attributes(op, [&](const AttributeSpec& spec) -> std::optional<AttributeValue> {
+    const auto entry = given.extract(spec.name);
+    return entry ? std::optional(entry.mapped()) : std::nullopt;
+  });
+  if (!given.empty()) reject(std::string(op.name) + " has no attribute " + given.begin()->first);
+  return attributes;
 }
 
-void run_in_place(Request request) {
+void run(Request request) {
+  const Operator& op = operator_named(request.list<std::string>());
+  const Attributes attributes = read_attributes(op, request);
+  const bool zeroed = request.word() == 1;
+  std::vector<Tensor> inputs(op.inputs.size());
+  for (Tensor& input : inputs) input = request.tensor();
+  ArrayCall call(op, std::move(inputs), request.tensor());
+  call.output_is_zero = zeroed;
+  call.run_operator(attributes);
+}
+
+void fill_in_place(Request request) {
   const int64_t dim = request.word();
-  ArrayCall call;
-  call.inputs[0] = request.tensor(false);
-  Shape strides;
-  for (int64_t axis = 0; axis < call.inputs[0].rank(); ++axis) strides.push_back(request.word());
-  call.inputs[1] = request.tensor();
-  call.inputs[2] = request.tensor();
-  call.execute_fill_in_place(dim, strides);
+  const Tensor data = request.tensor(false);
+  Shape strides(data.shape.size());
+  for (int64_t& stride : strides) stride = request.word();
+  ArrayCall call(operator_named("IndexFill"), {data, request.tensor(), request.tensor()}, data);
+  target().fill_in_place(call, dim, strides);
+}
+
+// The table's own copy of the name, which lasts.
+const char* strategy_named(std::string_view name) {
+  for (const Operator& op : operators()) {
+    const auto found = std::find(op.strategies.begin(), op.strategies.end(), name);
+    if (found != op.strategies.end()) return *found;
+  }
+  reject("no kernel has the strategy " + std::string(name));
 }
 
 }  // namespace
 }  // namespace ascend
 
+using namespace ascend;
+
 int ascend_run(const int64_t* words, int64_t count) {
-  return ascend::guarded([&] { ascend::run({words, count}); });
+  return guarded([&] { run({words, count}); });
 }
 
 int ascend_fill_in_place(const int64_t* words, int64_t count) {
-  return ascend::guarded([&] { ascend::run_in_place({words, count}); });
+  return guarded([&] { fill_in_place({words, count}); });
 }
 
-const char* ascend_last_error(void) { return ascend::last_error; }
+int ascend_prefer_strategy(const char* name, int avoid) {
+  return guarded([&] { set_preference({name ? strategy_named(name) : nullptr, avoid != 0}); });
+}
+
+const char* ascend_last_strategy(void) { return last_strategy(); }
+
+const char* ascend_last_error(void) { return last_error; }
+
+const char* ascend_operators(void) {
+  thread_local std::string text;
+  return guarded([&] { text = table_text(operators()); }) ? nullptr : text.c_str();
+}
 
 const char* ascend_instruction_set(void) {
   const char* name = nullptr;
-  ascend::guarded([&] { name = ascend::kernels().name; });
+  guarded([&] { name = target().name; });
   return name;
 }

@@ -2,7 +2,8 @@
  *
  * A request is one array of 64-bit words, so that ctypes converts a single argument. A tensor in it is
  *     address, ONNX type, rank, size of each axis
- * and is dense, row-major, aligned and in the machine's byte order.
+ * and is dense, row-major, aligned and in the machine's byte order. Type 0 is an optional input that is left out.
+ * A list is its length and then its items. A text is a list of bytes, and a float has the bits of a double.
  * Each call returns 0, or a fault (1 index, 2 type, 3 value, 4 memory) and then has written nothing.
  */
 #pragma once
@@ -19,16 +20,23 @@
 extern "C" {
 #endif
 
-/* Words: the operator's place in operators(); 1 if the output is known to be all zero; the attributes in the
- * operator's order; the inputs; the output, which may overlap the inputs in any way. */
+/* Words: the operator's name; a list of attributes, each its name, its ONNX attribute type and its value; 1 if the
+ * output is known to be all zero; the inputs; the output, which may overlap the inputs in any way. */
 ASCEND_EXPORT int ascend_run(const int64_t* words, int64_t count);
 
 /* IndexFill in place. Words: dim; data; one stride in bytes per axis of data (any, and data may be unaligned);
  * index; value. */
 ASCEND_EXPORT int ascend_fill_in_place(const int64_t* words, int64_t count);
 
-/* The PyMethodDef table of python_shortcut.cc, given what it borrows from the interpreter. Null if `bytes` is wrong. */
-ASCEND_EXPORT void* ascend_python_methods(const void* lent, int64_t bytes);
+/* For tests and benchmarks, until the next call of this: every kernel that has the strategy takes it wherever it
+ * fits, or with `avoid` only as its last resort. Null lets the kernels choose again. */
+ASCEND_EXPORT int ascend_prefer_strategy(const char* name, int avoid);
+
+/* The strategy of the kernel that this thread ran last. */
+ASCEND_EXPORT const char* ascend_last_strategy(void);
+
+/* The table of operators, as JSON. */
+ASCEND_EXPORT const char* ascend_operators(void);
 
 /* Why this thread's last call failed. */
 ASCEND_EXPORT const char* ascend_last_error(void);

@@ -20,26 +20,29 @@ struct TypeAndShape;
 struct CustomOp;
 
 // OrtApi is a table of function pointers. Each entry is (name, place in the table, result, parameters).
-#define ASCEND_ORT_FUNCTIONS(X)                                                                      \
-  X(CreateStatus, 0, Status*, (int, const char*))                                                    \
-  X(GetErrorMessage, 2, const char*, (const Status*))                                                \
-  X(CreateCustomOpDomain, 26, Status*, (const char*, Domain**))                                      \
-  X(CustomOpDomain_Add, 27, Status*, (Domain*, const CustomOp*))                                     \
-  X(AddCustomOpDomain, 28, Status*, (SessionOptions*, Domain*))                                      \
-  X(GetTensorMutableData, 51, Status*, (Value*, void**))                                             \
-  X(GetTensorElementType, 60, Status*, (const TypeAndShape*, int*))                                  \
-  X(GetDimensionsCount, 61, Status*, (const TypeAndShape*, size_t*))                                 \
-  X(GetDimensions, 62, Status*, (const TypeAndShape*, int64_t*, size_t))                             \
-  X(GetTensorTypeAndShape, 65, Status*, (const Value*, TypeAndShape**))                              \
-  X(KernelInfoGetAttribute_int64, 86, Status*, (const KernelInfo*, const char*, int64_t*))           \
-  X(KernelInfoGetAttribute_string, 87, Status*, (const KernelInfo*, const char*, char*, size_t*))    \
-  X(KernelContext_GetInput, 90, Status*, (const KernelContext*, size_t, Value**))                    \
-  X(KernelContext_GetOutput, 91, Status*, (KernelContext*, size_t, const int64_t*, size_t, Value**)) \
-  X(ReleaseStatus, 93, void, (Status*))                                                              \
-  X(ReleaseTensorTypeAndShapeInfo, 99, void, (TypeAndShape*))                                        \
-  X(AddSessionConfigEntry, 130, Status*, (SessionOptions*, const char*, const char*))                \
-  X(HasSessionConfigEntry, 237, Status*, (const SessionOptions*, const char*, int*))                 \
-  X(GetSessionConfigEntry, 238, Status*, (const SessionOptions*, const char*, char*, size_t*))       \
+#define ASCEND_ORT_FUNCTIONS(X)                                                                           \
+  X(CreateStatus, 0, Status*, (int, const char*))                                                         \
+  X(GetErrorMessage, 2, const char*, (const Status*))                                                     \
+  X(CreateCustomOpDomain, 26, Status*, (const char*, Domain**))                                           \
+  X(CustomOpDomain_Add, 27, Status*, (Domain*, const CustomOp*))                                          \
+  X(AddCustomOpDomain, 28, Status*, (SessionOptions*, Domain*))                                           \
+  X(GetTensorMutableData, 51, Status*, (Value*, void**))                                                  \
+  X(GetTensorElementType, 60, Status*, (const TypeAndShape*, int*))                                       \
+  X(GetDimensionsCount, 61, Status*, (const TypeAndShape*, size_t*))                                      \
+  X(GetDimensions, 62, Status*, (const TypeAndShape*, int64_t*, size_t))                                  \
+  X(GetTensorTypeAndShape, 65, Status*, (const Value*, TypeAndShape**))                                   \
+  X(KernelInfoGetAttribute_float, 85, Status*, (const KernelInfo*, const char*, float*))                  \
+  X(KernelInfoGetAttribute_int64, 86, Status*, (const KernelInfo*, const char*, int64_t*))                \
+  X(KernelInfoGetAttribute_string, 87, Status*, (const KernelInfo*, const char*, char*, size_t*))         \
+  X(KernelContext_GetInput, 90, Status*, (const KernelContext*, size_t, Value**))                         \
+  X(KernelContext_GetOutput, 91, Status*, (KernelContext*, size_t, const int64_t*, size_t, Value**))      \
+  X(ReleaseStatus, 93, void, (Status*))                                                                   \
+  X(ReleaseTensorTypeAndShapeInfo, 99, void, (TypeAndShape*))                                             \
+  X(AddSessionConfigEntry, 130, Status*, (SessionOptions*, const char*, const char*))                     \
+  X(KernelInfoGetAttributeArray_float, 162, Status*, (const KernelInfo*, const char*, float*, size_t*))   \
+  X(KernelInfoGetAttributeArray_int64, 163, Status*, (const KernelInfo*, const char*, int64_t*, size_t*)) \
+  X(HasSessionConfigEntry, 237, Status*, (const SessionOptions*, const char*, int*))                      \
+  X(GetSessionConfigEntry, 238, Status*, (const SessionOptions*, const char*, char*, size_t*))            \
   X(KernelContext_ParallelFor, 274, Status*, (const KernelContext*, void (*)(void*, size_t), size_t, size_t, void*))
 
 struct Api {

@@ -10,8 +10,9 @@
 #endif
 
 #include "bindings/c_api.h"
-#include "core/operators.h"
 #include "bindings/ort_abi.h"
+#include "core/checks.h"
+#include "core/operator.h"
 
 namespace ascend {
 namespace {
@@ -72,16 +73,8 @@ void ask_for_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] int64_t by
 class SessionCall : public Call {
  public:
   SessionCall(const Kernel& kernel, ort::KernelContext* context)
-      : api_(kernel.api), context_(context), width_(width_of(kernel.registered.element)) {
-    for (size_t at = 0; at < kernel.registered.input_types.size(); ++at) inputs[at] = read_input(at);
-  }
-
-  char* allocate(const Shape& shape) override {
-    ort::Value* value = nullptr;
-    check(api_.KernelContext_GetOutput(context_, size_t{0}, shape.data(), shape.size(), &value));
-    char* data = data_of(value);
-    ask_for_huge_pages(data, product(shape) * width_);
-    return data;
+      : Call(*kernel.registered.op, kernel.registered.element), api_(kernel.api), context_(context) {
+    for (size_t at = 0; at < inputs.size(); ++at) inputs[at] = read_input(at);
   }
 
   void run(Task task, void* state, size_t count) const override {
@@ -89,8 +82,16 @@ class SessionCall : public Call {
   }
 
  private:
+  char* allocate(const Shape& shape, int64_t bytes) override {
+    ort::Value* value = nullptr;
+    check(api_.KernelContext_GetOutput(context_, size_t{0}, shape.data(), shape.size(), &value));
+    if (!value) reject("the node lacks its output");
+    char* data = data_of(value);
+    ask_for_huge_pages(data, bytes);
+    return data;
+  }
+
   char* data_of(ort::Value* value) const {
-    if (!value) throw Error(Fault::kValue, "the node lacks an input or its output");
     void* data = nullptr;
     check(api_.GetTensorMutableData(value, &data));
     return static_cast<char*>(data);
@@ -100,6 +101,7 @@ class SessionCall : public Call {
     ort::Value* value = nullptr;
     check(api_.KernelContext_GetInput(context_, at, &value));
     Tensor tensor;
+    if (!value) return tensor;
     tensor.data = data_of(value);
     ort::TypeAndShape* info = nullptr;
     check(api_.GetTensorTypeAndShape(value, &info));
@@ -117,46 +119,59 @@ class SessionCall : public Call {
 
   Api api_;
   ort::KernelContext* context_;
-  int64_t width_;
 };
 
-int64_t read_attribute(Api api, const ort::KernelInfo* info, const AttributeSpec& spec) {
-  int64_t value = 0;
-  Status* status;
-  if (spec.field == &Attributes::reduction) {
-    char text[16] = {};
-    size_t size = sizeof text;
-    status = api.KernelInfoGetAttribute_string(info, spec.name, text, &size);
-    const auto is_named = [&](const char* name) { return size == std::strlen(name) + 1 && !std::strcmp(text, name); };
-    value = std::find_if(kReductionNames.begin(), kReductionNames.end(), is_named) - kReductionNames.begin();
-  } else {
-    status = api.KernelInfoGetAttribute_int64(info, spec.name, &value);
+// Reads a value of each type that an attribute may have.
+struct AttributeReader {
+  Status* operator()(int64_t& value) const { return api.KernelInfoGetAttribute_int64(info, name, &value); }
+  Status* operator()(float& value) const { return api.KernelInfoGetAttribute_float(info, name, &value); }
+
+  Status* operator()(std::string& text) const {
+    Status* status = sized(text, [&](auto... out) { return api.KernelInfoGetAttribute_string(info, name, out...); });
+    if (!status) text.pop_back();  // the closing zero
+    return status;
   }
+  Status* operator()(std::vector<int64_t>& list) const {
+    return sized(list, [&](auto... out) { return api.KernelInfoGetAttributeArray_int64(info, name, out...); });
+  }
+  Status* operator()(std::vector<float>& list) const {
+    return sized(list, [&](auto... out) { return api.KernelInfoGetAttributeArray_float(info, name, out...); });
+  }
+
+  // Given no memory, `read` tells the size.
+  template <class List, class Read>
+  static Status* sized(List& list, Read read) {
+    size_t size = 0;
+    if (Status* status = read(static_cast<typename List::value_type*>(nullptr), &size)) return status;
+    list.resize(size);
+    return read(list.data(), &size);
+  }
+
+  Api api;
+  const ort::KernelInfo* info;
+  const char* name;
+};
+
+std::optional<AttributeValue> read_attribute(Api api, const ort::KernelInfo* info, const AttributeSpec& spec) {
+  AttributeValue value = spec.fallback;
+  Status* status = std::visit(AttributeReader{api, info, spec.name}, value);
   if (!status) return value;
   // Only the text tells an absent attribute from one of the wrong type.
   const bool absent = std::strstr(api.GetErrorMessage(status), "No attribute") != nullptr;
   api.ReleaseStatus(status);
-  if (absent && spec.fallback) return *spec.fallback;
-  throw Error(Fault::kValue, std::string("attribute ") + spec.name + (absent ? " is required" : " is malformed"));
+  if (!absent) reject(std::string("attribute ") + spec.name + " is malformed");
+  return std::nullopt;
 }
 
 Status* create_kernel(const ort::CustomOp* op, const Api::Entry* table, const ort::KernelInfo* info, void** kernel) {
   const Api api{table};
-  return guarded(api, [&] {
-    Attributes attributes;
-    for (const AttributeSpec& spec : registration(op).op->attributes) {
-      attributes.*spec.field = read_attribute(api, info, spec);
-    }
-    check_attributes(attributes);
-    *kernel = new Kernel{api, registration(op), attributes};
-  });
+  const auto read = [&](const AttributeSpec& spec) { return read_attribute(api, info, spec); };
+  return guarded(api, [&] { *kernel = new Kernel{api, registration(op), Attributes(*registration(op).op, read)}; });
 }
 
 Status* compute(void* state, ort::KernelContext* context) {
   const Kernel& kernel = *static_cast<const Kernel*>(state);
-  return guarded(kernel.api, [&] {
-    SessionCall(kernel, context).run_operator(*kernel.registered.op, kernel.attributes, kernel.registered.element);
-  });
+  return guarded(kernel.api, [&] { SessionCall(kernel, context).run_operator(kernel.attributes); });
 }
 
 Registration describe(const Operator& op, Type element, std::vector<Type> input_types) {
@@ -170,9 +185,9 @@ Registration describe(const Operator& op, Type element, std::vector<Type> input_
   entry.GetOutputType = [](Self self, size_t) { return static_cast<int>(registration(self).element); };
   entry.GetOutputTypeCount = [](Self) { return size_t{1}; };
   entry.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-  // 0 means a required input or output, in default memory.
-  entry.GetInputCharacteristic = entry.GetOutputCharacteristic = [](Self, size_t) { return 0; };
-  entry.GetInputMemoryType = entry.GetInputCharacteristic;
+  // 0 means required, or default memory; 1 means optional.
+  entry.GetInputCharacteristic = [](Self self, size_t at) { return int{registration(self).op->inputs[at].optional}; };
+  entry.GetOutputCharacteristic = entry.GetInputMemoryType = [](Self, size_t) { return 0; };
   entry.GetVariadicInputMinArity = entry.GetVariadicInputHomogeneity = [](Self) { return 1; };
   entry.GetVariadicOutputMinArity = entry.GetVariadicOutputHomogeneity = [](Self) { return 1; };
   entry.GetStartVersion = entry.GetEndVersion = [](Self) { return 1; };
@@ -253,7 +268,7 @@ extern "C" ASCEND_EXPORT ascend::ort::Status* RegisterCustomOps(ascend::ort::Ses
     return Api{base->GetApi(1)}.CreateStatus(ort::kInvalidArgument, "the ascend kernels need a newer onnxruntime");
   }
   return guarded(api, [&] {
-    kernels();  // a bad ASCEND_ONNX_ISA should fail here, not in the middle of a run
+    operators();  // a bad ASCEND_ONNX_ISA should fail here, not in the middle of a run
     if (is_registered(api, options)) return;
     check(api.AddCustomOpDomain(options, shared_domain(api)));
     check(api.AddSessionConfigEntry(options, kRegisteredMark, "1"));

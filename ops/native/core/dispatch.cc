@@ -1,4 +1,6 @@
-// Picks the kernels and cache settings for this processor, once.
+#include "core/dispatch.h"
+
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -6,28 +8,29 @@
 #include <unistd.h>
 #endif
 
-#include "core/jobs.h"
+#include "core/strategy.h"
+#include "kernels/common/thresholds.h"
 
 namespace ascend {
 
 namespace portable {
-extern const Kernels kKernels;
+extern const Target kTarget;
 }
 namespace avx2 {
-extern const Kernels kKernels;
+extern const Target kTarget;
 }
 
 namespace {
 
-const Kernels& choose_kernels() {
-  std::vector<const Kernels*> usable = {&portable::kKernels};
+const Target& choose_target() {
+  std::vector<const Target*> usable = {&portable::kTarget};
 #if defined(ASCEND_HAS_AVX2)
-  if (__builtin_cpu_supports("avx2")) usable.push_back(&avx2::kKernels);
+  if (__builtin_cpu_supports("avx2")) usable.push_back(&avx2::kTarget);
 #endif
   const char* wanted = std::getenv("ASCEND_ONNX_ISA");
   if (!wanted || !*wanted) return *usable.back();
   std::string names;
-  for (const Kernels* candidate : usable) {
+  for (const Target* candidate : usable) {
     if (std::strcmp(wanted, candidate->name) == 0) return *candidate;
     names += std::string(" ") + candidate->name;
   }
@@ -40,16 +43,35 @@ int64_t choose_streaming_threshold() {
 #if defined(_SC_LEVEL3_CACHE_SIZE)
   cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
 #endif
-  // A server's last-level cache is shared by many cores, so one kernel cannot count on all of it.
-  constexpr int64_t kMegabyte = 1 << 20;
-  return std::clamp<int64_t>(cache / 4 * 3, 8 * kMegabyte, 24 * kMegabyte);
+  return std::clamp<int64_t>(cache / 4 * 3, tuning::kLeastStreamedBytes, tuning::kMostCachedBytes);
 }
+
+std::atomic<const char*> preferred{nullptr};
+std::atomic<bool> avoided{false};
 
 }  // namespace
 
-const Kernels& kernels() {
-  static const Kernels& chosen = choose_kernels();
+const Target& target() {
+  static const Target& chosen = choose_target();
   return chosen;
+}
+
+const std::vector<Operator>& operators() {
+  // Never freed: a session may still be running while the process exits.
+  static const auto* table = new std::vector<Operator>(target().make_operators());
+  return *table;
+}
+
+Preference preference() { return {preferred, avoided}; }
+
+void set_preference(Preference wanted) {
+  preferred = wanted.name;
+  avoided = wanted.avoid;
+}
+
+const char*& last_strategy() {
+  thread_local const char* name = "";
+  return name;
 }
 
 int64_t streaming_threshold() {

@@ -12,6 +12,7 @@ namespace ascend {
 
 // The numbers are ONNX's TensorProto.DataType.
 enum class Type : int {
+  kAbsent = 0,  // an optional input that was left out
   kFloat32 = 1,
   kUint8 = 2,
   kInt8 = 3,
@@ -47,6 +48,8 @@ inline int64_t width_of(Type type) {
     case Type::kFloat64:
     case Type::kUint64:
       return 8;
+    case Type::kAbsent:
+      break;
   }
   return 0;
 }
@@ -88,9 +91,10 @@ inline int64_t product(const Shape& shape, size_t begin = 0, size_t end = SIZE_M
 // Dense and row-major.
 struct Tensor {
   const char* data = nullptr;
-  Type type = Type::kFloat32;
+  Type type = Type::kAbsent;
   Shape shape;
 
+  bool present() const { return type != Type::kAbsent; }
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }
   int64_t size() const { return product(shape); }
   int64_t width() const { return width_of(type); }

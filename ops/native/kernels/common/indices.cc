@@ -1,10 +1,11 @@
-// This instruction set's table of kernels, and the index scan that precedes them.
 #include "kernels/common/target.h"
 
-#define ASCEND_QUOTE(name) #name
-#define ASCEND_NAME(name) ASCEND_QUOTE(name)
-
 namespace ascend::ASCEND_TARGET {
+namespace {
+
+struct Extent {
+  int64_t lowest, highest;
+};
 
 Extent extent(const RawIndices& raw) {
   return with_indices(raw, [count = raw.count](auto* indices) {
@@ -25,9 +26,55 @@ Extent extent(const RawIndices& raw) {
   });
 }
 
-extern const Kernels kKernels;
-const Kernels kKernels = {
-    ASCEND_NAME(ASCEND_TARGET), extent, one_hot, gather, index_fill, index_copy, index_reduce, strided_fill};
+}  // namespace
+
+int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negative) {
+  if (indices.count == 0) return 0;
+  const auto [lowest, highest] = extent(indices);
+  const int64_t first = wrap_negative ? -length : 0;
+  if (first <= lowest && highest < length) return lowest;
+  throw Error(Fault::kIndex, "index " + std::to_string(lowest < first ? lowest : highest) + " is out of range [" +
+                                 std::to_string(first) + ", " + std::to_string(length) + ")");
+}
+
+void run_checked(const Attributes& attributes, Call& call, const Tensor& indices, int64_t length, const Shape& shape,
+                 const std::function<void(char*, Strays&)>& kernel) {
+  const auto check = [&] {
+    if (attributes.get("strict")) check_range(raw_indices(indices), length, attributes.get("wrap_negative"));
+  };
+  char* out = call.output(shape);
+  if (product(shape) == 0) return check();
+  if (call.keep_output_on_failure) check();
+  Strays strays;
+  kernel(out, strays);
+  if (strays.seen()) check();
+}
+
+template <class Index>
+void Positions::own(const Tensor& index) {
+  const Index* first = reinterpret_cast<const Index*>(index.data);
+  owned_.assign(first, first + index.size());
+  data_ = owned_.data();
+}
+
+Positions::Positions(const Tensor& index, int64_t length) : data_(reinterpret_cast<const int64_t*>(index.data)) {
+  if (index.type == Type::kInt32) own<int32_t>(index);
+  if (index.type == Type::kInt16) own<int16_t>(index);
+  if (index.type == Type::kInt8) own<int8_t>(index);
+  if (index.type == Type::kUint8) own<uint8_t>(index);
+  if (check_range({reinterpret_cast<const char*>(data_), index.size(), true}, length, true) >= 0) return;
+  if (owned_.empty()) own<int64_t>(index);
+  for (int64_t& position : owned_) position += position < 0 ? length : 0;
+}
+
+void push_axis(std::vector<BatchAxis>& axes, int64_t size, int64_t stride) {
+  if (size == 1) return;
+  if (!axes.empty() && axes.back().stride == size * stride) {
+    axes.back() = {axes.back().size * size, stride};
+  } else {
+    axes.push_back({size, stride});
+  }
+}
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -4,7 +4,8 @@
 namespace ascend::ASCEND_TARGET {
 
 constexpr int64_t kChunk = 32, kLine = 64;
-constexpr int64_t kLookahead = 3 << 10;  // bytes that are prefetched but not yet used
+using tuning::kLookahead;
+using tuning::kTile;
 
 #if defined(ASCEND_TARGET_avx2)
 
@@ -158,7 +159,7 @@ ASCEND_INLINE void copy_short(char* to, const char* from, int64_t bytes) {
 ASCEND_INLINE void copy_bytes(char* to, const char* from, int64_t bytes, bool streaming = false) {
   if (bytes < kChunk) return copy_short(to, from, bytes);
   // The C library knows this processor's string instructions, which win on long copies.
-  if (!streaming && bytes >= 64 * kLine) return static_cast<void>(std::memcpy(to, from, bytes));
+  if (!streaming && bytes >= tuning::kLibraryCopy) return static_cast<void>(std::memcpy(to, from, bytes));
   write_chunks(to, bytes, streaming, [from](int64_t at) { return load(from + at); });
 }
 
@@ -201,27 +202,6 @@ ASCEND_INLINE void copy_slice(char* to, const char* from, int64_t bytes) {
   } else {
     copy_bytes(to, from, bytes);
   }
-}
-
-// Calls `body` with the indices as a typed pointer.
-template <class Body>
-ASCEND_INLINE auto with_indices(const RawIndices& indices, Body body) {
-  if (indices.wide) return body(reinterpret_cast<const int64_t*>(indices.data));
-  return body(reinterpret_cast<const int32_t*>(indices.data));
-}
-
-// The index counted from the start, given `wrap` = the length or 0. One that is out of range stays so, as unsigned.
-ASCEND_INLINE uint64_t position_of(int64_t index, int64_t wrap) {
-  return static_cast<uint64_t>(index) + static_cast<uint64_t>((index >> 63) & wrap);
-}
-
-// Whether each index is one more than the last.
-template <class Index>
-bool consecutive(const Index* indices, int64_t count) {
-  for (int64_t at = 1; at < count; ++at) {
-    if (static_cast<uint64_t>(indices[at]) != static_cast<uint64_t>(indices[0]) + at) return false;
-  }
-  return true;
 }
 
 }  // namespace ascend::ASCEND_TARGET

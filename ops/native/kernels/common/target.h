@@ -1,4 +1,4 @@
-// Opens the part of a file that is compiled once per instruction set. Include it last, and end with end_target.h.
+// Opens the part of a file that is compiled once per instruction set. Include it first, and end with end_target.h.
 //
 // The instruction set comes from a pragma, not a compiler flag: the standard library's inline functions, included
 // before it, then stay portable, and the linker cannot hand an AVX2 copy of one to a processor without AVX2.
@@ -16,7 +16,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/jobs.h"
+#include "core/checks.h"
+#include "core/dispatch.h"
+#include "core/strategy.h"
+#include "kernels/common/thresholds.h"
 
 #if defined(ASCEND_TARGET_avx2)
 #include <immintrin.h>
@@ -40,17 +43,6 @@
 #define ASCEND_LIKELY(condition) (condition)
 #endif
 
-namespace ascend::ASCEND_TARGET {
-
-Extent extent(const RawIndices&);
-bool one_hot(const OneHotJob&, const Pool&);
-bool gather(const GatherJob&, const Pool&);
-void index_fill(const Scatter&, uint64_t value, const Pool&);
-void index_copy(const Scatter&, const char* source, const Pool&);
-void index_reduce(const ReduceJob&, const Pool&);
-void strided_fill(const StridedFillJob&);
-
-}  // namespace ascend::ASCEND_TARGET
-
 #include "kernels/common/memory.h"
 #include "kernels/common/tasks.h"
+#include "kernels/common/indices.h"

@@ -1,12 +1,14 @@
-// Turns a band of rows into columns of one vector each, and back. Include after arithmetic.h and bands.h.
+// Turns a band of rows into columns of one vector each, and back. Include after target.h.
 #pragma once
+
+#include "kernels/common/arithmetic.h"
+#include "kernels/common/bands.h"
 
 namespace ascend::ASCEND_TARGET {
 
 // Asks for the lines of some rows a few at a time, so that they arrive while other work is done.
 class RowPrefetcher {
  public:
-  RowPrefetcher() = default;
   RowPrefetcher(uintptr_t first, int64_t rows, int64_t row_bytes, int64_t stride, int64_t steps)
       : next_(first), rows_left_(stride == row_bytes ? 1 : rows), stride_(stride) {
     row_bytes_ = stride == row_bytes ? rows * row_bytes : row_bytes;
@@ -28,7 +30,7 @@ class RowPrefetcher {
 template <int Width>
 class Band {
  public:
-  static constexpr int kRows = kVectorBytes / Width, kBlock = 16 / Width;
+  static constexpr int kRows = band_rows(Width), kBlock = band_block(Width);
 
   // A short band repeats its last row.
   Band(const char* first, int64_t rows, int64_t stride) {

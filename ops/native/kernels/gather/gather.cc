@@ -1,10 +1,17 @@
 #include "kernels/common/target.h"
-#include "kernels/common/bands.h"
-#include "kernels/gather/gather.h"
 #include "kernels/common/moves.h"
+#include "kernels/gather/gather.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
+
+// The indexed axis, by value, so that no store can seem to change it.
+struct Axis {
+  explicit Axis(const GatherJob& job) : length(job.length), wrap(job.wrap()), slice_bytes(job.slice_bytes) {}
+
+  uint64_t length;
+  int64_t wrap, slice_bytes;
+};
 
 // Copies one slice, or writes zeros and returns false.
 template <int Fixed>
@@ -26,7 +33,7 @@ bool pick_slices(const Axis axis, char* out, const char* row, const Index* indic
   bool in_range = true;
   for (int64_t at = 0; at < count; ++at) {
     if (!cached && at + ahead < count) {
-      prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, bytes);
+      prefetch(address_of(row) + position_of(indices[at + ahead], axis.wrap) * bytes, std::min(bytes, kLookahead));
     }
     in_range &= pick<0>(axis, out + at * bytes, row, indices[at]);
   }
@@ -73,7 +80,7 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
   for (; at + kGroup <= count; at += kGroup) {
     for (int64_t line = 0; line < lines; ++line, next += kLine) prefetch(next);
     for (size_t line = 0; line < kGroup * sizeof(Index); line += kLine)
-      prefetch(address_of(indices + at) + 2048 + line);
+      prefetch(address_of(indices + at) + kLookahead + line);
 #pragma GCC unroll 4
     for (int64_t four = at; four < at + kGroup; four += 4) {
       if (const Four positions(indices + four); ASCEND_LIKELY(positions.below(axis.length))) {
@@ -89,139 +96,109 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
   return in_range;
 }
 
-constexpr int64_t kRows = 4;
-
-// As pick_elements, for kRows rows, `apart` rows apart, that share their indices: each index is read and checked once.
-template <int Fixed, class Index>
-bool pick_rows(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t apart,
-               int64_t lines) {
-  const int64_t row_bytes = axis.length * Fixed, from_step = apart * row_bytes, to_step = apart * count * Fixed;
-  uintptr_t next = address_of(row) + (apart == 1 ? kRows : 1) * row_bytes;
-  bool in_range = true;
-  const auto pick_slowly = [&](int64_t begin, int64_t end) {
-    for (int64_t each = 0; each < kRows; ++each) {
-      for (int64_t at = begin; at < end; ++at) {
-        in_range &= pick<Fixed>(axis, out + each * to_step + at * Fixed, row + each * from_step, indices[at]);
-      }
-    }
-  };
-  int64_t at = 0;
-  for (; at + kGroup <= count; at += kGroup) {
-    for (int64_t line = 0; line < lines; ++line, next += kLine) {
-      for (int64_t each = 0; each < kRows; ++each) prefetch(next + each * from_step);
-    }
-    for (int64_t four = at; four < at + kGroup; four += 4) {
-      const Four positions(indices + four);
-      if (!ASCEND_LIKELY(positions.below(axis.length))) {
-        pick_slowly(four, four + 4);
-        continue;
-      }
-      for (int64_t each = 0; each < kRows; ++each) {
-        positions.copy<Fixed>(out + each * to_step + four * Fixed, row + each * from_step);
-      }
-    }
-  }
-  pick_slowly(at, count);
-  return in_range;
-}
-
-// `shared` rows, `apart` rows apart, have the same indices.
-template <int Fixed, class Index>
-bool run_shared(const GatherJob& job, const Axis axis, int64_t rows, int64_t shared, int64_t apart,
-                const Index* indices, int64_t lines, const Pool& pool) {
-  const int64_t groups = (shared + kRows - 1) / kRows, picks = job.picks, row_bytes = job.length * Fixed;
-  std::atomic<bool> all_in_range{true};
-  for_ranges(pool, rows / shared * groups, kRows * picks * (2 * Fixed + 8), [&](int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; ++item) {
-      const int64_t group = item / apart, first = group % groups * kRows;
-      const int64_t row = (group / groups * shared + first) * apart + item % apart;
-      const Index* own = indices + batch_offset(job.rows, row);
-      char* out = job.out + row * picks * Fixed;
-      const char* from = job.params + row * row_bytes;
-      bool in_range = shared - first < kRows || pick_rows<Fixed>(axis, out, from, own, picks, apart, lines);
-      for (int64_t each = 0; shared - first < kRows && each < shared - first; ++each) {
-        in_range &= pick_elements<Fixed>(axis, out + each * apart * picks * Fixed, from + each * apart * row_bytes, own,
-                                         picks, lines);
-      }
-      if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
-    }
-  });
-  return all_in_range;
-}
-
-template <int Fixed, class Index>
-bool run(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
-  const Axis axis(job);
-  const int64_t picks = job.picks, row_bytes = job.length * job.slice_bytes;
-  const bool cached = rows * row_bytes <= 4 * kCachedBytes;  // near enough to arrive in time
-  const bool dense = picks >= kGroup && row_bytes <= 8 * kTile && row_bytes <= picks * kLine;
-  const int64_t lines = dense ? (row_bytes / kLine + picks / kGroup - 1) / (picks / kGroup) : 0;
-  if constexpr (Fixed > 0 && Fixed <= 4) {
-    int64_t apart = 1;
-    for (size_t at = job.rows.size(); picks >= 4 * kGroup && rows >= 4 * kRows && at-- > 0;
-         apart *= job.rows[at].size) {
-      if (job.rows[at].index_stride == 0 && job.rows[at].size >= kRows) {
-        return run_shared<Fixed>(job, axis, rows, job.rows[at].size, apart, indices, lines, pool);
-      }
-    }
-  }
-  const BatchAxis fastest = job.rows.empty() ? BatchAxis{1, 0} : job.rows.back();
-
-  std::atomic<bool> all_in_range{true};
-  const auto compose = [&](char* out, int64_t begin, int64_t end) {
-    int64_t row = begin / picks, first = begin % picks, left_in_run = 0, offset = 0;
-    while (begin < end) {
+// Calls body(out, row, indices, count) for each row's part of the output's slices [first, first + count).
+template <class Body>
+ASCEND_INLINE void for_picks(const GatherJob& job, int64_t first, int64_t count, Body body) {
+  with_indices(job.indices, [&](auto* indices) {
+    // A division for every row would cost more than a short row does.
+    const BatchAxis fastest = job.batch.empty() ? BatchAxis{1, 0} : job.batch.back();
+    int64_t left_in_run = 0, offset = 0;
+    for_rows(first, count, job.picks, [&](int64_t row, int64_t begin, int64_t end) ASCEND_INLINE_LAMBDA {
       if (left_in_run == 0) {
         left_in_run = fastest.size - row % fastest.size;
-        offset = batch_offset(job.rows, row);
+        offset = batch_offset(job.batch, row);
       }
-      const char* from = job.params + row * row_bytes;
-      int64_t count = std::min(picks - first, end - begin);
-      bool in_range;
-      if constexpr (Fixed == 0) {
-        in_range = pick_slices(axis, out, from, indices + offset + first, count, cached);
-      } else {
-        in_range = pick_elements<Fixed>(axis, out, from, indices + offset + first, count, lines);
-      }
-      if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
-      out += count * job.slice_bytes;
-      begin += count, ++row, --left_in_run, offset += fastest.index_stride, first = 0;
-    }
-  };
-  for_ranges(pool, rows * picks, 2 * job.slice_bytes + 8,
-             [&](int64_t begin, int64_t end) { compose(job.out + begin * job.slice_bytes, begin, end); });
-  return all_in_range;
+      char* out = job.out + (row * job.picks + begin) * job.slice_bytes;
+      body(out, job.params + row * job.row_bytes(), indices + offset + begin, end - begin);
+      --left_in_run;
+      offset += fastest.stride;
+    });
+  });
 }
 
-// Indices that count upwards, the same for every row, are one copy per row.
-template <class Index>
-bool copied_as_block(const GatherJob& job, int64_t rows, const Index* indices, const Pool& pool) {
-  const bool shared = job.indices.count == job.picks;
-  if (!shared || rows < 2 || indices[0] < 0 || indices[0] > job.length - job.picks) return false;
-  if (!consecutive(indices, job.picks)) return false;
-  const int64_t bytes = job.picks * job.slice_bytes, row_bytes = job.length * job.slice_bytes;
-  const char* first = job.params + indices[0] * job.slice_bytes;
-  const Route route = streams_well(job.out, bytes) ? route_for(2 * rows * bytes) : Route::kCached;
-  for_ranges(pool, rows, 2 * bytes, [&](int64_t begin, int64_t end) {
+// Has pick_row(out, row, indices, count) write the output, and say whether the indices were in range.
+template <class PickRow>
+void pick_all(const GatherJob& job, const Pool& pool, PickRow pick_row) {
+  for_ranges(pool, job.rows * job.picks, 2 * job.slice_bytes + 8, [&](int64_t begin, int64_t end) {
+    for_picks(job, begin, end - begin, [&](auto... part) { job.strays.note(pick_row(part...)); });
+  });
+}
+
+constexpr char kZeros[kLine] = {};
+
+bool has_whole_lines(const GatherJob& job) { return job.slice_bytes >= kLine; }
+bool overruns_the_cache(const GatherJob& job) { return worth_streaming(2 * job.out_bytes()); }
+
+void stream_slices(const GatherJob& job, const Pool& pool) {
+  move_slices(
+      pool, job.out, job.rows * job.picks, job.slice_bytes, true, [&](int64_t first, int64_t count, Move* moves) {
+        const Axis axis(job);
+        for_picks(job, first, count, [&](char*, const char* row, auto* indices, int64_t picks) {
+          for (int64_t at = 0; at < picks; ++at) {
+            const uint64_t position = position_of(indices[at], axis.wrap);
+            job.strays.note(position < axis.length);
+            *moves++ = position < axis.length ? Move::copy(row + position * axis.slice_bytes) : Move::fill(kZeros);
+          }
+        });
+      });
+}
+
+int64_t first_index(const GatherJob& job) {
+  return with_indices(job.indices, [](auto* indices) -> int64_t { return indices[0]; });
+}
+
+// The indices count upwards, in range, and are the same for every row.
+bool picks_one_run(const GatherJob& job) {
+  if (job.indices.count != job.picks || first_index(job) < 0 || first_index(job) > job.length - job.picks) return false;
+  return with_indices(job.indices, [&](auto* indices) { return consecutive(indices, job.picks); });
+}
+
+bool has_several_rows(const GatherJob& job) { return job.rows > 1; }
+
+void copy_runs(const GatherJob& job, const Pool& pool) {
+  const int64_t bytes = job.picks * job.slice_bytes;
+  const char* first = job.params + first_index(job) * job.slice_bytes;
+  const bool streaming = streams_well(job.out, bytes) && overruns_the_cache(job);
+  for_ranges(pool, job.rows, 2 * bytes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      copy_by_route(job.out + row * bytes, first + row * row_bytes, bytes, route);
+      copy_bytes(job.out + row * bytes, first + row * job.row_bytes(), bytes, streaming);
     }
   });
-  return true;
 }
+
+bool has_a_fixed_size(const GatherJob& job) {
+  return with_fixed_size(job.slice_bytes, [](auto fixed) { return fixed() > 0; });
+}
+
+void gather_elements(const GatherJob& job, const Pool& pool) {
+  const int64_t groups = job.picks / kGroup, row_bytes = job.row_bytes();
+  const bool dense = groups > 0 && row_bytes <= tuning::kDenseRowBytes && row_bytes <= job.picks * kLine;
+  const int64_t lines = dense ? (row_bytes / kLine + groups - 1) / groups : 0;
+  with_fixed_size(job.slice_bytes, [&](auto fixed) {
+    constexpr int kFixed = fixed();
+    if constexpr (kFixed > 0) {
+      pick_all(job, pool,
+               [axis = Axis(job), lines](auto... part) { return pick_elements<kFixed>(axis, part..., lines); });
+    }
+  });
+}
+
+void gather_slices(const GatherJob& job, const Pool& pool) {
+  const bool cached = job.rows * job.row_bytes() <= tuning::kNearby;
+  pick_all(job, pool, [axis = Axis(job), cached](auto... part) { return pick_slices(axis, part..., cached); });
+}
+
+constexpr Strategy<GatherJob> kStrategies[] = {
+    {"streamed_slices", has_whole_lines, overruns_the_cache, stream_slices},
+    {"runs", picks_one_run, has_several_rows, copy_runs},
+    {"bands", gather_fits_bands, gather_pays_in_bands, gather_in_bands},
+    {"elements", has_a_fixed_size, always, gather_elements},
+    {"slices", always, always, gather_slices},
+};
 
 }  // namespace
 
-bool gather(const GatherJob& job, const Pool& pool) {
-  int64_t rows = 1;
-  for (const BatchAxis& axis : job.rows) rows *= axis.size;
-  return with_indices(job.indices, [&](auto* indices) {
-    if (copied_as_block(job, rows, indices, pool)) return true;
-    if (const std::optional<bool> in_range = gather_by_list(job, rows, pool)) return *in_range;
-    if (const std::optional<bool> in_range = gather_in_bands(job, rows, pool)) return *in_range;
-    return with_fixed_size(job.slice_bytes, [&](auto fixed) { return run<fixed()>(job, rows, indices, pool); });
-  });
-}
+const Strategies<GatherJob> kGather = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

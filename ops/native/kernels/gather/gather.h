@@ -1,18 +1,28 @@
-// What the files of GatherV2 share. Include after target.h.
+// The kernel of GatherV2. Include after target.h.
 #pragma once
 
 namespace ascend::ASCEND_TARGET {
 
-// The indexed axis, by value, so that no store can seem to change it.
-struct Axis {
-  explicit Axis(const GatherJob& job)
-      : length(job.length), wrap(job.wrap_negative ? job.length : 0), slice_bytes(job.slice_bytes) {}
+// `params` is [rows, length] slices, and the output, which is not empty, [rows, picks].
+struct GatherJob {
+  int64_t row_bytes() const { return length * slice_bytes; }
+  int64_t out_bytes() const { return rows * picks * slice_bytes; }
+  int64_t wrap() const { return wrap_negative ? length : 0; }
 
-  uint64_t length;
-  int64_t wrap, slice_bytes;
+  const char* params;
+  RawIndices indices;
+  std::vector<BatchAxis> batch;  // where each row finds its indices
+  int64_t rows, length, picks, slice_bytes;
+  bool wrap_negative;
+  char* out;
+  Strays& strays;
 };
 
-// Whether every index was in range; or nothing, where the slices do not suit. In gather_wide.cc.
-std::optional<bool> gather_by_list(const GatherJob& job, int64_t rows, const Pool& pool);
+extern const Strategies<GatherJob> kGather;
+
+// In gather_bands.cc.
+bool gather_fits_bands(const GatherJob& job);
+bool gather_pays_in_bands(const GatherJob& job);
+void gather_in_bands(const GatherJob& job, const Pool& pool);
 
 }  // namespace ascend::ASCEND_TARGET

@@ -1,10 +1,8 @@
 #include "kernels/common/target.h"
+#include "kernels/one_hot/one_hot.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
-
-// From this many indices per class row on, comparing a vector of them beats setting single elements.
-constexpr int64_t kWideRow = 64;
 
 // Writes `value` to the hits among the output's elements [begin, end), which `tile` holds.
 template <class Lane, class Index>
@@ -37,7 +35,7 @@ template <class Lane, class Index>
 bool compare_columns(const OneHotJob& job, const Index* indices, Lane* out, int64_t count, bool streaming) {
   // Classes are numbered within a group, so that the numbers fit a lane; the largest one matches no class.
   constexpr uint64_t kNone = static_cast<Lane>(~Lane{0}), kOnes = ~uint64_t{0} / kNone;
-  alignas(kLine) Lane numbers[kTile / sizeof(Lane)];
+  alignas(kLine) Lane numbers[2 * tuning::kComparedBytes / sizeof(Lane)];
   const auto classes = static_cast<uint64_t>(job.classes);
   const int64_t wrap = job.wrap_negative ? job.classes : 0;
   const Chunk on = repeat(job.on), off = repeat(job.off);
@@ -70,62 +68,86 @@ bool compare_columns(const OneHotJob& job, const Index* indices, Lane* out, int6
   return !strays;
 }
 
-template <class Lane, class Index>
-bool run(const OneHotJob& job, const Index* indices, const Pool& pool) {
-  constexpr int64_t kWidth = sizeof(Lane);
-  const int64_t size = job.outer * job.classes * job.inner;
-  // Lines of zeros go past the cache about as fast as into it, so they need not be nearly as many to pay.
-  const bool streaming = worth_streaming(size * kWidth * (job.off == 0 ? 4 : 2));
-  Lane* out = reinterpret_cast<Lane*>(job.out);
-  if (job.already_off) return set_hits(job, indices, out, 0, size, job.on);
+// Calls body(out, indices) with both as typed pointers.
+template <class Body>
+ASCEND_INLINE void with_types(const OneHotJob& job, Body body) {
+  with_lane(job.width, [&](auto lane) {
+    with_indices(job.indices, [&](auto* indices) { body(reinterpret_cast<decltype(lane)*>(job.out), indices); });
+  });
+}
 
-  std::atomic<bool> all_in_range{true};
-  const auto note = [&](bool in_range) {
-    if (!in_range) all_in_range.store(false, std::memory_order_relaxed);
-  };
-  if (job.inner < kWideRow && streaming && job.classes * kWidth >= 4 * kLine) {
-    // Hits are rare, so clearing them is cheaper than filling the tile again.
-    for_ranges(pool, size, kWidth, [&](int64_t begin, int64_t end) {
-      constexpr int64_t kStep = kTile / kWidth;
-      alignas(kLine) Lane tile[kStep];
-      fill_bytes(reinterpret_cast<char*>(tile), job.off, kTile);
+// Lines of zeros go past the cache about as fast as into it, so they need not be nearly as many to pay.
+bool streams(const OneHotJob& job) { return worth_streaming(job.size() * job.width * (job.off == 0 ? 4 : 2)); }
+
+bool is_already_off(const OneHotJob& job) { return job.already_off; }
+
+void set_only_hits(const OneHotJob& job, const Pool&) {
+  with_types(job,
+             [&](auto* out, auto* indices) { job.strays.note(set_hits(job, indices, out, 0, job.size(), job.on)); });
+}
+
+bool has_a_vector_of_indices(const OneHotJob& job) { return job.inner * job.width >= kChunk; }
+bool has_many_indices_in_a_row(const OneHotJob& job) { return job.inner >= tuning::kComparedIndices; }
+
+void compare(const OneHotJob& job, const Pool& pool) {
+  // The last block also takes the remainder, so that none is shorter than a chunk.
+  const int64_t block_size = tuning::kComparedBytes / job.width, blocks = std::max<int64_t>(1, job.inner / block_size);
+  const bool streaming = streams(job) && streams_well(job.out, job.inner * job.width);
+  with_types(job, [&](auto* out, auto* indices) {
+    for_ranges(pool, job.outer * blocks, job.inner / blocks * job.classes * job.width, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t plane = item / blocks, block = item % blocks, column = block * block_size;
+        const int64_t count = block + 1 < blocks ? block_size : job.inner - column;
+        auto* first = out + plane * job.classes * job.inner + column;
+        job.strays.note(compare_columns(job, indices + plane * job.inner + column, first, count, streaming));
+      }
+    });
+  });
+}
+
+// Builds each tile on the stack, and then writes it past the cache.
+void stream_tiles(const OneHotJob& job, const Pool& pool) {
+  const bool sparse = job.classes * job.width >= tuning::kSparseHitBytes;
+  with_types(job, [&](auto* out, auto* indices) {
+    for_ranges(pool, job.size(), job.width, [&](int64_t begin, int64_t end) {
+      constexpr int64_t kStep = kTile / sizeof *out;
+      alignas(kLine) std::decay_t<decltype(*out)> tile[kStep];
+      char* bytes = reinterpret_cast<char*>(tile);
       for (int64_t first = begin; first < end; first += kStep) {
         const int64_t last = std::min(end, first + kStep);
-        note(set_hits(job, indices, tile, first, last, job.on));
-        copy_bytes(job.out + first * kWidth, reinterpret_cast<char*>(tile), (last - first) * kWidth, true);
-        set_hits(job, indices, tile, first, last, job.off);
+        if (first == begin || !sparse) fill_bytes(bytes, job.off, kTile);
+        job.strays.note(set_hits(job, indices, tile, first, last, job.on));
+        copy_bytes(job.out + first * job.width, bytes, (last - first) * job.width, true);
+        if (sparse) set_hits(job, indices, tile, first, last, job.off);
       }
     });
-  } else if (job.inner < kWideRow) {
-    for_ranges(pool, size, kWidth, [&](int64_t begin, int64_t end) {
-      for_tiles(job.out, begin, end, kWidth, streaming, [&](char* tile, int64_t first, int64_t last) {
-        fill_bytes(tile, job.off, (last - first) * kWidth);
-        note(set_hits(job, indices, reinterpret_cast<Lane*>(tile), first, last, job.on));
-      });
-    });
-  } else {
-    // The last block also takes the remainder, so that none is shorter than a chunk.
-    constexpr int64_t kBlock = kTile / kWidth / 2;
-    const int64_t blocks = std::max<int64_t>(1, job.inner / kBlock);
-    for_ranges(pool, job.outer * blocks, job.inner / blocks * job.classes * kWidth, [&](int64_t begin, int64_t end) {
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t plane = item / blocks, block = item % blocks, column = block * kBlock;
-        note(compare_columns(job, indices + plane * job.inner + column, out + plane * job.classes * job.inner + column,
-                             block + 1 < blocks ? kBlock : job.inner - column,
-                             streaming && streams_well(job.out, job.inner * kWidth)));
-      }
-    });
-  }
-  return all_in_range;
+  });
 }
+
+// Fills a tile of the output, and sets its hits while it is in the first-level cache.
+void fill_tiles(const OneHotJob& job, const Pool& pool) {
+  with_types(job, [&](auto* out, auto* indices) {
+    for_ranges(pool, job.size(), job.width, [&](int64_t begin, int64_t end) {
+      constexpr int64_t kStep = kTile / sizeof *out;
+      for (int64_t first = begin; first < end; first += kStep) {
+        const int64_t last = std::min(end, first + kStep);
+        fill_bytes(job.out + first * job.width, job.off, (last - first) * job.width);
+        job.strays.note(set_hits(job, indices, out + first, first, last, job.on));
+      }
+    });
+  });
+}
+
+constexpr Strategy<OneHotJob> kStrategies[] = {
+    {"hits_only", is_already_off, always, set_only_hits},
+    {"compare", has_a_vector_of_indices, has_many_indices_in_a_row, compare},
+    {"streamed_tiles", always, streams, stream_tiles},
+    {"tiles", always, always, fill_tiles},
+};
 
 }  // namespace
 
-bool one_hot(const OneHotJob& job, const Pool& pool) {
-  return with_lane(job.width, [&](auto lane) {
-    return with_indices(job.indices, [&](auto* indices) { return run<decltype(lane)>(job, indices, pool); });
-  });
-}
+const Strategies<OneHotJob> kOneHot = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

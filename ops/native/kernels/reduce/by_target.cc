@@ -1,8 +1,6 @@
 // Reduces one target slice at a time. Its running value stays in registers, so each output byte is written once.
 #include "kernels/common/target.h"
-#include "kernels/common/arithmetic.h"
 #include "kernels/reduce/edges.h"
-#include "kernels/reduce/sorting.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -10,18 +8,23 @@ namespace {
 constexpr int kHeld = 8;  // vectors
 constexpr int64_t kPart = kHeld * kVectorBytes;
 
-// The edges in a stable order by target.
+// Edges are numbered in 32 bits, which halves the sort's traffic.
+constexpr int64_t kMaxSorted = UINT32_MAX - 2;
+
+// The edges in a stable order by target: those into target t are [starts[t], starts[t + 1]).
 struct SortedEdges {
-  SortedEdges(const ReduceJob& job, int64_t spare) : sources(new uint32_t[job.scatter.count + spare]) {
-    const int64_t *targets = job.scatter.positions, *picks = job.source_positions, count = job.scatter.count;
+  SortedEdges(const ReduceJob& job, int64_t spare) : sources(new uint32_t[job.count + spare]), starts(job.length + 2) {
+    const int64_t *targets = job.positions, *picks = job.source_positions, count = job.count;
     if (job.weights.data) numbers.reset(new uint32_t[count]);
-    std::fill_n(sources.get() + count, spare, 0);
-    starts = sort_by_key(
-        count, job.scatter.length, [targets](int64_t edge) { return targets[edge]; },
-        [picks, sources = sources.get(), numbers = numbers.get()](int64_t edge, uint32_t rank) {
-          sources[rank] = static_cast<uint32_t>(picks ? picks[edge] : edge);
-          if (numbers) numbers[rank] = static_cast<uint32_t>(edge);
-        });
+    uint32_t *const slots = starts.data(), *const sorted_sources = sources.get(), *const sorted_numbers = numbers.get();
+    std::fill_n(sorted_sources + count, spare, 0);
+    for (int64_t edge = 0; edge < count; ++edge) ++slots[targets[edge] + 2];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (int64_t edge = 0; edge < count; ++edge) {
+      const uint32_t rank = slots[targets[edge] + 1]++;
+      sorted_sources[rank] = static_cast<uint32_t>(picks ? picks[edge] : edge);
+      if (sorted_numbers) sorted_numbers[rank] = static_cast<uint32_t>(edge);
+    }
   }
 
   std::unique_ptr<uint32_t[]> sources, numbers;
@@ -35,13 +38,13 @@ struct Part {
 
 // A remainder is covered by one more part, which overlaps the one before it.
 std::vector<Part> parts_of(const ReduceJob& job) {
-  const int64_t width = job.scatter.width, bytes = job.scatter.inner * width;
+  const int64_t width = job.width, bytes = job.inner * width;
   const std::vector<int64_t>& segments = job.weights.segments;
   std::vector<Part> parts;
   for (int64_t offset = 0; offset < bytes; offset += kPart) {
     Part part = {std::min(offset, bytes - kPart), {}};
     for (int at = 0; job.weights.data && at < kHeld; ++at) {
-      const int64_t element = (part.offset + at * kVectorBytes) / width, run = job.scatter.inner / segments.size();
+      const int64_t element = (part.offset + at * kVectorBytes) / width, run = job.inner / segments.size();
       part.weights[at] = segments[element / run] + (job.weights.per_element ? element % run : 0);
     }
     parts.push_back(part);
@@ -49,7 +52,7 @@ std::vector<Part> parts_of(const ReduceJob& job) {
   return parts;
 }
 
-struct Plan {
+struct Work {
   const SortedEdges& edges;
   const std::vector<Part>& parts;
   int64_t bytes, edge_stride, lead;
@@ -58,12 +61,12 @@ struct Plan {
 
 // Reduces the targets [first, last) of the row whose data starts at `data`.
 template <class T, class Op, Weighting kWeighting>
-void reduce_targets(const Plan plan, const Window window, const char* data, int64_t first, int64_t last) {
+void reduce_targets(const Work work, const Window window, const char* data, int64_t first, int64_t last) {
   using Lanes = Vector<T, kVectorBytes>;
-  const uint32_t *starts = plan.edges.starts.data(), *sources = plan.edges.sources.get();
-  [[maybe_unused]] const uint32_t* numbers = plan.edges.numbers.get();
-  const int64_t bytes = plan.bytes;
-  const Part *parts = plan.parts.data(), *parts_end = parts + plan.parts.size();
+  const uint32_t *starts = work.edges.starts.data(), *sources = work.edges.sources.get();
+  [[maybe_unused]] const uint32_t* numbers = work.edges.numbers.get();
+  const int64_t bytes = work.bytes;
+  const Part *parts = work.parts.data(), *parts_end = parts + work.parts.size();
   alignas(kLine) char overlap[kPart];
   for (int64_t target = first; target < last; ++target) {
     const char* old = data + target * bytes;
@@ -81,7 +84,7 @@ void reduce_targets(const Plan plan, const Window window, const char* data, int6
       for (int at = 0; at < kHeld; ++at) load_lanes(held[at], start + at * kVectorBytes);
       for (uint32_t edge = begin; edge < end; ++edge) {
         const char* source = window.source + sources[edge] * bytes + offset;
-        prefetch(address_of(window.source) + sources[edge + plan.lead] * bytes + offset, kPart);
+        prefetch(address_of(window.source) + sources[edge + work.lead] * bytes + offset, kPart);
         const auto take = [&](auto weigh_vector) ASCEND_INLINE_LAMBDA {
 #pragma GCC unroll 8
           for (int at = 0; at < kHeld; ++at) {
@@ -94,15 +97,15 @@ void reduce_targets(const Plan plan, const Window window, const char* data, int6
         if constexpr (kWeighting == Weighting::kNone) {
           take([](Lanes&, int) {});
         } else {
-          const T* weight = reinterpret_cast<const T*>(window.weights) + numbers[edge] * plan.edge_stride;
-          if (kWeighting == Weighting::kShared && plan.one_segment) {
+          const T* weight = reinterpret_cast<const T*>(window.weights) + numbers[edge] * work.edge_stride;
+          if (kWeighting == Weighting::kShared && work.one_segment) {
             take([weight](Lanes& update, int) { weigh<kWeighting>(update, weight); });
           } else {
             take([weight, part](Lanes& update, int at) { weigh<kWeighting>(update, weight + part->weights[at]); });
           }
         }
       }
-      if (plan.streaming) {
+      if (work.streaming) {
 #pragma GCC unroll 8
         for (int at = 0; at < kHeld; ++at) store_lanes<true>(out + offset + at * kVectorBytes, held[at]);
       } else {
@@ -113,7 +116,7 @@ void reduce_targets(const Plan plan, const Window window, const char* data, int6
   }
 }
 
-using ReduceTargets = void (*)(Plan, Window, const char*, int64_t, int64_t);
+using ReduceTargets = void (*)(Work, Window, const char*, int64_t, int64_t);
 
 template <class T, class Op, Weighting kWeighting>
 struct TargetLoop {
@@ -123,29 +126,32 @@ struct TargetLoop {
   }
 };
 
+// How many edges ahead a source is asked for.
+int64_t lead_of(const ReduceJob& job) { return (kLookahead + job.slice_bytes() - 1) / job.slice_bytes(); }
+
 }  // namespace
 
-bool reduced_by_target(const ReduceJob& job, const Pool& pool) {
-  const Scatter& scatter = job.scatter;
-  const int64_t bytes = scatter.inner * scatter.width, length = scatter.length;
-  const auto segments = static_cast<int64_t>(job.weights.segments.size());
-  const ReduceTargets loop = loop_for<TargetLoop>(job);
-  if (!loop || bytes < kPart || bytes > 8 * kTile || (segments > 1 && bytes / segments % kVectorBytes)) return false;
-  const int64_t lead = (kLookahead + bytes - 1) / bytes;
-  if (std::max(scatter.count + lead, job.source_length) > kMaxSorted) return false;
+bool fits_by_target(const ReduceJob& job) {
+  const int64_t bytes = job.slice_bytes(), segments = job.weights.segments.size();
+  const bool vectors_share_weights = segments <= 1 || bytes / segments % kVectorBytes == 0;
+  return bytes >= kPart && vectors_share_weights && loop_for<TargetLoop>(job) &&
+         std::max(job.count + lead_of(job), job.source_length) <= kMaxSorted;
+}
 
-  const int64_t cost = (2 + scatter.count / length) * bytes;
-  const bool streaming = scatter.out != scatter.data && address_of(scatter.out) % kLine == 0 && bytes % kPart == 0 &&
-                         worth_streaming(scatter.outer * (2 * length + job.source_length) * bytes);
-  const SortedEdges edges(job, lead);
+void reduce_by_target(const ReduceJob& job, const Pool& pool) {
+  const int64_t bytes = job.slice_bytes(), length = job.length;
+  const bool streaming = !job.in_place() && address_of(job.out) % kLine == 0 && bytes % kPart == 0 &&
+                         worth_streaming(job.outer * (2 * length + job.source_length) * bytes);
+  const SortedEdges edges(job, lead_of(job));
   const std::vector<Part> parts = parts_of(job);
-  const Plan plan = {edges, parts, bytes, job.weights.edge_stride, lead, segments == 1, streaming};
-  for_ranges(pool, scatter.outer * length, cost, [&](int64_t begin, int64_t end) {
+  const bool one_segment = job.weights.segments.size() == 1;
+  const Work work = {edges, parts, bytes, job.weights.edge_stride, lead_of(job), one_segment, streaming};
+  const ReduceTargets loop = loop_for<TargetLoop>(job);
+  for_ranges(pool, job.outer * length, (2 + job.count / length) * bytes, [&](int64_t begin, int64_t end) {
     for_rows(begin, end - begin, length, [&](int64_t row, int64_t first, int64_t last) {
-      loop(plan, window_of(job, row), scatter.data + row * length * bytes, first, last);
+      loop(work, window_of(job, row), job.data + row * job.row_bytes(), first, last);
     });
   });
-  return true;
 }
 
 }  // namespace ascend::ASCEND_TARGET

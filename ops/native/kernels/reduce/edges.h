@@ -1,6 +1,9 @@
-// What the plans and the loops of the reductions share. Include after arithmetic.h.
+// What the strategies and the loops of the reductions share. Include after target.h.
 // An update is an edge from a slice of the source to a slice of the output.
 #pragma once
+
+#include "kernels/common/arithmetic.h"
+#include "kernels/reduce/reduce.h"
 
 namespace ascend::ASCEND_TARGET {
 
@@ -22,13 +25,11 @@ struct Window {
 };
 
 inline Window window_of(const ReduceJob& job, int64_t row) {
-  const Scatter& scatter = job.scatter;
-  const int64_t slice_bytes = scatter.inner * scatter.width;
-  const int64_t row_bytes = scatter.length * slice_bytes, source_bytes = job.source_length * slice_bytes;
+  const int64_t source_bytes = job.source_length * job.slice_bytes();
   const char* weights = job.weights.data;
-  if (weights) weights += batch_offset(job.weights.outer, row) * scatter.width;
-  return {scatter.out + row * row_bytes, job.source + row * source_bytes, weights, scatter.inner,
-          row_bytes + source_bytes <= kCachedBytes / 2};
+  if (weights) weights += batch_offset(job.weights.outer, row) * job.width;
+  return {job.out + row * job.row_bytes(), job.source + row * source_bytes, weights, job.inner,
+          job.row_bytes() + source_bytes <= tuning::kCached / 2};
 }
 
 enum class Weighting { kNone, kShared, kPerElement };
@@ -60,8 +61,7 @@ auto loop_for_type(const ReduceJob& job) {
     if (job.type == Type::kInt32) return loop_for_weights<Loop, int32_t, Op>(job.weights);
     if (job.type == Type::kInt64) return loop_for_weights<Loop, int64_t, Op>(job.weights);
   }
-  return with_lane(job.scatter.width,
-                   [&](auto lane) { return loop_for_weights<Loop, decltype(lane), Op>(job.weights); });
+  return with_lane(job.width, [&](auto lane) { return loop_for_weights<Loop, decltype(lane), Op>(job.weights); });
 }
 
 // Loop<T, Op, weighting>::get() for the job's type, reduction and weights.
@@ -72,11 +72,12 @@ auto loop_for(const ReduceJob& job) {
   return job.reduction == Reduction::kMax ? loop_for_type<Loop, Max>(job) : loop_for_type<Loop, Min>(job);
 }
 
-// Applies edges in their order, each to the memory of its target. In reduce_loops.cc.
+// Applies edges in their order, each to the memory of its target. In loops.cc.
 using Apply = void (*)(const ReduceJob&, Edges, Window);
 Apply inner_loop(const ReduceJob& job);
 
-// Does the whole job, or returns false if its slices do not suit. In reduce_targets.cc.
-bool reduced_by_target(const ReduceJob& job, const Pool& pool);
+// In by_target.cc.
+bool fits_by_target(const ReduceJob& job);
+void reduce_by_target(const ReduceJob& job, const Pool& pool);
 
 }  // namespace ascend::ASCEND_TARGET

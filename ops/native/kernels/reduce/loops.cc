@@ -1,6 +1,5 @@
 // The loops that combine slices, for each type, reduction and kind of weight.
 #include "kernels/common/target.h"
-#include "kernels/common/arithmetic.h"
 #include "kernels/reduce/edges.h"
 
 namespace ascend::ASCEND_TARGET {
@@ -10,13 +9,13 @@ namespace {
 template <class Lanes, class Op, Weighting kWeighting, class T>
 ASCEND_INLINE void combine_lanes(T* out, const T* source, const T* weight, int64_t at) {
   Lanes result, update;
-  std::memcpy(&result, out + at, sizeof result);
-  std::memcpy(&update, source + at, sizeof update);
+  load_lanes(result, out + at);
+  load_lanes(update, source + at);
   if constexpr (kWeighting != Weighting::kNone) {
     weigh<kWeighting>(update, kWeighting == Weighting::kShared ? weight : weight + at);
   }
   Op::template apply<T>(result, update);
-  std::memcpy(out + at, &result, sizeof result);
+  store_lanes(out + at, result);
 }
 
 // Meanwhile asks for as many lines of a later target and source.

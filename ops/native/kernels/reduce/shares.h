@@ -17,7 +17,7 @@ class Shares {
   static constexpr int64_t kTasks = 16;  // each scans all the edges, so more would gain little
 
   Shares(const int64_t* targets, int64_t count, int64_t length, int64_t edge_bytes)
-      : targets_(targets), count_(count), least_edges_(kBytesPerTask / 4 / edge_bytes + kSamples) {
+      : targets_(targets), count_(count), least_edges_(tuning::kBytesPerTask / 4 / edge_bytes + kSamples) {
     offered_[0] = {0, length, 0};
   }
 

@@ -1,5 +1,6 @@
 // IndexFill in place on a view of any strides. It touches only the elements that it fills.
 #include "kernels/common/target.h"
+#include "kernels/write/write.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {

@@ -1,213 +1,216 @@
-// IndexFill and IndexCopy: a copy of the data in which some slices are replaced.
 #include "kernels/common/target.h"
 #include "kernels/common/bands.h"
 #include "kernels/common/moves.h"
+#include "kernels/write/write.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-// From this size on, slices are moved one by one, from the data or from their replacement.
-constexpr int64_t kWideSlice = 256;
+// What replaces the slices: `bytes` from update number `update` of row `row` on.
+template <class Job>
+class Replacement;
 
-// A replacement gives the bytes of row `row` that start with update number `update`.
-struct Value {
-  explicit Value(uint64_t pattern) { patterns.fill(pattern); }
+template <>
+class Replacement<FillJob> {
+ public:
+  explicit Replacement(const FillJob& job) { line_.fill(job.pattern); }
 
   template <int Fixed>
   ASCEND_INLINE void write(char* to, int64_t, int64_t, int64_t bytes) const {
     if constexpr (Fixed > 0) {
-      std::memcpy(to, patterns.data(), Fixed);
+      std::memcpy(to, line_.data(), Fixed);
     } else {
-      fill_bytes(to, patterns[0], bytes);
+      fill_bytes(to, line_[0], bytes);
     }
   }
-  ASCEND_INLINE void redirect(Move& move, int64_t, int64_t) const {
-    move.from = reinterpret_cast<const char*>(patterns.data()), move.moving = 0;
-  }
+  Move move(int64_t, int64_t) const { return Move::fill(line_.data()); }
 
-  alignas(kLine) std::array<uint64_t, kPiece / sizeof(uint64_t)> patterns;
+ private:
+  std::array<uint64_t, kLine / sizeof(uint64_t)> line_;
 };
 
-struct Source {
-  const char* data;
-  int64_t count, slice_bytes;
+template <>
+class Replacement<CopyJob> {
+ public:
+  explicit Replacement(const CopyJob& job) : source_(job.source), count_(job.count), slice_bytes_(job.slice_bytes()) {}
 
   template <int Fixed>
   ASCEND_INLINE void write(char* to, int64_t row, int64_t update, int64_t bytes) const {
-    copy_slice<Fixed>(to, data + (row * count + update) * (Fixed ? Fixed : slice_bytes), bytes);
+    copy_slice<Fixed>(to, source_ + (row * count_ + update) * (Fixed ? Fixed : slice_bytes_), bytes);
   }
-  ASCEND_INLINE void redirect(Move& move, int64_t row, int64_t update) const {
-    move.from = data + (row * count + update) * slice_bytes;
-  }
+  Move move(int64_t row, int64_t update) const { return Move::copy(source_ + (row * count_ + update) * slice_bytes_); }
+
+ private:
+  const char* source_;
+  int64_t count_, slice_bytes_;
 };
 
-struct Update {
-  int64_t position, number;
-};
+bool overruns_the_cache(const Scatter& job) { return worth_streaming(2 * job.outer * job.row_bytes()); }
 
-// The update that counts at each position, in order of position.
-std::vector<Update> last_updates(const Scatter& job) {
-  std::vector<int64_t> last(job.length, -1);
-  for (int64_t number = 0; number < job.count; ++number) last[job.positions[number]] = number;
-  std::vector<Update> updates(std::min(job.count, job.length) + 1);
-  size_t count = 0;
-  for (int64_t position = 0; position < job.length; ++position) {
-    updates[count] = {position, last[position]};
-    count += last[position] >= 0;
-  }
-  updates.resize(count);
-  return updates;
+// ---- Merge: each slice of the output is written once, from the data or from its replacement.
+
+template <class Job>
+bool fits_merging(const Job& job) {
+  return !job.in_place() && job.slice_bytes() >= kLine;
 }
 
-template <class Replacement>
-void merge_wide_slices(const Scatter job, const Replacement& replacement, const Pool& pool) {
-  const int64_t bytes = job.inner * job.width;
-  const std::vector<Update> updates = last_updates(job);
-  const MoveList<Move> list = [&](int64_t first, int64_t count, Move* moves) {
-    const Move whole = {job.out, job.data, -1};
-    for (int64_t at = 0; at < count; ++at) moves[at] = whole.past((first + at) * bytes);
+template <class Job>
+bool pays_merged(const Job& job) {
+  // One long copy is so much faster than many short ones that it pays to write a few slices twice.
+  const bool few = job.slice_bytes() < tuning::kVeryWideSlice && job.count <= job.length / tuning::kFewUpdatesPer;
+  return job.slice_bytes() >= tuning::kWideSlice && (!few || overruns_the_cache(job));
+}
+
+template <class Job>
+void merge(const Job& job, const Pool& pool) {
+  const Replacement<Job> replacement(job);
+  std::vector<int64_t> last_update(job.length, -1);
+  for (int64_t update = 0; update < job.count; ++update) last_update[job.positions[update]] = update;
+  const int64_t bytes = job.slice_bytes();
+  const MoveList list = [&](int64_t first, int64_t count, Move* moves) {
     for_rows(first, count, job.length, [&](int64_t row, int64_t begin, int64_t end) {
-      const auto precedes = [](const Update& update, int64_t position) { return update.position < position; };
-      for (auto update = std::lower_bound(updates.begin(), updates.end(), begin, precedes);
-           update != updates.end() && update->position < end; ++update) {
-        replacement.redirect(moves[update->position - begin], row, update->number);
-      }
-      moves += end - begin;
-    });
-  };
-  const Route route = route_for(2 * job.outer * job.length * bytes);
-  move_slices(pool, job.out, job.outer * job.length, bytes, route, list);
-}
-
-// Streams all the data, and then the updates in their own order: memory takes scattered writes of whole lines much
-// faster than it serves scattered reads.
-template <class Replacement>
-void patch_wide_slices(const Scatter job, const Replacement& replacement, const Pool& pool) {
-  const int64_t bytes = job.inner * job.width;
-  std::vector<int64_t> last(job.length), counting;
-  for (int64_t number = 0; number < job.count; ++number) last[job.positions[number]] = number;
-  for (int64_t number = 0; number < job.count; ++number) {
-    if (last[job.positions[number]] == number) counting.push_back(number);
-  }
-  const auto per_row = static_cast<int64_t>(counting.size());
-  const MoveList<Move> list = [&](int64_t first, int64_t count, Move* moves) {
-    for_rows(first, count, per_row, [&](int64_t row, int64_t begin, int64_t end) {
-      for (int64_t at = begin; at < end; ++at, ++moves) {
-        *moves = {job.out + (row * job.length + job.positions[counting[at]]) * bytes, nullptr, -1};
-        replacement.redirect(*moves, row, counting[at]);
+      const char* data = job.data + row * job.row_bytes();
+      for (int64_t position = begin; position < end; ++position) {
+        const int64_t update = last_update[position];
+        *moves++ = update < 0 ? Move::copy(data + position * bytes) : replacement.move(row, update);
       }
     });
   };
-  copy_in_parallel(pool, job.out, job.data, job.outer * job.length * bytes, Route::kStreamed);
-  move_slices(pool, job.out, job.outer * per_row, bytes, Route::kStreamed, list);
+  move_slices(pool, job.out, job.outer * job.length, bytes, overruns_the_cache(job), list);
 }
 
-// Applies the updates to the rows [begin, end), which start at `rows`.
-template <int Fixed, class Replacement>
-void write_updates(const Scatter job, const Replacement& given, bool one_run, char* rows, int64_t begin, int64_t end) {
-  const Replacement replacement = given;  // so that no store can seem to change it
-  const int64_t bytes = Fixed ? Fixed : job.inner * job.width;
-  for (int64_t row = begin; row < end; ++row, rows += job.length * bytes) {
+// ---- Overwrite: the data is copied, and the updates are then written over it.
+
+// Applies the updates to the output's rows [begin, end). The job comes by value, so that no store can seem to change
+// it.
+template <int Fixed, class Job>
+void write_updates(const Job job, bool one_run, int64_t begin, int64_t end) {
+  const Replacement<Job> replacement(job);
+  const int64_t bytes = Fixed ? Fixed : job.slice_bytes();
+  for (int64_t row = begin; row < end; ++row) {
+    char* out = job.out + row * job.length * bytes;
     if (one_run) {
-      replacement.template write<0>(rows + job.positions[0] * bytes, row, 0, job.count * bytes);
+      replacement.template write<0>(out + job.positions[0] * bytes, row, 0, job.count * bytes);
       continue;
     }
 #pragma GCC unroll 4
     for (int64_t update = 0; update < job.count; ++update) {
-      replacement.template write<Fixed>(rows + job.positions[update] * bytes, row, update, bytes);
+      replacement.template write<Fixed>(out + job.positions[update] * bytes, row, update, bytes);
     }
   }
 }
 
-template <class Replacement>
-void overwrite(const Scatter& job, const Replacement& replacement, const Pool& pool) {
-  const int64_t bytes = job.inner * job.width, row_bytes = job.length * bytes;
-  const bool in_place = job.out == job.data;
-  const Route route = route_for(2 * job.outer * row_bytes);
-  if (!in_place && bytes >= kWideSlice) {
-    // One long copy is so much faster than many short ones that it pays to write a few slices twice.
-    const bool few = bytes < 4 * kWideSlice && job.count <= job.length / 4;
-    const bool whole_lines = (address_of(job.out) | bytes) % kLine == 0;
-    const bool far_past_cache = worth_streaming(job.outer * row_bytes / 4) && bytes <= kLookahead;
-    if (far_past_cache && whole_lines && job.count <= job.length / 3) return patch_wide_slices(job, replacement, pool);
-    if (!few || route == Route::kStreamed) return merge_wide_slices(job, replacement, pool);
-  }
-
+// A function that applies the updates to the rows [begin, end).
+template <class Job>
+auto update_writer(const Job& job) {
   const bool one_run = job.count > 1 && consecutive(job.positions, job.count);
-  const auto write = with_fixed_size(bytes, [](auto fixed) { return &write_updates<fixed(), Replacement>; });
-  // Few, long rows are copied by all threads first; otherwise a row is updated while it is still in the cache.
-  if (in_place || (2 * row_bytes > kBytesForThreads && job.outer < 4)) {
-    if (!in_place) copy_in_parallel(pool, job.out, job.data, job.outer * row_bytes, kept_in_cache(route));
-    return for_ranges(pool, job.outer, job.count * (bytes + 8), [&](int64_t begin, int64_t end) {
-      write(job, replacement, one_run, job.out + begin * row_bytes, begin, end);
+  const auto write = with_fixed_size(job.slice_bytes(), [](auto fixed) { return &write_updates<fixed(), Job>; });
+  return [&job, one_run, write](int64_t begin, int64_t end) { write(job, one_run, begin, end); };
+}
+
+template <class Job>
+bool is_a_copy(const Job& job) {
+  return !job.in_place();
+}
+
+template <class Job>
+bool has_rows_for_threads(const Job& job) {
+  return job.outer >= tuning::kRowsForThreads || 2 * job.row_bytes() <= tuning::kBytesForThreads;
+}
+
+// A few rows at a time, so that they are updated while they are still in the cache.
+template <class Job>
+void overwrite_tiles(const Job& job, const Pool& pool) {
+  const auto write = update_writer(job);
+  const int64_t row_bytes = job.row_bytes(), step = std::max<int64_t>(1, kTile / row_bytes);
+  for_ranges(pool, job.outer, 2 * row_bytes + 8 * job.count, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += step) {
+      const int64_t last = std::min(end, first + step);
+      copy_bytes(job.out + first * row_bytes, job.data + first * row_bytes, (last - first) * row_bytes);
+      write(first, last);
+    }
+  });
+}
+
+// All threads copy first, which suits few, long rows.
+template <class Job>
+void overwrite(const Job& job, const Pool& pool) {
+  if (!job.in_place()) copy_in_parallel(pool, job.out, job.data, job.outer * job.row_bytes());
+  for_ranges(pool, job.outer, job.count * (job.slice_bytes() + 8), update_writer(job));
+}
+
+// ---- Mask: many short rows with many narrow slices to fill get one pass that selects between data and value.
+
+bool fits_a_mask(const FillJob& job) { return job.row_bytes() <= tuning::kMaskedRowBytes; }
+
+bool pays_masked(const FillJob& job) {
+  const int64_t reach = job.in_place() ? tuning::kMaskedBytesPerUpdateInPlace : tuning::kMaskedBytesPerUpdate;
+  return job.slice_bytes() < tuning::kWideSlice && job.outer >= tuning::kMaskedRows &&
+         job.outer * job.row_bytes() >= kTile && job.count * reach >= job.row_bytes();
+}
+
+void select_block(char* out, const char* data, const char* mask, uint64_t pattern, int64_t bytes, bool streaming) {
+  if (bytes >= kChunk) {
+    return write_chunks(out, bytes, streaming, [=](int64_t at) {
+      prefetch(address_of(data) + at + kLookahead);
+      return select(load(mask + at), repeat(pattern), load(data + at));
     });
   }
-  const int64_t cost = 2 * row_bytes + 8 * job.count;
-  const int64_t pairs =
-      route == Route::kCached || (route == Route::kStreamed && row_bytes <= kTile) ? 0 : job.outer / 2;
-  for_ranges(pool, pairs, 2 * cost, [&](int64_t begin, int64_t end) {
-    const int64_t step = std::max<int64_t>(1, 2 * kTile / row_bytes), gap = pairs * row_bytes;
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t last = std::min(end, first + step), offset = first * row_bytes;
-      copy_two_runs(job.out + offset, job.data + offset, (last - first) * row_bytes, gap, Route::kPaired);
-      write(job, replacement, one_run, job.out + offset, first, last);
-      write(job, replacement, one_run, job.out + offset + gap, pairs + first, pairs + last);
-    }
-  });
-  for_ranges(pool, job.outer - 2 * pairs, cost, [&](int64_t begin, int64_t end) {
-    for_tiles(job.out, 2 * pairs + begin, 2 * pairs + end, row_bytes, route == Route::kStreamed,
-              [&](char* tile, int64_t first, int64_t last) {
-                copy_bytes(tile, job.data + first * row_bytes, (last - first) * row_bytes);
-                write(job, replacement, one_run, tile, first, last);
-              });
-  });
+  const char* value = reinterpret_cast<const char*>(&pattern);
+  for (int64_t at = 0; at < bytes; ++at) out[at] = mask[at] ? value[at % sizeof pattern] : data[at];
 }
 
-// Many short rows with many narrow slices to fill: one pass that selects between the data and the value.
-bool filled_by_mask(const Scatter& job, uint64_t pattern, const Pool& pool) {
-  const int64_t bytes = job.inner * job.width, row_bytes = job.length * bytes, total = job.outer * row_bytes;
-  const bool in_place = job.out == job.data;
-  if (bytes >= kWideSlice || job.outer < 8 || row_bytes > 8 * kTile || total < kTile) return false;
-  if (job.count * (in_place ? kChunk : 8 * kLine) < row_bytes) return false;
-
+void fill_by_mask(const FillJob& job, const Pool& pool) {
+  const int64_t bytes = job.slice_bytes(), row_bytes = job.row_bytes(), total = job.outer * row_bytes;
   // The mask spans several rows where they are short, and a whole number of cache lines where that is cheap.
   int64_t rows = std::max<int64_t>(1, kTile / 2 / row_bytes);
   while (rows * row_bytes % kLine && rows * row_bytes <= kTile) ++rows;
-  std::vector<char> mask(rows * row_bytes);
+  const int64_t block_bytes = rows * row_bytes;
+  std::vector<char> mask(block_bytes);
   for (int64_t at = 0; at < job.count; ++at) fill_bytes(&mask[job.positions[at] * bytes], ~uint64_t{0}, bytes);
   for (int64_t row = 1; row < rows; ++row) copy_bytes(&mask[row * row_bytes], mask.data(), row_bytes);
 
-  const int64_t block_bytes = rows * row_bytes;
-  const MoveList<MaskedMove> list = [&](int64_t first, int64_t count, MaskedMove* moves) {
-    for (int64_t at = 0, offset = first * block_bytes; at < count; ++at, offset += block_bytes) {
-      moves[at] = {job.out + offset, job.data + offset, mask.data(), pattern};
+  const bool streaming = !job.in_place() && overruns_the_cache(job);
+  for_ranges(pool, (job.outer + rows - 1) / rows, 2 * block_bytes, [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin * block_bytes; at < end * block_bytes; at += block_bytes) {
+      select_block(job.out + at, job.data + at, mask.data(), job.pattern, std::min(block_bytes, total - at), streaming);
     }
-  };
-  const Route route = in_place ? kept_in_cache(route_for(total)) : route_for(2 * total);
-  move_slices(pool, job.out, job.outer / rows, block_bytes, route, list);
-  Scatter rest = job;
-  rest.outer = job.outer % rows;
-  rest.data += total - rest.outer * row_bytes;
-  rest.out += total - rest.outer * row_bytes;
-  overwrite(rest, Value(pattern), pool);
-  return true;
+  });
 }
+
+// ---- Bands.
+
+bool fits_bands(const CopyJob& job) { return scatter_fits_bands(job, job.count); }
+
+bool pays_in_bands(const CopyJob& job) {
+  return scatter_pays_in_bands(job, job.count, 1) && !consecutive(job.positions, job.count);
+}
+
+void copy_in_bands(const CopyJob& job, const Pool& pool) {
+  scatter_in_bands(job, job.source, job.count, pool, [&](Column* targets, const Column* sources) {
+    const int64_t *positions = job.positions, count = job.count;
+    for (int64_t at = 0; at < count; ++at) targets[positions[at]].assign(sources[at]);
+  });
+}
+
+constexpr Strategy<FillJob> kFillStrategies[] = {
+    {"mask", fits_a_mask, pays_masked, fill_by_mask},
+    {"merge", fits_merging, pays_merged, merge},
+    {"overwrite_tiles", is_a_copy, has_rows_for_threads, overwrite_tiles},
+    {"overwrite", always, always, overwrite},
+};
+
+constexpr Strategy<CopyJob> kCopyStrategies[] = {
+    {"bands", fits_bands, pays_in_bands, copy_in_bands},
+    {"merge", fits_merging, pays_merged, merge},
+    {"overwrite_tiles", is_a_copy, has_rows_for_threads, overwrite_tiles},
+    {"overwrite", always, always, overwrite},
+};
 
 }  // namespace
 
-void index_fill(const Scatter& job, uint64_t value, const Pool& pool) {
-  if (!filled_by_mask(job, value, pool)) overwrite(job, Value(value), pool);
-}
-
-void index_copy(const Scatter& job, const char* source, const Pool& pool) {
-  const auto copy_columns = [&](Column* targets, const Column* sources) {
-    const int64_t *positions = job.positions, count = job.count;
-    for (int64_t at = 0; at < count; ++at) targets[positions[at]].assign(sources[at]);
-  };
-  const bool one_run = consecutive(job.positions, job.count);
-  if (!one_run && scattered_in_bands(job, {source, job.count, 1, copy_columns}, pool)) return;
-  overwrite(job, Source{source, job.count, job.inner * job.width}, pool);
-}
+const Strategies<FillJob> kFill = kFillStrategies;
+const Strategies<CopyJob> kCopy = kCopyStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -1,0 +1,102 @@
+// What describes an operator, and one run of it. Nothing here knows any particular operator.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <variant>
+
+#include "core/tensor.h"
+
+namespace ascend {
+
+using AttributeValue = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>>;
+
+struct AttributeSpec {
+  const char* name;
+  AttributeValue fallback;  // also gives the type
+  bool required = false;
+  std::vector<AttributeValue> choices = {};  // empty: any value
+};
+
+inline AttributeSpec required_integer(const char* name) { return {name, int64_t{0}, true}; }
+inline AttributeSpec flag(const char* name, int64_t fallback) {
+  return {name, fallback, false, {int64_t{0}, int64_t{1}}};
+}
+
+struct InputSpec {
+  const char* name;
+  std::vector<Type> types = {};  // empty: the element type
+  bool optional = false;
+};
+
+std::vector<Type> index_types();
+std::vector<Type> number_types();  // all but bool and bfloat16
+std::vector<Type> all_types();
+
+class Attributes;
+class Call;
+
+struct Operator {
+  const char* name;
+  std::vector<InputSpec> inputs;
+  std::vector<AttributeSpec> attributes;
+  std::vector<Type> element_types;
+  bool may_run_in_place;  // the output may be input 0
+  void (*run)(const Attributes&, Call&);
+  std::vector<const char*> strategies;
+};
+
+// The operators of the best instruction set for this processor, or of the one that ASCEND_ONNX_ISA names.
+const std::vector<Operator>& operators();
+const Operator& operator_named(std::string_view name);
+
+// Every attribute of a node, checked.
+class Attributes {
+ public:
+  // `read` gives the caller's value, or nothing if it has none.
+  Attributes(const Operator& op, const std::function<std::optional<AttributeValue>(const AttributeSpec&)>& read);
+
+  template <class T = int64_t>
+  const T& get(std::string_view name) const {
+    return std::get<T>(find(name));
+  }
+
+ private:
+  const AttributeValue& find(std::string_view name) const;
+
+  std::vector<std::pair<std::string_view, AttributeValue>> values_;
+};
+
+// One run of an operator. The caller supplies the inputs, the output's memory and the threads.
+class Call : public Pool {
+ public:
+  Call(const Operator& op, Type element) : inputs(op.inputs.size()), op_(op), element_(element) {}
+
+  void check_types() const;
+  void run_operator(const Attributes& attributes);
+
+  // The output's memory. It may overlap the inputs in any way: those then move to copies, so an operator must take
+  // their addresses only after this.
+  char* output(const Shape& shape);
+
+  // Points the input at a copy of its elements.
+  void detach(size_t at);
+
+  std::vector<Tensor> inputs;
+  bool keep_output_on_failure = false;  // the output is somebody's array: check all indices first
+  bool output_is_zero = false;
+
+ protected:
+  virtual char* allocate(const Shape& shape, int64_t bytes) = 0;
+
+ private:
+  const Operator& op_;
+  const Type element_;
+  std::vector<std::vector<uint64_t>> copies_;
+};
+
+// As JSON has it.
+std::string to_text(const AttributeValue& value);
+
+}  // namespace ascend

@@ -1,0 +1,55 @@
+// Every size at which a kernel changes its way. None of them changes a result.
+// `python benchmarks/strategies.py` shows what the choices gain on the machine at hand.
+#pragma once
+
+#include <cstdint>
+
+namespace ascend::tuning {
+
+constexpr int64_t kKilobyte = 1 << 10, kMegabyte = 1 << 20;
+
+// Caches, in bytes.
+constexpr int64_t kTile = 8 * kKilobyte;         // stays in the first level
+constexpr int64_t kCached = 512 * kKilobyte;     // stays in the second level, and needs no prefetching
+constexpr int64_t kNearby = 2 * kMegabyte;       // a table of this size is read in time without prefetching
+constexpr int64_t kLookahead = 3 * kKilobyte;    // is prefetched but not yet used
+constexpr int64_t kLibraryCopy = 4 * kKilobyte;  // from here on the C library's copy wins
+// A job streams from three quarters of the third level on, within these. A server's is shared by many cores.
+constexpr int64_t kLeastStreamedBytes = 8 * kMegabyte, kMostCachedBytes = 24 * kMegabyte;
+
+// Threads.
+constexpr int64_t kBytesForThreads = 2560 * kKilobyte;  // pays for waking one
+constexpr int64_t kBytesPerTask = 512 * kKilobyte;      // pays for handing a task over
+constexpr int64_t kMaxTasks = 128;
+constexpr int64_t kRowsForThreads = 4;  // with fewer, the threads share each row
+
+// OneHot.
+constexpr int64_t kComparedIndices = 64;  // from this many in a row on, comparing vectors beats setting elements
+constexpr int64_t kComparedBytes = 32 * kKilobyte;  // of one class, written in one run
+constexpr int64_t kSparseHitBytes = 256;  // with this much between hits, clearing them beats filling a tile again
+
+// GatherV2.
+constexpr int64_t kDenseRowBytes = 64 * kKilobyte;  // up to here, a row that is read densely is prefetched whole
+constexpr int64_t kBandedGatherSlice = 2;           // wider slices are picked as fast from where they lie
+constexpr int64_t kBandedGatherPicks = 512;         // in all rows together
+
+// Bands.
+constexpr int64_t kBandBytes = kCached / 2;  // all columns of one band
+constexpr int64_t kBandedScatterRows = 4;
+
+// IndexFill and IndexCopy.
+constexpr int64_t kWideSlice = 256;                  // bytes from which slices are moved one by one...
+constexpr int64_t kVeryWideSlice = 1024;             // ...but below this, only if more are replaced...
+constexpr int64_t kFewUpdatesPer = 4;                // ...than one in this many
+constexpr int64_t kMaskedRowBytes = 64 * kKilobyte;  // the longest row that gets a mask
+constexpr int64_t kMaskedRows = 8;                   // pay for making it
+constexpr int64_t kMaskedBytesPerUpdate = 512;       // at most, on average
+constexpr int64_t kMaskedBytesPerUpdateInPlace = 32;
+
+// IndexReduce and GatherReduce.
+constexpr int64_t kSortedRowBytes = 32 * kKilobyte;    // a shorter row stays cached, in whatever order it is updated
+constexpr int64_t kSortedSliceBytes = 64 * kKilobyte;  // a longer slice is a stream of its own
+constexpr int64_t kFlowingBytes = 4 * kMegabyte;       // a source past this, into targets within it, is read in order
+constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread scanning for its edges
+
+}  // namespace ascend::tuning

@@ -1,0 +1,76 @@
+"""The library's table of operators against the Python one, and each of its strategies against the reference."""
+
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+from op_cases import Case, assert_same_bits, values
+
+from ascend_onnx.ops.arrays import binding
+from ascend_onnx.ops.domain.definition import Kind
+from ascend_onnx.ops.domain.registry import OPS
+
+NATIVE = {entry["name"]: entry for entry in json.loads(binding.library().ascend_operators())}
+# In the order of AttributeValue in operator.h.
+KINDS = (Kind.INT, Kind.FLOAT, Kind.STRING, Kind.INTS, Kind.FLOATS)
+
+
+def test_both_languages_list_the_same_operators():
+    assert set(NATIVE) == set(OPS)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_both_languages_give_an_operator_the_same_signature(name):
+    op, native = OPS[name], NATIVE[name]
+    inputs = [(name, set(types), bool(optional)) for name, types, optional in native["inputs"]]
+    assert inputs == [(each.name, each.types or set(), each.optional) for each in op.inputs]
+    attributes = {name: (KINDS[kind], default, set(choices)) for name, kind, default, choices in native["attributes"]}
+    assert attributes == {each.name: (each.kind, each.default, set(each.choices)) for each in op.attributes}
+    assert set(native["element_types"]) == op.element_types
+    assert bool(native["in_place"]) == op.in_place
+
+
+def cases_of(op):
+    """Wide slices, single elements, and few classes on an inner axis: every strategy fits one of them."""
+    rng = np.random.default_rng(0)
+    geometries = (((300, 128), 0), ((67, 90), 1), ((2, 9, 256), 1))
+    for (shape, dim), dtype, in_order in product(geometries, ("float32", "uint8"), (False, True)):
+        data, length = values(rng, shape, dtype), shape[dim]
+        index = np.arange(70) % length if in_order else rng.integers(0, length, 70)
+        source = values(rng, (*shape[:dim], 70, *shape[dim + 1 :]), dtype)
+        labels = rng.integers(0, length, shape[:dim] + shape[dim + 1 :])
+        three, zero = np.array(3, dtype), np.array(0, dtype)
+        inputs, attributes = {
+            "OneHot": ([labels, np.array(length), three, zero], {"axis": dim}),
+            "GatherV2": ([data, index], {"axis": dim}),
+            "IndexFill": ([data, index, three], {"dim": dim}),
+            "IndexCopy": ([data, index, source], {"dim": dim}),
+            "IndexReduce": ([data, index, source], {"dim": dim, "reduction": "add"}),
+            "GatherReduce": ([data, index, data, rng.permutation(index), three], {"dim": dim, "reduction": "add"}),
+        }[op]
+        yield Case(op, inputs, attributes)
+
+
+@pytest.fixture
+def prefer():
+    yield binding.prefer_strategy
+    binding.prefer_strategy(None)
+
+
+@pytest.mark.parametrize(("op", "strategy"), [(op, each) for op in NATIVE for each in NATIVE[op]["strategies"]])
+def test_every_strategy_can_be_forced_and_matches_the_reference(op, strategy, prefer):
+    prefer(strategy)
+    taken = set()
+    for case in cases_of(op):
+        expected = case.reference()
+        out = np.zeros(expected.shape, expected.dtype)
+        binding.run(op, case.attributes, case.inputs, out, zeroed=True)
+        assert_same_bits(out, expected)
+        taken.add(binding.last_strategy())
+    assert strategy in taken
+
+
+def test_an_unknown_strategy_is_refused(prefer):
+    with pytest.raises(ValueError, match="quickest"):
+        prefer("quickest")
