@@ -11,7 +11,7 @@ _FILE_NAMES = ("libascend_onnx.so", "libascend_onnx.dylib", "ascend_onnx.dll", "
 @cache
 def library_path() -> str:
     """The kernel library, for onnxruntime's `register_custom_ops_library` in any language."""
-    # An editable install has two folders: the sources, and the built files.
+    # `pip install --editable` gives two folders: the sources, and the built files.
     for folder in ascend_onnx.ops.__path__:
         for name in _FILE_NAMES:
             if (path := Path(folder, name)).is_file():

@@ -26,9 +26,9 @@ def test_the_library_links_neither_python_nor_onnxruntime():
 def tasks(tmp_path, monkeypatch):
     """tasks.py in a checkout of its own, with pip's calls recorded in `installs` and not carried out."""
     checkout = tmp_path / "a checkout"
-    for name in ("CMakeLists.txt", "ops/native/kernel.cc", "ops/native/kernel.h", "graph/module.py"):
-        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
-        (checkout / name).touch()
+    for folder in ("src/ascend_onnx", "ops", "graph", "converters", "models"):
+        (checkout / folder).mkdir(parents=True)
+        (checkout / folder / "__init__.py").touch()
     for name in ("tasks.py", "pyproject.toml"):
         shutil.copy(ROOT / name, checkout)
     spec = importlib.util.spec_from_file_location("tasks", checkout / "tasks.py")
@@ -36,83 +36,113 @@ def tasks(tmp_path, monkeypatch):
     spec.loader.exec_module(module)
     module.installs = []
 
-    def pip_install(*arguments):
+    def pip_install(what, *arguments):
         module.installs.append(arguments)
         (module.SCRIPTS / ("ascend-onnx.exe" if os.name == "nt" else "ascend-onnx")).touch(0o755)
 
     monkeypatch.setattr(module, "pip_install", pip_install)
-    monkeypatch.setenv("CXX", sys.executable)
     return module
 
 
 @pytest.fixture
 def installed(tasks, monkeypatch):
     monkeypatch.setattr(tasks, "ensure_venv", lambda: tasks.SCRIPTS.mkdir(parents=True, exist_ok=True))
-    tasks.set_up(for_tests=False)
-    assert tasks.installs.pop() == ("--editable", ".")
+    tasks.set_up(kernels=False)
+    assert tasks.installs.pop()[:2] == ("--editable", ".")
     return tasks
 
 
+def append(path, text="\n"):
+    with path.open("a") as file:
+        file.write(text)
+
+
 @pytest.mark.parametrize(
-    ("edited", "reinstalls"),
-    [
-        ("ops/native/kernel.cc", True),
-        ("ops/native/kernel.h", True),
-        ("CMakeLists.txt", True),
-        ("pyproject.toml", True),
-        ("graph/new_module.py", True),
-        ("graph/module.py", False),
-        ("graph/__pycache__/module.pyc", False),
-        ("graph/.module.py.swp", False),
-        ("tests/test_new.py", False),
-    ],
+    ("edited", "reinstalls"), [("pyproject.toml", True), ("graph/new_module.py", False), ("ops/kernel.cc", False)]
 )
 def test_it_reinstalls_only_when_it_must(installed, edited, reinstalls):
-    path = installed.ROOT / edited
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a") as file:
-        file.write("\n")
+    append(installed.ROOT / edited)
     for _ in range(2):
-        installed.set_up(for_tests=False)
+        installed.set_up(kernels=False)
     assert len(installed.installs) == reinstalls
 
 
+def test_a_new_module_is_importable_at_once(installed):
+    (installed.ROOT / "graph/new_module.py").write_text("print('found')")
+    command = [sys.executable, "-S", "-c", "import ascend_onnx.graph.new_module"]
+    assert subprocess.check_output(command, cwd=installed.ROOT / "src", text=True) == "found\n"
+
+
+@pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("ninja")), reason="needs CMake and Ninja")
+def test_only_a_changed_kernel_is_compiled_again(installed):
+    for tool in map(Path, map(shutil.which, ("cmake", "ninja"))):
+        (installed.SCRIPTS / tool.name).symlink_to(tool)
+    (installed.ROOT / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_library(kernels SHARED ops/a.cc ops/b.cc)\n"
+        "install(TARGETS kernels DESTINATION ascend_onnx/ops)\n"
+    )
+    for name in "ab":
+        append(installed.ROOT / f"ops/{name}.cc", f"int {name};\n")
+
+    def compiled_at():
+        installed.set_up(kernels=True)
+        return [next(installed.NATIVE_BUILD.rglob(f"{name}.*o*")).stat().st_mtime_ns for name in "ab"]
+
+    first = compiled_at()
+    assert list(installed.ROOT.glob("ops/*kernels*"))
+    append(installed.ROOT / "ops/new_module.py")
+    assert compiled_at() == first
+    append(installed.ROOT / "ops/b.cc", "int c;\n")
+    assert [new != old for new, old in zip(compiled_at(), first, strict=True)] == [False, True]
+    append(installed.ROOT / "ops/b.cc", "broken")
+    with pytest.raises(SystemExit, match=r"(?s)b\.cc.*The kernels did not build"):
+        compiled_at()
+
+
 def test_the_test_tools_are_added_once_without_a_rebuild(installed):
-    for for_tests in (True, False, True):
-        installed.set_up(for_tests)
+    for _ in range(2):
+        installed.install_tools("test")
     (tools,) = installed.installs
     assert all(any(tool.startswith(name) for tool in tools) for name in ("pytest", "dask", "jinja2"))
     assert not any(tool.startswith(("ascend-onnx", "torch", "openvino", "-")) for tool in tools)
 
 
 def test_a_failed_install_is_tried_again(installed, monkeypatch):
-    source = installed.ROOT / "ops/native/kernel.cc"
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(installed, "pip_install", lambda *arguments: sys.exit(1))
-        source.write_text("broken")
-        installed.set_up(for_tests=False)
-    source.write_text("")
-    installed.set_up(for_tests=False)
+    settings = installed.ROOT / "pyproject.toml"
+    sound = settings.read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="no network"):
+        patch.setattr(installed, "pip_install", lambda *arguments: sys.exit("no network"))
+        append(settings)
+        installed.set_up(kernels=False)
+    settings.write_bytes(sound)
+    installed.set_up(kernels=False)
     assert len(installed.installs) == 1
 
 
-def test_folders_beside_the_checkout_are_not_importable(installed):
-    paths = installed.VENV / "lib/python3.11/site-packages/_editable_ascend_onnx.pth"
-    paths.parent.mkdir(parents=True)
-    kept = f"import _editable_ascend_onnx\n{installed.ROOT / 'src'}\n"
-    paths.write_text(kept + f"{installed.ROOT.parent}\n" * 2)
-    installed.keep_neighbours_off_the_path()
-    assert paths.read_text() == kept
+def test_folders_beside_the_checkout_are_not_importable():
+    assert str(ROOT.resolve().parent) not in sys.path
+
+
+def test_the_checks_name_the_real_files(tasks, monkeypatch, capsys):
+    def run_tool(name, *arguments):
+        complaint = os.path.join("src", "ascend_onnx", "graph", "walk.py:3: error")
+        return subprocess.CompletedProcess(name, int(name == "mypy"), complaint)
+
+    monkeypatch.setattr(tasks, "run_tool", run_tool)
+    assert tasks.check() == 1
+    printed = capsys.readouterr().out.splitlines()
+    assert os.path.join("graph", "walk.py:3: error") in printed
+    assert printed[-1] == "Failed: mypy"
 
 
 @pytest.mark.slow
 def test_a_half_made_venv_is_replaced(tasks):
     tasks.SCRIPTS.mkdir(parents=True)
     tasks.PYTHON.touch()
-    tasks.PACKAGE_STAMP.write_text(tasks.fingerprint())
-    tasks.set_up(for_tests=False)
+    tasks.install_package()
+    tasks.set_up(kernels=False)
     assert tasks.has_pip()
-    assert len(tasks.installs) == 1
+    assert len(tasks.installs) == 2
 
 
 def test_an_old_python_is_named(tasks, monkeypatch):
@@ -127,6 +157,5 @@ def test_an_old_python_is_named(tasks, monkeypatch):
 def test_a_missing_compiler_is_named(installed, monkeypatch, tmp_path, compiler, message):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CXX", compiler)
-    installed.PACKAGE_STAMP.unlink()
     with pytest.raises(SystemExit, match=message):
-        installed.set_up(for_tests=False)
+        installed.set_up(kernels=True)
