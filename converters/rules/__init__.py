@@ -7,7 +7,7 @@ where the node is no indexing at all.
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.emit import Rule
-from ascend_onnx.converters.rules import gather, npu_one_hot, one_hot, scatter
+from ascend_onnx.converters.rules import gather, index_write, npu_one_hot, one_hot
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 
 # Gathers come last, because a scatter may absorb the gather that feeds it.
@@ -16,7 +16,7 @@ SWEEPS: tuple[dict[tuple[str, str], Rule], ...] = (
         (npu_one_hot.NPU_DOMAIN, "NPUOneHot"): npu_one_hot.rewrite,
         ("", "OneHot"): one_hot.from_standard_op,
         ("", "Equal"): one_hot.from_comparison,
-        **{("", op_type): scatter.rewrite for op_type in SCATTERS},
+        **{("", op_type): index_write.rewrite for op_type in SCATTERS},
     },
     {("", op_type): gather.rewrite for op_type in GATHERS},
 )

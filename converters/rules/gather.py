@@ -8,7 +8,7 @@ from ascend_onnx.converters.engine.context import Declined, element_readers
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import Plan, decline_unless_worthwhile
 from ascend_onnx.converters.rules import padded_lookup
-from ascend_onnx.converters.rules.shared.slicing import (
+from ascend_onnx.converters.rules.readings.slicing import (
     Slicing,
     reordered,
     require_sizes,

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined, element_readers
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import Plan
-from ascend_onnx.converters.rules.shared.slicing import Slicing, require_sizes, slicing_of
+from ascend_onnx.converters.rules.readings.slicing import Slicing, require_sizes, slicing_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable
 from ascend_onnx.graph.analysis.views import Tensor, View
 from ascend_onnx.ops.element_types import DTYPES

@@ -9,7 +9,7 @@ from ascend_onnx.converters.engine import float16
 from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import INT64, Editor
 from ascend_onnx.converters.engine.emit import Plan, decline_unless_worthwhile
-from ascend_onnx.converters.rules.shared import table_product
+from ascend_onnx.converters.rules import table_product
 from ascend_onnx.graph.analysis.evaluate import EVALUATED, evaluate
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES
 from ascend_onnx.graph.analysis.sizes import is_static

@@ -8,7 +8,7 @@ from ascend_onnx.converters.engine import float16
 from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import Plan
-from ascend_onnx.converters.rules.shared.slicing import Slicing, require_sizes
+from ascend_onnx.converters.rules.readings.slicing import Slicing, require_sizes
 from ascend_onnx.graph.analysis.evaluate import has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, tidy

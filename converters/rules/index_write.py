@@ -14,7 +14,7 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import Plan, decline_unless_worthwhile
 from ascend_onnx.converters.rules import message_passing
 from ascend_onnx.converters.rules.one_hot import Hot, as_value, level_of, plan_for
-from ascend_onnx.converters.rules.shared.slicing import (
+from ascend_onnx.converters.rules.readings.slicing import (
     Slicing,
     flat_index,
     reordered,
