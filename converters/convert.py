@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count, product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 import onnx_ir as ir
@@ -14,18 +15,22 @@ from ascend_onnx.converters.engine.body_shapes import BodyShapes
 from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
 from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
-from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.converters.engine.emit import Rule, apply_plan
-from ascend_onnx.converters.rules import SWEEPS, is_indexing
+from ascend_onnx.converters.engine.emit import emit
+from ascend_onnx.converters.engine.match import Idiom, Match
+from ascend_onnx.converters.rules import SWEEPS
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import Unreadable
+from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import OPS
+
+# In these first rounds any node may anchor a rewrite, also one that a rewrite has made.
+_OPEN_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,37 @@ class Skipped(NamedTuple):
 
 def _as_names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _is_indexing(node: ir.Node) -> bool:
+    """Whether a user expects to hear why this node was left alone."""
+    indexes = node.op_type == "OneHot" or node.op_type.startswith("Gather") or "Scatter" in node.op_type
+    return indexes and node.domain in ("", "com.microsoft")
+
+
+def _decline_if_free(facts: Facts, node: ir.Node) -> None:
+    if facts[node.inputs[0]].items is not None and facts[node.outputs[0]].items is not None:
+        raise Declined("it is arithmetic on shapes, which costs next to nothing")
+    if facts[node.outputs[0]].fixed:
+        raise Declined("its inputs are constant, so onnxruntime computes it once, while loading")
+
+
+def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Match | None:
+    """A match that pays. None, with no reason, for a node that turns out to be no indexing at all."""
+    is_understood = node in context.facts.attributes
+    if _is_indexing(node):
+        if node in context.excluded:
+            raise Declined(context.excluded[node])
+        if not is_understood:
+            raise Declined("it is malformed, or takes an attribute that differs between the calls of its function")
+        _decline_if_free(context.facts, node)
+    for idiom in idioms if is_understood else ():
+        if (match := idiom.match(context, node)) is not None:
+            if node in context.excluded:
+                raise Declined(context.excluded[node])
+            match.check_gain(context.facts)
+            return match
+    return None
 
 
 class ConvertPass(ir.passes.InPlacePass):
@@ -82,14 +118,16 @@ class ConvertPass(ir.passes.InPlacePass):
             bundling.check_node(facts, node)
         body_shapes = BodyShapes(model, facts)
         kept = body_shapes.frozen | dict.fromkeys(excluded, "you excluded it")
-        self.rewrites, names = [], Names(model)
+        self.rewrites, names, unspent = [], Names(model), set(original)
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
-        while True:
+        # The loop ends: after the open rounds, each round spends one of the original nodes, or is the last.
+        for number in count():
             context = Context(model, facts, names, self._ops, kept, self._require_library)
-            done = len(self.rewrites)
-            reasons = self._sweep(context)
-            if len(self.rewrites) == done:
+            nodes = [node for node in structure.all_nodes(model) if number < _OPEN_ROUNDS or node in unspent]
+            anchors, reasons = self._round(context, nodes)
+            if not anchors:
                 break
+            unspent -= anchors
             remove_dead_nodes(context)
             del facts, context  # or two analyses would be in memory at once
             facts = analyse(model, opaque=excluded)
@@ -103,39 +141,26 @@ class ConvertPass(ir.passes.InPlacePass):
         self.needs_library = bundling.needs_library(model, facts)
         return modified
 
-    def _sweep(self, context: Context) -> dict[ir.Node, str]:
-        """Tries every rule once. Returns why nodes were left."""
-        reasons = {}
-        nodes = structure.all_nodes(context.model)
-        for rules in SWEEPS:
-            for node in nodes:
-                rule = rules.get((node.domain, node.op_type))
-                if rule is not None and node not in context.absorbed and (reason := self._try(context, node, rule)):
-                    reasons[node] = reason
-        for node in nodes:
-            if node not in reasons and is_indexing(node):
-                reasons[node] = f"no operator of the ascend domain does the work of {node.op_type}"
-        return reasons
-
-    def _try(self, context: Context, node: ir.Node, rule: Rule) -> str | None:
-        if node in context.excluded and is_indexing(node):
-            return context.excluded[node]
-        if node not in context.facts.attributes:
-            reason = "it is malformed, or takes an attribute that differs between the calls of its function"
-            return reason if is_indexing(node) else None
-        editor = Editor(context, node)
-        try:
-            if (plan := rule(editor, node)) is not None:
-                if node in context.excluded:
-                    return context.excluded[node]
-                labels = [structure.label(each) for each in (node, *plan.feeders, *plan.followers)]
-                apply_plan(editor, node, plan)
-                self.rewrites.append(Rewrite(plan.op, labels[0], tuple(labels[1:])))
-        except (Declined, Unreadable) as reason:
-            return str(reason)
-        finally:
-            editor.discard()
-        return None
+    def _round(self, context: Context, nodes: list[ir.Node]) -> tuple[set[ir.Node], dict[ir.Node, str]]:
+        """Tries every rule once. Returns the nodes that anchored a rewrite, and why others were left."""
+        anchors = set()
+        reasons = {
+            node: f"no operator of the ascend domain does the work of {node.op_type}"
+            for node in filter(_is_indexing, nodes)
+        }
+        for sweep, node in product(SWEEPS, nodes):
+            idioms = [idiom for idiom in sweep if idiom.starts_at(node)]
+            if not idioms or node in context.changes.absorbed or node in context.changes.made:
+                continue
+            try:
+                if (match := _match_at(context, node, idioms)) is not None:
+                    label, *absorbed = map(structure.label, match.region.nodes)
+                    emit(context, match)
+                    self.rewrites.append(Rewrite(match.op, label, tuple(absorbed)))
+                    anchors.add(node)
+            except (Declined, Unreadable) as reason:
+                reasons[node] = str(reason)
+        return anchors, reasons
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,7 @@ def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
 
 def _lower_node(context: Context, node: ir.Node) -> None:
     op, editor, attributes = OPS[node.op_type], Editor(context, node), _attributes(context, node)
-    inputs, output = [each for each in node.inputs if each is not None], node.outputs[0]
-    element = context.facts[output].type
+    inputs, element = op.all_inputs(node.inputs), context.facts[node.outputs[0]].type
     result = None
     if node in context.facts.attributes:
         with suppress(Declined):  # the function body needs to know nothing

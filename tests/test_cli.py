@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -96,14 +97,13 @@ def test_every_command_takes_a_hub_address(cli, monkeypatch, line):
 
 
 def test_a_wrong_rewrite_writes_nothing(cli, monkeypatch):
-    honest = gather._plan
+    honest = gather._from
 
     def forgets_negative_indices(*arguments):
-        plan = honest(*arguments)
-        plan.attributes = {**plan.attributes, "wrap_negative": 0, "strict": 0}
-        return plan
+        match = honest(*arguments)
+        return replace(match, attributes={**match.attributes, "wrap_negative": 0, "strict": 0})
 
-    monkeypatch.setattr(gather, "_plan", forgets_negative_indices)
+    monkeypatch.setattr(gather, "_from", forgets_negative_indices)
     before = Path("m.onnx").read_bytes()
     status, printed = cli("convert m.onnx -o m.onnx --input x=x.npy --input i=i.npy")
     assert (status, Path("m.onnx").read_bytes()) == (1, before)

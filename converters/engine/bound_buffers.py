@@ -7,6 +7,7 @@ copies that a rewrite removes. So `convert` marks where the original had one, an
 import onnx_ir as ir
 
 from ascend_onnx.graph.analysis.addressing import SCATTERS
+from ascend_onnx.ops.domain.registry import runs_in_place
 
 _MARK = "ascend.output_may_overlap_inputs"
 _SHARE_THEIR_INPUTS_BUFFER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -22,7 +23,7 @@ def inputs_read_by(node: ir.Node) -> set[ir.Value]:
     """The inputs of a graph whose own buffers the node reads while it writes."""
     if node.op_type in _SHARE_THEIR_INPUTS_BUFFER:
         return set()
-    copies_first = node.op_type in SCATTERS or "dim" in node.attributes
+    copies_first = node.op_type in SCATTERS or runs_in_place(node.domain, node.op_type)
     buffers = map(_buffer_of, node.inputs[1:] if copies_first else node.inputs)
     return {each for each in buffers if each is not None and each.is_graph_input()}
 

@@ -2,10 +2,11 @@
 
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine.editor import attribute_for
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Malformed, Operand
+from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Malformed
 from ascend_onnx.ops.domain.registry import OPS, definition_of, function_for
 
 DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
@@ -21,9 +22,9 @@ def check_node(facts: Facts, node: ir.Node) -> None:
     """Raises, naming the node, if what is known of it breaks its operator's specification."""
     try:
         op = definition_of(node.op_type)
-        if len(node.outputs) != 1 or None in node.inputs:
-            raise Malformed(f"{op.name} has one output, and no optional input")
-        operands = [Operand(facts[each].type, facts[each].shape, facts.number(each)) for each in node.inputs]
+        if len(node.outputs) != 1:
+            raise Malformed(f"{op.name} has one output")
+        operands = list(map(facts.operand, node.inputs))
         op.element_type(operands)
         if node in facts.attributes:
             op.infer({name: each.value for name, each in facts.attributes[node].items()}, operands)
@@ -56,7 +57,7 @@ def bundle(model: ir.Model, *, require_library: bool) -> bool:
             # onnx.reference and onnx.inliner ignore a function's defaults.
             for attribute in op.attributes:
                 if attribute.name not in node.attributes and attribute.default is not None:
-                    node.attributes[attribute.name] = ir.AttrInt64(attribute.name, attribute.default)
+                    node.attributes[attribute.name] = attribute_for(attribute.name, attribute.default)
                     changed = True
             for imports in (model.opset_imports, root.opset_imports):
                 changed |= imports.get(DOMAIN) != VERSION or "" not in imports

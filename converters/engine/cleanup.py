@@ -1,6 +1,6 @@
 """Removes what the rewrites have left without a reader, and nothing else."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 import onnx_ir as ir
 
@@ -36,11 +36,11 @@ def check_key(node: ir.Node, index: View, length: Size) -> Hashable:
     return node.graph, _bounds(index) or index.source, length
 
 
-def _rejects_indices(context: Context, node: ir.Node) -> bool:
+def _rejects_indices(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
     """Whether the node may be all that stands between a bad index and a result."""
-    if node in context.absorbed or node.op_type not in (*GATHERS, *SCATTERS):
+    if node in context.changes.absorbed or node.op_type not in (*GATHERS, *SCATTERS):
         return False
-    if node in context.made:
+    if node in context.changes.made:
         return True
     try:
         addressing = addressing_of(context.facts, node)
@@ -49,7 +49,7 @@ def _rejects_indices(context: Context, node: ir.Node) -> bool:
     for axis, (index, length) in enumerate(zip(addressing.coordinates, addressing.data, strict=True)):
         bounds = _bounds(index)
         in_range = bounds is not None and is_static(length) and -length <= bounds[0] and bounds[1] < length
-        if axis not in addressing.paired and not in_range and check_key(node, index, length) not in context.checked:
+        if axis not in addressing.paired and not in_range and check_key(node, index, length) not in checked:
             return True
     return False
 
@@ -58,12 +58,12 @@ def _with_bodies(node: ir.Node) -> list[ir.Node]:
     return [node, *(inner for body in structure.subgraphs(node) for inner in structure.nodes_within(body))]
 
 
-def _dispensable(context: Context, node: ir.Node) -> bool:
+def _dispensable(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
     return all(
-        (context.facts.is_a(each, each.op_type) or (each in context.made and each.domain == ""))
+        (context.facts.is_a(each, each.op_type) or (each in context.changes.made and each.domain == ""))
         and each not in context.excluded
         and each.op_type not in RANDOM_OPS
-        and not _rejects_indices(context, each)
+        and not _rejects_indices(context, checked, each)
         for each in _with_bodies(node)
     )
 
@@ -89,15 +89,15 @@ def _recompute_shapes(context: Context, node: ir.Node) -> None:
             editor.replace(reader, sizes if items.ndim else editor.scalar(sizes))
 
 
-def _sweep(context: Context, graph: ir.Graph) -> None:
-    released = context.released
+def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> None:
+    released = context.changes.released
     for node in reversed(list(graph)):
         outputs = node.outputs
         if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
-            read = any(each.uses() for each in outputs)
-            if read and (node.op_type in _INTERMEDIATES or node in context.absorbed) and _dispensable(context, node):
+            is_intermediate = node.op_type in _INTERMEDIATES or node in context.changes.absorbed
+            if is_intermediate and any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 _recompute_shapes(context, node)
-            if not any(each.uses() for each in outputs) and _dispensable(context, node):
+            if not any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 for each in _with_bodies(node):
                     released.update(value for value in each.inputs if value is not None)
                     detach(each)
@@ -106,12 +106,13 @@ def _sweep(context: Context, graph: ir.Graph) -> None:
             if context.facts.is_a(node, "Shape") and node.inputs[0] is not None:
                 released.add(node.inputs[0])  # exporters build whole tensors only to take their shape
         for body in structure.subgraphs(node):
-            _sweep(context, body)
+            _sweep(context, checked, body)
     for name, value in list(graph.initializers.items()):
         if value in released and not (value.uses() or value.is_graph_input() or value.is_graph_output()):
             del graph.initializers[name]
 
 
 def remove_dead_nodes(context: Context) -> None:
+    checked = {key for keys in context.changes.made.values() for key in keys}
     for root in structure.roots(context.model):
-        _sweep(context, root)
+        _sweep(context, checked, root)

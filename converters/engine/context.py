@@ -1,4 +1,4 @@
-"""What the rules of one pass share: the facts, the user's choices, fresh names and the record of changes."""
+"""What the rules of one round share: the facts, the user's choices, fresh names and the record of changes."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes
+from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand
 from ascend_onnx.ops.domain.registry import OPS
 from ascend_onnx.ops.element_types import type_name
 
@@ -40,6 +40,18 @@ class Names:
 
 
 @dataclass
+class Changes:
+    """What has happened since the analysis. Only the engine writes here."""
+
+    # Nodes whose work a new node has taken over.
+    absorbed: set[ir.Node] = field(default_factory=set)
+    # Nodes that the analysis has not seen, each with the index checks of old nodes that it repeats.
+    made: dict[ir.Node, Collection[Hashable]] = field(default_factory=dict)
+    # Values that lost a reader, and may now be dead.
+    released: set[ir.Value] = field(default_factory=set)
+
+
+@dataclass
 class Context:
     model: ir.Model
     facts: Facts
@@ -47,14 +59,6 @@ class Context:
     allowed_ops: Collection[str] = tuple(OPS)
     excluded: Mapping[ir.Node, str] = field(default_factory=dict)  # each with the reason
     require_library: bool = False
-    # Values that lost a reader, and may now be dead.
-    released: set[ir.Value] = field(default_factory=set)
-    # Nodes whose work, index checks included, a new node has taken over.
-    absorbed: set[ir.Node] = field(default_factory=set)
-    # Nodes that this pass wrote, which the analysis has not seen.
-    made: set[ir.Node] = field(default_factory=set)
-    # (index, axis length) pairs that a new node checks.
-    checked: set[Hashable] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         functions = structure.own_functions(self.model)
@@ -62,6 +66,7 @@ class Context:
         self.function_graphs = {graph: each for each in functions for graph in structure.graphs_within(each.graph)}
         self.call_depths = structure.call_depths(self.model)
         self.scopes = Scopes(self.model)
+        self.changes = Changes()
 
     @property
     def opset(self) -> int:
@@ -82,6 +87,10 @@ class Context:
                 f"at opset {self.opset} the result would run only with the kernel library: export at opset {needed} or "
                 "later, or pass --require-library (require_library=True)"
             )
+        try:
+            op.infer(attributes, [Operand(None if spec.types else element) for spec in op.inputs])
+        except Malformed as error:
+            raise Declined(f"in {op_type}, {error}") from None
 
     def sole_reader(self, value: ir.Value) -> ir.Node | None:
         """The only node that reads the value's elements, if a rewrite may absorb it."""

@@ -1,6 +1,6 @@
 """Drafts nodes for an onnx-ir graph, and turns sizes and views back into values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,13 +14,16 @@ from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
 from ascend_onnx.ops.domain.builder import Builder, Literal, Reference
-from ascend_onnx.ops.domain.definition import Size, Sizes, conflict
-from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, ONNX_NUMBERS
+from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes, conflict
+from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, ONNX_NUMBERS, Array
 
 INT64 = int(ir.DataType.INT64)
 
+# A value that nodes will compute, once there is an editor to write them.
+Draft = Callable[["Editor"], ir.Value]
 
-def _attribute(name: str, value: Any) -> ir.Attr:
+
+def attribute_for(name: str, value: Any) -> ir.Attr:
     if isinstance(value, ir.Attr):
         return ir.Attr(name, value.type, value.value)
     if isinstance(value, Reference):
@@ -42,15 +45,16 @@ def detach(node: ir.Node) -> None:
 
 
 class Editor(Builder[ir.Value]):
-    """Nothing reaches the graph before `replace`; `discard` forgets the draft."""
+    """Nothing reaches the graph before `replace`; `discard` forgets the new nodes."""
 
     def __init__(self, context: Context, node: ir.Node) -> None:
         super().__init__(context.opset)
         self.context, self.facts = context, context.facts
         self._node, self._stem = node, structure.label(node)
-        self._draft: list[ir.Node] = []
+        self._nodes: list[ir.Node] = []
         self._sizes: dict[Size, ir.Value] = {}
         self._constants: dict[tuple[Any, ...], ir.Value] = {}
+        self._drafted: dict[Draft, ir.Value] = {}
         self.equalities = Equalities(self.facts.symbols)
 
     def _add_node(
@@ -58,13 +62,20 @@ class Editor(Builder[ir.Value]):
     ) -> ir.Value:
         names = self.context.names
         output = ir.Value(name=names.fresh("ascend"))
-        converted = [_attribute(name, value) for name, value in attributes.items()]
+        converted = [attribute_for(name, value) for name, value in attributes.items()]
         name = names.fresh(f"{self._stem}/{op_type}")
-        self._draft.append(ir.Node(domain, op_type, inputs, converted, outputs=[output], name=name))
+        self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=[output], name=name))
         return output
 
-    def custom(self, domain: str, op_type: str, inputs: Sequence[ir.Value], attributes: Mapping[str, Any]) -> ir.Value:
+    def node(self, domain: str, op_type: str, inputs: Sequence[ir.Value | None], attributes: Attributes) -> ir.Value:
         return self._add_node(op_type, inputs, attributes, domain)
+
+    def value(self, given: Array | Draft) -> ir.Value:
+        if isinstance(given, np.ndarray):
+            return self.constant(given)
+        if given not in self._drafted:
+            self._drafted[given] = given(self)
+        return self._drafted[given]
 
     def constant(self, value: Literal) -> ir.Value:
         array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
@@ -119,11 +130,12 @@ class Editor(Builder[ir.Value]):
             return self.constant(list(sizes))
         return self.size(sizes[0]) if len(sizes) == 1 else self.join(*map(self.size, sizes))
 
-    def require_equal(self, left: Size, right: Size) -> None:
+    def require_equal(self, *pairs: tuple[Size, Size]) -> None:
         """The new nodes are right only for equal sizes. Unless they always are, `guarded` fails a run where not."""
-        if conflict(left, right):
-            raise Declined("its shapes do not fit, so the node cannot run")
-        self.equalities.need(left, right)
+        for left, right in pairs:
+            if conflict(left, right):
+                raise Declined("its shapes do not fit, so the node cannot run")
+            self.equalities.need(left, right)
 
     def guarded(self, value: ir.Value) -> ir.Value:
         """The same value, once the sizes that must be equal are found to be. A Reshape copies nothing."""
@@ -132,7 +144,7 @@ class Editor(Builder[ir.Value]):
         gaps = self.op("Abs", self.op("Sub", *(self.shape(sizes) for sizes in zip(*pairs, strict=True))))
         zero = self.op("Gather", [0], gaps if len(pairs) == 1 else self.op("ReduceSum", gaps))
         # onnxruntime quotes the name of the node that fails.
-        self._draft[-1].name = self.context.names.fresh(f"{self._stem}/input dimensions that must be equal are not")
+        self._nodes[-1].name = self.context.names.fresh(f"{self._stem}/input dimensions that must be equal are not")
         return self.op("Reshape", value, self.op("Add", self.op("Shape", value), zero))
 
     def _computed(self, view: View) -> ir.Value:
@@ -161,7 +173,9 @@ class Editor(Builder[ir.Value]):
             array = view.array()
             assert array is not None
             return self.constant(array.astype(DTYPES[element or 0]))
-        value = self.count_up(self.size(source.length)) if isinstance(source, Iota) else source.value
+        value = source.value
+        if isinstance(source, Iota) and value is None:
+            value = self.count_up(self.size(source.length))
         assert value is not None
         if (perm := _smallest(view).permutation()) is not None:
             value = self.transpose(value, perm)
@@ -176,14 +190,13 @@ class Editor(Builder[ir.Value]):
         source = view.source
         if isinstance(source, Constant):
             return ONNX_NUMBERS[source.array.dtype]
-        return INT64 if isinstance(source, Iota) else self.facts[source.value].type
+        return INT64 if source.value is None else self.facts[source.value].type
 
     def tensor(self, view: View, element: int | None) -> ir.Value:
         """A value with the view's elements and shape."""
         if element not in DTYPES:
             raise Declined("the type of one of its inputs is not known, or is none that the ascend operators take")
-        for pair in sorted(view.assumes, key=str):
-            self.require_equal(*pair)
+        self.require_equal(*sorted(view.assumes, key=str))
         if view.uniform and view.shape and (isinstance(view.source, Computed) or set(view.shape) != {1}):
             return self.spread(self.tensor(view.arranged(()), element), element, view.shape)
         value = self._aligned(view, element)
@@ -192,7 +205,7 @@ class Editor(Builder[ir.Value]):
         sizes = tuple(size if self._expands(view, axis) else 1 for axis, size in enumerate(view.shape))
         for axis, own in enumerate(view.axes):
             if own is not None and not self._expands(view, axis):
-                self.require_equal(view.source.shape[own], view.shape[axis])
+                self.require_equal((view.source.shape[own], view.shape[axis]))
         return self.op("Expand", value, self.shape(sizes)) if set(sizes) - {1} else value
 
     def _expands(self, view: View, axis: int) -> bool:
@@ -222,16 +235,16 @@ class Editor(Builder[ir.Value]):
         return self.tensor(view, element if element in INDEX_TYPES else INT64)
 
     def discard(self) -> None:
-        for node in self._draft:
+        for node in self._nodes:
             detach(node)
-        self._draft.clear()
+        self._nodes.clear()
 
     def replace(self, target: ir.Node, result: ir.Value) -> None:
         """Makes `target` compute `result`. Its output stays the same object, so that its readers need no change."""
-        if not self._draft or result.producer() is not self._draft[-1]:
+        if not self._nodes or result.producer() is not self._nodes[-1]:
             self.op("Identity", result)
-        last = self._draft.pop()
-        self.context.released.update(each for each in target.inputs if each is not None)
+        last = self._nodes.pop()
+        self.context.changes.released.update(each for each in target.inputs if each is not None)
         target.domain, target.op_type, target.name, target.overload = last.domain, last.op_type, last.name, ""
         target.resize_inputs(len(last.inputs))
         for at, value in enumerate(last.inputs):
@@ -244,13 +257,13 @@ class Editor(Builder[ir.Value]):
         fact.view = fact.stack = fact.alias = None
 
         needed = []
-        for node in reversed(self._draft):
+        for node in reversed(self._nodes):
             if node.outputs[0].uses():
                 needed.append(node)
             else:
                 detach(node)
-        self._draft.clear()
-        self.context.made.update((target, *needed))
+        self._nodes.clear()
+        self.context.changes.made.update(dict.fromkeys((target, *needed), ()))
         if needed:
             target.prepend(reversed(needed))
         for node in (*needed, target):
@@ -260,9 +273,9 @@ class Editor(Builder[ir.Value]):
         for at, value in enumerate(node.inputs):
             if value is not None and (hider := self.context.scopes.hider(value, node.graph)) is not None:
                 node.replace_input_with(at, self.op("Identity", value))
-                renaming = self._draft.pop()
+                renaming = self._nodes.pop()
                 hider.prepend(renaming)
-                self.context.made.add(renaming)
+                self.context.changes.made[renaming] = ()
 
 
 def _smallest(view: View) -> View:

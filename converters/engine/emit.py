@@ -1,7 +1,4 @@
-"""What a rule proposes, and how it enters the graph."""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+"""Puts a match into the graph."""
 
 import onnx_ir as ir
 
@@ -9,41 +6,14 @@ from ascend_onnx.converters.engine import bound_buffers, float16
 from ascend_onnx.converters.engine.cleanup import check_key
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.graph.analysis.facts import Fact, Facts
+from ascend_onnx.converters.engine.match import Match
+from ascend_onnx.graph.analysis.facts import Fact
 from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
-from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH
-from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size
-from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.domain.definition import DOMAIN
+from ascend_onnx.ops.domain.registry import OPS, runs_in_place
 from ascend_onnx.ops.element_types import DTYPES
-
-
-@dataclass
-class Plan:
-    """One `ascend` node in place of the rule's node and its `followers`, each the only reader of the one before."""
-
-    op: str
-    element: int | None
-    inputs: list[ir.Value]
-    attributes: Attributes
-    followers: Sequence[ir.Node] = ()
-    feeders: Sequence[ir.Node] = ()  # earlier nodes whose work, index checks included, it also does
-    checks: list[tuple[View, Size]] = field(default_factory=list)  # (index, axis length) that it range-checks
-    # Adds standard nodes after the new one.
-    epilogue: Callable[[ir.Value], ir.Value] | None = None
-    # The old node's output as a view of the new node's, where their axes differ in order.
-    old_output: Callable[[ir.Value], View] | None = None
-
-
-Rule = Callable[[Editor, ir.Node], Plan | None]
-
-
-def decline_unless_worthwhile(facts: Facts, node: ir.Node) -> None:
-    if facts[node.inputs[0]].items is not None and facts[node.outputs[0]].items is not None:
-        raise Declined("it is arithmetic on shapes, which costs next to nothing")
-    if facts[node.outputs[0]].fixed:
-        raise Declined("its inputs are constant, so onnxruntime computes it once, while loading")
 
 
 def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -> None:
@@ -68,40 +38,62 @@ def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -
         same_as.type, same_as.shape = output.type, output.shape.copy()
 
 
-def apply_plan(editor: Editor, node: ir.Node, plan: Plan) -> None:
-    context, op = editor.context, OPS[plan.op]
-    attributes, inputs = op.complete(plan.attributes), list(plan.inputs)
-    target = plan.followers[-1] if plan.followers else node
-    widened = float16.runs_widened(context, node, plan.followers)
-    element = int(ir.DataType.FLOAT) if widened else plan.element
-    function = context.function_graphs.get(node.graph) if node.graph is not None else None
-    if function is not None and function.opset_imports.get("", context.opset) != context.opset:
+def _check_function(context: Context, graph: ir.Graph | None) -> None:
+    """An ascend node is itself a call of a function, written for the model's opset."""
+    if graph is None or (function := context.function_graphs.get(graph)) is None:
+        return
+    if function.opset_imports.get("", context.opset) != context.opset:
         raise Declined("its function imports another opset than the model does")
-    if function is not None and context.call_depths[function] >= MAX_CALL_DEPTH:
+    if context.call_depths[function] >= MAX_CALL_DEPTH:
         raise Declined(f"its function is called {MAX_CALL_DEPTH} deep, and one more call would pass the limit")
-    if node.domain == "":
-        context.permit(plan.op, element, attributes)
-    if element == ir.DataType.FLOAT16 and attributes.get("reduction") in ("add", "mul"):
-        raise Declined(f"{plan.op} takes float16 only for max and min")
 
-    index_at = next(at for at, spec in enumerate(op.inputs) if spec.types)
-    inputs[index_at] = editor.guarded(inputs[index_at])
+
+def _standard_node(editor: Editor, match: Match) -> ir.Value:
+    first, *others = match.inputs(editor)
+    assert first is not None
+    return editor.node("", match.op, [editor.guarded(first), *others], match.attributes)
+
+
+def _ascend_node(editor: Editor, match: Match) -> ir.Value:
+    context, region, op = editor.context, match.region, OPS[match.op]
+    attributes, inputs = op.complete(match.attributes), list(match.inputs(editor))
+    widened = float16.runs_widened(context, region.anchor, region.followers)
+    element = int(ir.DataType.FLOAT) if widened else match.element
+    _check_function(context, region.anchor.graph)
+    if region.anchor.domain == "":  # no runtime loads the others, so any result is a gain
+        context.permit(op.name, element, attributes)
+
+    elements = []
+    for at, (spec, value) in enumerate(zip(op.inputs, inputs, strict=False)):
+        if value is not None and spec.indexes:
+            inputs[at] = editor.guarded(value)
+        elif value is not None and spec.types is None:
+            elements.append(value)
+            inputs[at] = editor.op("Cast", value, to=element) if widened else value
+    new = editor.node(DOMAIN, op.name, inputs, attributes)
     if widened:
-        pairs = zip(op.inputs, inputs, strict=True)
-        inputs = [value if spec.types else editor.op("Cast", value, to=element) for spec, value in pairs]
-    new = editor.custom(DOMAIN, plan.op, inputs, attributes)
-    result = editor.op("Cast", new, to=plan.element) if widened else new
-    values = [value for spec, value in zip(op.inputs, inputs, strict=True) if not spec.types]
-    if not widened and float16.may_stand_alone(context, values, target.outputs[0]):
-        result = editor.op("Reshape", new, editor.op("Shape", new))  # company that copies nothing
-    finished = plan.epilogue(result) if plan.epilogue else result
-    read_before = bound_buffers.inputs_read_by(target)
-    editor.replace(target, finished)
+        return editor.op("Cast", new, to=match.element)
+    if float16.may_stand_alone(context, elements, region.last.outputs[0]):
+        return editor.op("Reshape", new, editor.op("Shape", new))  # company that copies nothing
+    return new
+
+
+def emit(context: Context, match: Match) -> None:
+    """Raises `Declined`, with the graph as it was, if the new nodes cannot be written here."""
+    anchor, target = match.region.anchor, match.region.last
+    editor = Editor(context, anchor)
+    try:
+        result = _ascend_node(editor, match) if match.domain == DOMAIN else _standard_node(editor, match)
+        finished = match.epilogue(editor, result) if match.epilogue else result
+        read_before = bound_buffers.inputs_read_by(target)
+        editor.replace(target, finished)
+    finally:
+        editor.discard()
     bound_buffers.mark_if_exposed(target, read_before)
 
-    if plan.old_output:
-        context.facts.moved[node.outputs[0]] = plan.old_output(target.outputs[0] if finished is result else result)
-        context.facts.known.setdefault(result, Fact(plan.element))
-    context.absorbed.update(each for each in (node, *plan.feeders, *plan.followers) if each is not target)
-    context.checked.update(check_key(node, index, length) for index, length in plan.checks)
-    describe(context, target, inputs[0] if finished is new and "dim" in attributes else None)
+    if match.old_output:
+        context.facts.moved[anchor.outputs[0]] = match.old_output(target.outputs[0] if finished is result else result)
+        context.facts.known.setdefault(result, Fact(match.element))
+    context.changes.absorbed.update(each for each in match.region.nodes if each is not target)
+    context.changes.made[target] = [check_key(anchor, index, length) for index, length in match.checks]
+    describe(context, target, target.inputs[0] if runs_in_place(target.domain, target.op_type) else None)

@@ -1,13 +1,15 @@
 """The plainest standard form of each operator, for known attributes, types and ranks.
 
-A form returns None where it has nothing plainer than the operator's function body.
+An operator needs none. Its function body serves wherever a form is absent, returns None or declines.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import INT64, Editor
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes
@@ -87,8 +89,7 @@ def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Val
     if attributes["broadcast_batch"] and any(own != other for own, other in pairs):
         positions = b.op("Expand", positions, b.shape((*shape[:batch_dims], *[1] * picks)))
         pairs = [(own, b.facts.symbols.broadcast(own, other)) for own, other in pairs]
-    for pair in pairs:
-        b.require_equal(*pair)
+    b.require_equal(*pairs)
     positions = b.guarded(positions)
     if picks == 1 and batch_dims == len(shape) - 1:
         return b.op("GatherElements", params, positions, axis=axis)
@@ -100,8 +101,14 @@ def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Val
     return b.transpose(result, [*range(batch_dims), *moved, *picked, *range(axis + picks, axis + picks + after)])
 
 
+def _shape_with_axes(b: Editor, value: ir.Value) -> Sizes:
+    if not _shape(b, value):
+        raise Declined("a scalar counts as one slice, which only the function body can express")
+    return _shape(b, value)
+
+
 def _updates_shape(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value) -> Sizes:
-    shape = list(_shape(b, data))
+    shape = list(_shape_with_axes(b, data))
     shape[attributes["dim"]] = (*_shape(b, index), 1)[0]
     return tuple(shape)
 
@@ -113,6 +120,11 @@ def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value,
     targets = b.op("Expand", targets, b.shape(shape)) if len(shape) > 1 else targets
     reduction = {"reduction": attributes["reduction"]} if "reduction" in attributes else {}
     return b.op("ScatterElements", data, targets, updates, axis=dim, **reduction)
+
+
+def _write_slices(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, source: ir.Value) -> ir.Value:
+    _shape_with_axes(b, source)
+    return _scatter(b, attributes, data, index, source)
 
 
 def _fill(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
@@ -133,8 +145,8 @@ def _gather_reduce(
 ) -> ir.Value:
     shape, dim = _updates_shape(b, attributes, data, index), attributes["dim"] % len(_shape(b, data))
     # A weight could broadcast messages of a wrong size to the right one.
-    for axis, size in enumerate(_shape(b, source)):
-        b.require_equal((*_shape(b, picks), 1)[0] if axis == dim else size, shape[axis])
+    for axis, size in enumerate(_shape_with_axes(b, source)):
+        b.require_equal(((*_shape(b, picks), 1)[0] if axis == dim else size, shape[axis]))
     messages = b.op("Gather", source, picks if _shape(b, picks) else b.flatten(picks), axis=dim)
     if not _holds(b, weight, 1) or b.facts[weight].static_size != 1:
         messages = b.op("Mul", messages, weight)
@@ -145,20 +157,18 @@ _FORMS: dict[str, Callable[..., ir.Value | None]] = {
     "OneHot": _one_hot,
     "GatherV2": _gather,
     "IndexFill": _fill,
-    "IndexCopy": _scatter,
-    "IndexReduce": _scatter,
+    "IndexCopy": _write_slices,
+    "IndexReduce": _write_slices,
     "GatherReduce": _gather_reduce,
 }
 
 
-def plain_form(b: Editor, op_type: str, attributes: Attributes, inputs: list[ir.Value]) -> ir.Value | None:
+def plain_form(b: Editor, op_type: str, attributes: Attributes, inputs: list[Any]) -> ir.Value | None:
     if op_type == "GatherV2" and attributes["strict"] and attributes["wrap_negative"] and not attributes["batch_dims"]:
         return b.op("Gather", *inputs, axis=attributes["axis"])
-    facts = [b.facts[each] for each in inputs]
-    if b.opset < _FIRST_OPSET or any(fact.type is None or fact.shape is None for fact in facts):
+    facts = [b.facts[each] for each in inputs if each is not None]
+    if op_type not in _FORMS or b.opset < _FIRST_OPSET or any(not fact.type or fact.shape is None for fact in facts):
         return None
     if "reduction" in attributes and b.opset < OPS[op_type].body_opset(facts[0].type, attributes):
         return None
-    if "dim" in attributes and (not facts[0].shape or (op_type != "IndexFill" and not facts[2].shape)):
-        return None  # a scalar that counts as one slice
     return _FORMS[op_type](b, attributes, *inputs)

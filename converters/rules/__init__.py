@@ -1,28 +1,31 @@
 """The rewrite rules, one file per idiom. Private.
 
-A rule is tried at the node that does the work. It returns a plan, raises `Declined` with a reason, or returns None
-where the node is no indexing at all.
+A rule returns a match, raises `Declined` with a reason, or returns None to let the next rule try.
 """
 
-import onnx_ir as ir
+from typing import Any
 
-from ascend_onnx.converters.engine.emit import Rule
-from ascend_onnx.converters.rules import gather, index_write, npu_one_hot, one_hot
+from ascend_onnx.converters.engine.match import Idiom
+from ascend_onnx.converters.rules import (
+    gather,
+    index_write,
+    message_passing,
+    npu_one_hot,
+    one_hot,
+    padded_lookup,
+    table_product,
+)
+from ascend_onnx.converters.rules.readings.hot import hot_of
+from ascend_onnx.converters.rules.readings.slicing import slicing_of
+from ascend_onnx.converters.rules.readings.writes import write_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 
-# Gathers come last, because a scatter may absorb the gather that feeds it.
-SWEEPS: tuple[dict[tuple[str, str], Rule], ...] = (
-    {
-        (npu_one_hot.NPU_DOMAIN, "NPUOneHot"): npu_one_hot.rewrite,
-        ("", "OneHot"): one_hot.from_standard_op,
-        ("", "Equal"): one_hot.from_comparison,
-        **{("", op_type): index_write.rewrite for op_type in SCATTERS},
-    },
-    {("", op_type): gather.rewrite for op_type in GATHERS},
+# Each sweep visits the whole model. Gathers come last, because a scatter may absorb the gather that feeds it.
+SWEEPS: tuple[tuple[Idiom[Any], ...], ...] = (
+    (
+        Idiom(("NPUOneHot",), lambda context, node: node, (npu_one_hot.match,), npu_one_hot.NPU_DOMAIN),
+        Idiom(("OneHot", "Equal", *SCATTERS), hot_of, (table_product.match, one_hot.match)),
+        Idiom(SCATTERS, write_of, (message_passing.match, index_write.match_fill, index_write.match_slices)),
+    ),
+    (Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match)),),
 )
-
-
-def is_indexing(node: ir.Node) -> bool:
-    """Whether a user expects to hear why this node was left alone."""
-    indexes = node.op_type == "OneHot" or node.op_type.startswith("Gather") or "Scatter" in node.op_type
-    return indexes and node.domain in ("", "com.microsoft")

@@ -3,11 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.converters.engine.emit import Plan
+from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.graph.analysis import structure
-from ascend_onnx.graph.analysis.facts import Fact
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.element_types import INDEX_TYPES
 
@@ -15,13 +14,13 @@ NPU_DOMAIN = "npu"
 _DEFAULTS = {"depth": None, "on_value": 1, "off_value": 0, "num_classes": -1}
 
 
-def rewrite(editor: Editor, node: ir.Node) -> Plan:
-    facts = editor.facts
+def match(context: Context, node: ir.Node) -> Match:
+    facts = context.facts
 
     def malformed(cause: str) -> InputError:
         return InputError(f"node {structure.label(node)!r} (npu::NPUOneHot): {cause}")
 
-    if "OneHot" not in editor.context.allowed_ops:
+    if "OneHot" not in context.allowed_ops:
         raise Declined("OneHot is not among the operators that you asked for")
     if len(node.inputs) != 1 or (indices := node.inputs[0]) is None or len(node.outputs) != 1:
         raise malformed("it must have one input and one output")
@@ -32,11 +31,11 @@ def rewrite(editor: Editor, node: ir.Node) -> Plan:
     shape = facts[indices].shape
     if shape is not None and -len(shape) - 1 <= axis <= len(shape):
         axis = -1 if axis == -1 else axis % (len(shape) + 1)
-        before = shape if axis == -1 else shape[:axis]
-        shape = (*before, depth, *shape[len(before) :])
     elif shape is not None or axis < -1:
         raise malformed(f"its axis (the attribute num_classes) is {axis}, which does not fit the rank of its input")
-    facts.record(node.outputs[0], Fact(int(ir.DataType.FLOAT), shape))
-    indices = indices if facts[indices].type in INDEX_TYPES else editor.int64(indices)
-    inputs = [indices, editor.constant(depth), *(editor.constant(np.array(each, np.float32)) for each in (on, off))]
-    return Plan("OneHot", int(ir.DataType.FLOAT), inputs, {"axis": axis})
+
+    def inputs(editor: Editor) -> list[ir.Value]:
+        positions = indices if facts[indices].type in INDEX_TYPES else editor.int64(indices)
+        return [positions, editor.constant(depth), *(editor.constant(np.array(each, np.float32)) for each in (on, off))]
+
+    return Match(Region(node), "OneHot", int(ir.DataType.FLOAT), inputs, {"axis": axis})

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine import float16
-from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.converters.engine.emit import Plan
-from ascend_onnx.converters.rules.readings.slicing import Slicing, require_sizes
+from ascend_onnx.converters.engine.match import Match, Region
+from ascend_onnx.converters.rules.readings.slicing import Slicing
 from ascend_onnx.graph.analysis.evaluate import has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
-from ascend_onnx.graph.analysis.views import Computed, Tensor, View
+from ascend_onnx.graph.analysis.views import Computed, Constant, Tensor, View
 from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, is_float
 
@@ -131,35 +131,30 @@ def _unless_table_is_empty(editor: Editor, indices: ir.Value, length: Size) -> i
     return editor.op("Reshape", indices, editor.unless(editor.op("Shape", indices), fails))
 
 
-def rewrite(editor: Editor, node: ir.Node, slicing: Slicing) -> Plan | None:
-    facts, table, gathered = editor.facts, node.inputs[0], node.outputs[0]
-    where = editor.context.sole_reader(gathered)
+def match(context: Context, slicing: Slicing) -> Match | None:
+    facts, table, gathered = context.facts, slicing.node.inputs[0], slicing.node.outputs[0]
+    where = context.sole_reader(gathered)
     if table is None or where is None or where.op_type != "Where" or slicing.batched:
         return None
     first_choice, element = where.inputs[1] is gathered, facts[table].type
     zero, mask = facts.scalar(where.inputs[2 if first_choice else 1]), facts.view(where.inputs[0])
-    in_order = slicing.grid_order(range(len(slicing.data)), slicing.picks) == list(range(len(slicing.grid)))
-    if (
-        zero is None
-        or any(zero.tobytes())
-        or mask is None
-        or facts[where.outputs[0]].shape != slicing.grid
-        or not in_order
-    ):
+    if zero is None or any(zero.tobytes()) or mask is None or facts[where.outputs[0]].shape != slicing.grid:
         return None
-    length, valid = slicing.data[slicing.dim], _interval(facts, mask.broadcast(slicing.grid), first_choice)
+    if slicing.grid_order(range(len(slicing.data)), slicing.picks) != list(range(len(slicing.grid))):
+        return None
+    length, valid = slicing.length, _interval(facts, mask.broadcast(slicing.grid), first_choice)
     raw = _unclamped(facts, slicing.index, length)
-    if raw is None or not _marks_range(facts, valid, raw, length) or not float16.can_absorb(editor.context, where):
+    if raw is None or not _marks_range(facts, valid, raw, length) or not float16.can_absorb(context, where):
         return None
-    if not isinstance(raw.source, Tensor | Computed) or facts[raw.source.value].type not in INDEX_TYPES:
+    if isinstance(raw.source, Constant) or facts[raw.source.value].type not in INDEX_TYPES:
         return None
-    if (
-        first_choice
-        and element in DTYPES
-        and is_float(DTYPES[element])
-        and not _keeps_negative_zero(facts, where, table)
-    ):
+    holds_floats = element in DTYPES and is_float(DTYPES[element])
+    if first_choice and holds_floats and not _keeps_negative_zero(facts, where, table):
         raise Declined("with these shapes, the Where that masks it may turn -0.0 into 0.0, and GatherV2 would not")
-    require_sizes(editor, slicing)
-    indices = _unless_table_is_empty(editor, editor.indices(raw.arranged(slicing.picks)), length)
-    return Plan("GatherV2", element, [table, indices], {"axis": slicing.dim, "wrap_negative": 0}, [where])
+
+    def inputs(editor: Editor) -> list[ir.Value]:
+        editor.require_equal(*slicing.must_equal)
+        return [table, _unless_table_is_empty(editor, editor.indices(raw.arranged(slicing.picks)), length)]
+
+    region = Region(slicing.node, followers=(where,))
+    return Match(region, "GatherV2", element, inputs, {"axis": slicing.dim, "wrap_negative": 0})

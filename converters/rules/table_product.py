@@ -1,49 +1,67 @@
-"""A one-hot tensor times a constant table picks rows of the table."""
+"""To GatherV2: a one-hot tensor times a constant table, which picks rows of the table."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine import float16
-from ascend_onnx.converters.engine.context import Declined
+from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.match import Match
+from ascend_onnx.converters.rules.readings.hot import Hot
 from ascend_onnx.graph.analysis.evaluate import has_negative_zero
 
 
-@dataclass(frozen=True)
-class Lookup:
-    table: ir.Value
-    finish: Callable[[ir.Value], ir.Value] | None
+def _product_after(context: Context, hot: Hot) -> ir.Node | None:
+    """The plain matrix product of ones and zeros along the last axis, if nothing else reads them."""
+    product = context.sole_reader(hot.value)
+    if product is None or product.op_type not in ("MatMul", "Gemm") or product.inputs[0] is not hot.value:
+        return None
+    levels = ((hot.on, 1), (hot.off, 0))
+    if not hot.is_last or not all(isinstance(level, np.ndarray) and level == number for level, number in levels):
+        return None
+    plain = {"alpha": 1.0, "beta": 1.0, "transA": 0}
+    is_plain = all(context.facts.attribute(product, name, usual) == usual for name, usual in plain.items())
+    return product if is_plain and float16.can_absorb(context, product) else None
 
 
-def rows_of(editor: Editor, product: ir.Node, hot: ir.Value) -> Lookup | None:
-    """`hot` is 1 and 0 along its last axis. None unless `product` gives exactly one row for each index."""
-    facts = editor.facts
-    if product.op_type not in ("MatMul", "Gemm") or product.inputs[0] is not hot:
+def match(context: Context, hot: Hot) -> Match | None:
+    facts, product = context.facts, _product_after(context, hot)
+    if product is None:
         return None
     weights, bias = (*product.inputs[1:], None)[:2]
-    plain = {"alpha": 1.0, "beta": 1.0, "transA": 0}
-    if weights is None or any(facts.attribute(product, name, usual) != usual for name, usual in plain.items()):
-        return None
-    shape, hot_shape, transposed = facts[weights].shape, facts[hot].shape, facts.attribute(product, "transB", 0)
+    shape, hot_shape, transposed = facts[weights].shape, facts[hot.value].shape, facts.attribute(product, "transB", 0)
     if shape is None or len(shape) != 2 or not hot_shape or hot_shape[-1] != shape[bool(transposed)]:
         return None
     # 0 times an infinity or NaN is NaN, and would reach every row.
     table = facts.array(facts.view(weights), weights)
     if table is None or not np.isfinite(table).all() or (table.shape != shape and facts[weights].stored is None):
         return None
-    if not float16.can_absorb(editor.context, product) or (bias is not None and table.dtype.itemsize < 4):
+    if bias is not None and table.dtype.itemsize < 4:
         return None
-    if product.op_type == "Gemm" and (len(hot_shape) != 2 or bias is hot):
+    if product.op_type == "Gemm" and (len(hot_shape) != 2 or bias is hot.value):
         return None
+    attributes = {"axis": 0, "wrap_negative": hot.wrap_negative, "strict": hot.strict}
     try:
-        editor.context.permit("GatherV2", facts[hot].type, {})
+        context.permit("GatherV2", facts[hot.value].type, attributes)
     except Declined:
         return None
-    # The sum starts at 0.0, so a -0.0 comes out as 0.0.
-    if transposed or has_negative_zero(table):
-        table = np.broadcast_to(table, shape)
-        weights = editor.constant((table.T if transposed else table) + table.dtype.type(0))
-    return Lookup(weights, None if bias is None else lambda rows: editor.op("Add", rows, bias))
+
+    def inputs(editor: Editor) -> list[ir.Value | None]:
+        rows = weights
+        # The sum starts at 0.0, so a -0.0 comes out as 0.0.
+        if transposed or has_negative_zero(table):
+            whole = np.broadcast_to(table, shape)
+            rows = editor.constant((whole.T if transposed else whole) + table.dtype.type(0))
+        return [rows, hot.indices(editor)]
+
+    return Match(
+        replace(hot.region, followers=(*hot.region.followers, product)),
+        "GatherV2",
+        facts[hot.value].type,
+        inputs,
+        attributes,
+        checks=hot.checks,
+        epilogue=None if bias is None else lambda editor, rows: editor.op("Add", rows, bias),
+    )

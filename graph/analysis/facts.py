@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.evaluate import EVALUATED, evaluate
 from ascend_onnx.graph.analysis.sizes import ItemOf, Recipe, Symbols, is_static, symbols_in
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, Tensor, View, compact
 from ascend_onnx.graph.limits import MAX_CONSTANT_BYTES
-from ascend_onnx.ops.domain.definition import Size, Sizes
+from ascend_onnx.ops.domain.definition import Operand, Size, Sizes
 from ascend_onnx.ops.element_types import DTYPES, Array
 
 MAX_ITEMS = 64
@@ -168,8 +168,9 @@ class Facts:
 
     def array(self, view: View | None, value: ir.Value | None) -> Array | None:
         """A constant view's elements in the type of `value`, with size 1 along the axes that repeat."""
-        if view is not None and isinstance(view.source, Iota) and is_static(length := view.source.length):
-            view = replace(view, source=Constant(np.arange(length))) if 8 * length <= MAX_CONSTANT_BYTES else None
+        if view is not None and isinstance(iota := view.source, Iota):
+            is_known = is_static(iota.start) and is_static(iota.length) and 8 * iota.length <= MAX_CONSTANT_BYTES
+            view = replace(view, source=Constant(iota.start + iota.step * np.arange(iota.length))) if is_known else None
         array, dtype = None if view is None else view.array(), DTYPES.get(self[value].type or 0)
         return None if array is None or dtype is None else array.astype(dtype, copy=False)
 
@@ -189,6 +190,10 @@ class Facts:
             return origin is not None and origin.value.is_graph_input() and origin.value.graph is graph
 
         return not is_static(size) and all(map(is_open, symbols_in(size)))
+
+    def operand(self, value: ir.Value | None) -> Operand | None:
+        """What a shape rule gets to know of an input."""
+        return None if value is None else Operand(self[value].type, self[value].shape, self.number(value))
 
     def number(self, value: ir.Value | None) -> Size:
         """The value of a one-element integer tensor, as a size."""

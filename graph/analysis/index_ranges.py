@@ -25,14 +25,9 @@ Use = tuple[ir.Value | None, Size]
 
 
 def _ascend_uses(facts: Facts, node: ir.Node) -> Iterator[Use]:
-    if node.op_type == "OneHot":
-        yield node.inputs[0], facts.number(node.inputs[1])
-        return
-    axis = facts.attribute(node, "dim", facts.attribute(node, "axis"))
-    for at in range(0, len(node.inputs) - 1, 2):
-        shape = facts[node.inputs[at]].shape or ()
-        if OPS[node.op_type].inputs[at + 1].types and isinstance(axis, int) and -len(shape) <= axis < len(shape):
-            yield node.inputs[at + 1], shape[axis]
+    attributes = {name: each.value for name, each in facts.attributes[node].items()}
+    lengths = OPS[node.op_type].indexed_lengths(attributes, list(map(facts.operand, node.inputs)))
+    return ((node.inputs[at], length) for at, length in lengths.items())
 
 
 def _uses(facts: Facts, node: ir.Node) -> Iterator[Use]:

@@ -1,12 +1,12 @@
 """A tensor as a view of a smaller or differently ordered source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis.sizes import product
+from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import Array
 
@@ -40,9 +40,16 @@ class Constant:
 
 @dataclass(frozen=True)
 class Iota:
-    """0, 1, 2 and so on."""
+    """`length` integers from `start` on, `step` apart."""
 
     length: Size
+    start: Size = 0
+    step: int = 1
+    value: ir.Value | None = field(default=None, compare=False)  # holds them; a plain range needs none
+
+    @property
+    def is_plain(self) -> bool:
+        return (self.start, self.step) == (0, 1)
 
     @property
     def shape(self) -> Sizes:
@@ -138,7 +145,7 @@ class View:
             return None
         (axis,) = self.varying
         if isinstance(self.source, Iota):
-            return axis, 0
+            return (axis, self.source.start) if self.source.step == 1 and is_static(self.source.start) else None
         if not isinstance(self.source, Constant) or self.source.array.dtype.kind not in "iu":
             return None
         numbers = self.source.array.reshape(-1)

@@ -35,6 +35,10 @@ def definition_of(op_type: str) -> Definition:
     return OPS[op_type]
 
 
+def runs_in_place(domain: str, op_type: str) -> bool:
+    return domain == DOMAIN and OPS[op_type].in_place
+
+
 class _FunctionBuilder(Builder[str]):
     def __init__(self, opset: int) -> None:
         super().__init__(opset)

@@ -146,8 +146,8 @@ class _Run:
         source = view.source
         if isinstance(source, Tensor) and source.value.name in self.arrays:
             elements = self.arrays[source.value.name]
-        elif isinstance(source, Iota) and (length := self.number(source.length)) is not None:
-            elements = np.arange(length)
+        elif isinstance(source, Iota) and None not in (self.number(source.length), self.number(source.start)):
+            elements = self.number(source.start) + source.step * np.arange(self.number(source.length))
         elif isinstance(source, Constant):
             elements = source.array
         else:

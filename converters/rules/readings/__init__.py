@@ -1,1 +1,1 @@
-"""Readings of a graph that several rules use. Private."""
+"""What several rules ask of a node, worked out once."""

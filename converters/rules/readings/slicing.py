@@ -1,33 +1,47 @@
-"""Reads a gather or scatter as moving whole slices along one axis, and sees through the transposes around it."""
+"""Reads a gather or scatter as moving whole slices along one axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined
-from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.graph.analysis.addressing import SCATTERS, Addressing, addressing_of
+from ascend_onnx.graph.analysis.addressing import Addressing, addressing_of
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.graph.analysis.views import Tensor, View
+from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.ops.domain.definition import Size, Sizes, conflict
+
+Pairs = tuple[tuple[Size, Size], ...]
 
 
 @dataclass(frozen=True)
 class Slicing:
     """Every axis of the data but `dim` is taken whole and in order."""
 
+    node: ir.Node
     data: Sizes
     grid: Sizes
     dim: int
     index: View  # the coordinate along `dim`, over the grid
     whole: dict[int, int | None]  # data axis -> the grid axis that runs along it; None for an axis of size 1
-    must_equal: tuple[tuple[Size, Size], ...]
+    must_equal: Pairs
+
+    @property
+    def length(self) -> Size:
+        return self.data[self.dim]
+
+    @property
+    def check(self) -> tuple[View, Size]:
+        return self.index, self.length
 
     @property
     def picks(self) -> list[int]:
         """The grid axes that list the chosen slices."""
         return [axis for axis in range(len(self.grid)) if axis not in self.whole.values()]
+
+    @property
+    def long_picks(self) -> list[int]:
+        return [axis for axis in self.picks if self.grid[axis] != 1]
 
     @property
     def batched(self) -> list[int]:
@@ -65,9 +79,9 @@ def _whole_axes(facts: Facts, addressing: Addressing) -> dict[int, int | None]:
     return whole
 
 
-def slicing_of(facts: Facts, node: ir.Node) -> Slicing:
-    addressing = addressing_of(facts, node)
-    whole = _whole_axes(facts, addressing)
+def slicing_of(context: Context, node: ir.Node) -> Slicing:
+    addressing = addressing_of(context.facts, node)
+    whole = _whole_axes(context.facts, addressing)
     dim, *others = [axis for axis in range(len(addressing.data)) if axis not in whole]
     if others:
         raise Declined("it indexes more than one axis, or takes only part of another, so it moves no whole slices")
@@ -78,62 +92,4 @@ def slicing_of(facts: Facts, node: ir.Node) -> Slicing:
             counted = 1 if coordinate.uniform else coordinate.source.shape[coordinate.axes[along] or 0]
             must_equal += [(addressing.data[axis], size) for size in (addressing.grid[along], counted)]
             must_equal += sorted(coordinate.assumes, key=str)
-    return Slicing(addressing.data, addressing.grid, dim, addressing.coordinates[dim], whole, tuple(must_equal))
-
-
-def require_sizes(editor: Editor, slicing: Slicing) -> None:
-    for pair in slicing.must_equal:
-        editor.require_equal(*pair)
-
-
-def flat_index(editor: Editor, slicing: Slicing) -> ir.Value:
-    """The chosen slices as one list."""
-    axes = [axis for axis in slicing.picks if slicing.grid[axis] != 1]
-    index = editor.indices(slicing.index.arranged(axes or [None]))
-    return editor.flatten(index) if len(axes) > 1 else index
-
-
-def untransposed(facts: Facts, value: ir.Value) -> Iterator[tuple[ir.Value, list[int]]]:
-    """Tensors with the value's elements, the best first, each with the value's axis that lies at each of its own."""
-    view = facts.plain_view(value)
-    assert view is not None
-    view = facts.current(view)
-    if isinstance(view.source, Tensor) and facts[view.source.value].type == facts[value].type:
-        perm = view.permutation()
-        if perm is not None:
-            yield view.source.value, [perm.index(axis) for axis in range(len(perm))]
-    alias = None if isinstance(view.source, Tensor) else facts[value].alias
-    yield alias or value, list(range(len(view.shape)))
-
-
-def transposes_after(
-    context: Context, node: ir.Node, order: Sequence[int | None], *, past_scatters: bool = False
-) -> list[ir.Node] | None:
-    """The followers that bring the output's axes into `order`: none if they are so already, None if none do."""
-    shape = context.facts[node.outputs[0]].shape or ()
-
-    def layout(axes: Sequence[int | None]) -> list[int | None]:
-        return [None if axis is None or shape[axis] == 1 else axis for axis in axes]
-
-    axes, chain, wanted = list(range(len(shape))), list[ir.Node](), layout(order)
-    best: list[ir.Node] | None = [] if layout(axes) == wanted else None
-    value = node.outputs[0]
-    while len(chain) < 16 and (reader := context.sole_reader(value)) is not None and reader.inputs[0] is value:
-        if reader.op_type == "Transpose":
-            perm = list(context.facts.attribute(reader, "perm", range(len(axes))[::-1]))
-            if sorted(perm) != list(range(len(axes))):
-                break
-            axes = [axes[axis] for axis in perm]
-        elif reader.op_type != "Identity" and not (past_scatters and best is None and reader.op_type in SCATTERS):
-            break
-        chain.append(reader)
-        value = reader.outputs[0]
-        if layout(axes) == wanted:
-            best = list(chain)
-    return best
-
-
-def reordered(value: ir.Value, shape: Sizes, order: Sequence[int | None]) -> View:
-    """A tensor of `shape` as a view of `value`, which holds its axes in `order`."""
-    source = Tensor(value, tuple(1 if axis is None else shape[axis] for axis in order))
-    return View.of(source).arranged([order.index(axis) if axis in order else None for axis in range(len(shape))])
+    return Slicing(node, addressing.data, addressing.grid, dim, addressing.coordinates[dim], whole, tuple(must_equal))

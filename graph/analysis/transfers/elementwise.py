@@ -160,6 +160,6 @@ def _cast(step: Step) -> Fact:
     items = _fitted(data.items, result_type) if data.items is not None and (is_size or widens) else None
     if widens or (data.type == result_type and result_type != ir.DataType.FLOAT16):
         return replace(data, type=result_type, view=view, items=items, stored=None, alias=None)
-    if isinstance(view.source, Iota) and result_type in INDEX_TYPES:
+    if isinstance(view.source, Iota) and view.source.is_plain and result_type in INDEX_TYPES:
         return Fact(result_type, data.shape, view, items=items)
     return Fact(result_type, data.shape, _computed_view(step, [0], data.shape, result_type), items=items)

@@ -14,7 +14,7 @@ from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of, transfer
 from ascend_onnx.graph.analysis.transfers.trust import POOLS, believed
-from ascend_onnx.ops.domain.definition import Malformed, Operand, Size
+from ascend_onnx.ops.domain.definition import Malformed, Size
 from ascend_onnx.ops.domain.registry import definition_of
 from ascend_onnx.ops.element_types import Array
 
@@ -128,8 +128,7 @@ def _einsum(step: Step) -> Fact:
 
 
 def infer_ascend(step: Step) -> Fact:
-    values = step.node.inputs
-    operands = [Operand(step.facts[each].type, step.facts[each].shape, step.facts.number(each)) for each in values]
+    operands = list(map(step.facts.operand, step.node.inputs))
     attributes = {name: each.value for name, each in step.facts.attributes[step.node].items()}
     try:
         result = definition_of(step.node.op_type).infer(attributes, operands)

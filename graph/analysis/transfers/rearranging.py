@@ -91,11 +91,13 @@ def _range(step: Step) -> Fact:
         return span if delta == 1 and step.symbols.nonnegative(span) else None
 
     length = step.symbols.derive("range", count, start, limit, delta)
-    fact = Fact(step.fact(0).type, (length,), View.of(Iota(length)) if (start, delta) == (0, 1) else None)
-    if length == 1 and fact.view:
-        fact.view = View.of(Constant(np.zeros(1, np.int64)))
+    fact = Fact(step.fact(0).type, (length,))
     if is_small((length,)) and all(map(is_static, bounds)):
         fact.items = items_of(range(start, limit, delta))
+    if (start, delta) == (0, 1):
+        fact.view = View.of(Constant(np.zeros(1, np.int64)) if length == 1 else Iota(length))
+    elif is_static(delta) and fact.items is None:
+        fact.view = View.of(Iota(length, start, delta, step.node.outputs[0]))
     return fact
 
 
@@ -289,6 +291,20 @@ def _slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: 
     return symbols.derive(("slice", stride), length, size, start, end)
 
 
+def _part_of_range(step: Step, start: Size, stride: int, length: Size) -> View | None:
+    """A forward slice of a range is a range. A start past the end does not matter: nothing is left then."""
+    view = step.view(0)
+    whole = view.source
+    if not isinstance(whole, Iota) or view != View.of(whole) or stride < 0 or length is None:
+        return None
+    if is_static(start) and is_static(whole.length) and start < 0:
+        start = max(start + whole.length, 0)
+    first = tidy(whole.start + start * whole.step) if step.symbols.nonnegative(start) else None
+    if first is None or tidy(whole.step * stride) is None:
+        return None
+    return View.of(Iota(length, first, whole.step * stride, step.node.outputs[0]))
+
+
 @transfer("Slice")
 def _slice(step: Step) -> Fact:
     data, view = step.fact(0), step.view(0)
@@ -317,4 +333,6 @@ def _slice(step: Step) -> Fact:
             is_view = is_view and stride == 1 and not view.stretches(axis) and step.symbols.agree(length, size)
             assumes.add((size, length))
     sliced = replace(view, shape=tuple(shape), assumes=frozenset(assumes)) if is_view else None
+    if sliced is None and items is None and len(shape) == 1:
+        sliced = _part_of_range(step, starts[0], strides[0], shape[0])
     return Fact(data.type, tuple(shape), sliced, items=items)

@@ -1,0 +1,83 @@
+"""Reads a scatter as writing whole slices, and finds the tensor that it really writes into."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+
+from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.match import Match, Region
+from ascend_onnx.converters.rules.readings.slicing import Pairs, Slicing, slicing_of
+from ascend_onnx.converters.rules.readings.transposes import reordered, transposes_after, untransposed
+from ascend_onnx.graph.analysis.addressing import SCATTERS
+from ascend_onnx.graph.analysis.views import Computed, Tensor, View
+from ascend_onnx.ops.domain.index_reduce import REDUCTIONS
+
+
+@dataclass(frozen=True)
+class Write:
+    slicing: Slicing
+    updates: View  # over the grid
+    reduction: str
+    element: int | None
+    data: ir.Value  # from before any transposes that the followers undo
+    order: tuple[int, ...]  # the scatter's axis that lies at each of the data's
+    followers: tuple[ir.Node, ...]
+
+    @property
+    def dim(self) -> int:
+        return self.order.index(self.slicing.dim)
+
+    @property
+    def must_equal(self) -> Pairs:
+        updates, slicing = self.updates, self.slicing
+        return (*slicing.must_equal, *zip(updates.shape, slicing.grid, strict=True), *sorted(updates.assumes, key=str))
+
+    def as_match(self, op: str, updates: Callable[[Editor], Sequence[ir.Value]]) -> Match:
+        """For an operator that takes the data, the list of slices, and then what `updates` gives."""
+        slicing, order = self.slicing, list(self.order)
+        if slicing.batched:
+            raise Declined("its index changes from row to row, so it writes no whole slices")
+
+        def inputs(editor: Editor) -> list[ir.Value]:
+            editor.require_equal(*self.must_equal)
+            index = editor.indices(slicing.index.arranged(slicing.long_picks or [None]))
+            return [self.data, editor.flatten(index) if len(slicing.long_picks) > 1 else index, *updates(editor)]
+
+        def transposed(editor: Editor, result: ir.Value) -> ir.Value:
+            return editor.transpose(result, np.argsort(order).tolist())
+
+        # The next scatter will see through a Transpose, and undo it with the last one.
+        is_chained = any(each.op_type in SCATTERS for each in self.followers)
+        return Match(
+            Region(slicing.node, followers=() if is_chained else self.followers),
+            op,
+            self.element,
+            inputs,
+            {"dim": self.dim} if self.reduction == "none" else {"dim": self.dim, "reduction": self.reduction},
+            checks=(slicing.check,),
+            epilogue=transposed if is_chained else None,
+            old_output=None if order == sorted(order) else partial(reordered, shape=slicing.data, order=order),
+        )
+
+
+def write_of(context: Context, node: ir.Node) -> Write:
+    facts, (given_data, _, given_updates) = context.facts, node.inputs
+    assert given_data is not None and given_updates is not None
+    reduction = facts.attribute(node, "reduction", "none")
+    if reduction not in ("none", *REDUCTIONS):
+        raise Declined(f"its reduction {reduction!r} is unknown")
+    slicing, view = slicing_of(context, node), facts.plain_view(given_updates)
+    if view is None:
+        raise Declined("the rank of its updates is not known before the model runs")
+    if len(view.shape) != len(slicing.grid):
+        raise Declined("its shapes do not fit, so the node cannot run")
+    whole = View.of(Tensor(given_updates, facts[given_updates].shape or ()))
+    updates = whole if isinstance(view.source, Computed) else facts.current(view)
+    for data, order in untransposed(facts, given_data):
+        if (followers := transposes_after(context, node, order, past_scatters=True)) is not None:
+            return Write(slicing, updates, reduction, facts[given_data].type, data, tuple(order), followers)
+    raise AssertionError("the data as it stands always fits")
