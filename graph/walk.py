@@ -1,7 +1,11 @@
-"""Visits the graphs, nodes and tensors of a ModelProto at any depth, and checks how they are put together."""
+"""Visits the graphs, nodes and tensors of a ModelProto at any depth, and checks how they are put together.
 
-from collections.abc import Iterable, Iterator
+`nested` and `call_depths` also serve analysis/structure.py, which does the same for onnx-ir.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 import onnx
 
@@ -10,8 +14,36 @@ from ascend_onnx.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
 from ascend_onnx.ops.domain.definition import DOMAIN
 
 Body = onnx.GraphProto | onnx.FunctionProto
+FunctionKey = tuple[str, str, str]  # domain, name, overload
+Graph = TypeVar("Graph")
 
 RANDOM_OPS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli")
+
+
+def nested(roots: Iterable[Graph], below: Callable[[Graph], Iterable[Graph]]) -> Iterator[Graph]:
+    """The graphs and all below them, each before its own subgraphs. Refuses a depth at which recursion would fail."""
+    pending = [(root, 0) for root in roots]
+    while pending:
+        graph, depth = pending.pop()
+        if depth > MAX_NESTING:
+            raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+        yield graph
+        pending.extend((each, depth + 1) for each in below(graph))
+
+
+def call_depths(callees: Mapping[FunctionKey, Iterable[FunctionKey]]) -> dict[FunctionKey, int]:
+    """The length of the longest chain of calls that ends in each function. Callers come first."""
+    callers: dict[FunctionKey, list[FunctionKey]] = {key: [] for key in callees}
+    for key, called in callees.items():
+        for each in filter(callers.__contains__, called):
+            callers[each].append(key)
+    depths: dict[FunctionKey, int] = {}
+    try:
+        for key in TopologicalSorter(callers).static_order():
+            depths[key] = 1 + max((depths[each] for each in callers[key]), default=0)
+    except CycleError as error:
+        raise InputError(f"the function {error.args[1][0][1]!r} calls itself, which ONNX forbids") from None
+    return depths
 
 
 def _graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
@@ -21,24 +53,18 @@ def _graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.Graph
         yield from attribute.graphs
 
 
-def _bodies_with_depth(*roots: Body) -> Iterator[tuple[Body, int]]:
-    pending = [(root, 0) for root in roots]
-    while pending:
-        body, depth = pending.pop()
-        yield body, depth
-        attributes = [attribute for node in body.node for attribute in node.attribute]
-        if isinstance(body, onnx.FunctionProto):
-            attributes.extend(body.attribute_proto)
-        pending.extend((graph, depth + 1) for graph in _graphs_in(attributes))
+def _attributes(body: Body) -> list[onnx.AttributeProto]:
+    defaults = body.attribute_proto if isinstance(body, onnx.FunctionProto) else ()
+    return [*(attribute for node in body.node for attribute in node.attribute), *defaults]
+
+
+def _within(*roots: Body) -> Iterator[Body]:
+    return nested(roots, lambda body: _graphs_in(_attributes(body)))
 
 
 def bodies(model: onnx.ModelProto) -> Iterator[Body]:
     """The main graph, the functions and every subgraph."""
-    return (body for body, _ in _bodies_with_depth(*model.functions, model.graph))
-
-
-def nesting(model: onnx.ModelProto) -> int:
-    return max(depth for _, depth in _bodies_with_depth(*model.functions, model.graph))
+    return _within(*model.functions, model.graph)
 
 
 def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -55,14 +81,11 @@ def own_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     for body in bodies(model):
-        attributes = [attribute for node in body.node for attribute in node.attribute]
         sparse: list[onnx.SparseTensorProto] = []
         if isinstance(body, onnx.GraphProto):
             yield from body.initializer
             sparse.extend(body.sparse_initializer)
-        else:
-            attributes.extend(body.attribute_proto)
-        for attribute in attributes:
+        for attribute in _attributes(body):
             if attribute.HasField("t"):
                 yield attribute.t
             yield from attribute.tensors
@@ -86,26 +109,19 @@ def first_undecodable(model: onnx.ModelProto) -> bytes | None:
     return next((name for name in names if isinstance(name, bytes)), None)
 
 
-def _function_key(domain: str, name: str, overload: str) -> tuple[str, str, str]:
+def _function_key(domain: str, name: str, overload: str) -> FunctionKey:
     return ("" if domain == "ai.onnx" else domain, name, overload)
 
 
 def check_calls(functions: Iterable[onnx.FunctionProto]) -> None:
     """onnx and onnxruntime follow calls by recursion, and not every release stops before its stack ends."""
-    callees: dict[tuple[str, str, str], set[tuple[str, str, str]]] = {}
+    callees: dict[FunctionKey, set[FunctionKey]] = {}
     for function in functions:
         called = callees.setdefault(_function_key(function.domain, function.name, function.overload), set())
-        for body, _ in _bodies_with_depth(function):
+        for body in _within(function):
             called.update(_function_key(node.domain, node.op_type, node.overload) for node in body.node)
-    try:
-        callees_first = list(TopologicalSorter(callees).static_order())
-    except CycleError as error:
-        raise InputError(f"the function {error.args[1][0][1]!r} calls itself, which ONNX forbids") from None
-    depths: dict[tuple[str, str, str], int] = {}
-    for key in filter(callees.__contains__, callees_first):
-        depths[key] = 1 + max((depths.get(each, 0) for each in callees[key]), default=0)
-        if depths[key] > MAX_CALL_DEPTH:
-            raise InputError(f"functions call each other more than {MAX_CALL_DEPTH} deep, which is the limit")
+    if max(call_depths(callees).values(), default=0) > MAX_CALL_DEPTH:
+        raise InputError(f"functions call each other more than {MAX_CALL_DEPTH} deep, which is the limit")
 
 
 def _check_acyclic(body: Body) -> set[str]:
@@ -130,8 +146,7 @@ def _check_acyclic(body: Body) -> set[str]:
 
 def check_structure(model: onnx.ModelProto) -> None:
     """Refuses deep nesting, functions that call themselves, and cycles."""
-    if nesting(model) > MAX_NESTING:
-        raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+    list(bodies(model))  # before anything recurses
     check_calls(model.functions)
     _check_acyclic(model.graph)
     for function in model.functions:

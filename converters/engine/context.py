@@ -61,10 +61,11 @@ class Context:
     require_library: bool = False
 
     def __post_init__(self) -> None:
-        functions = structure.own_functions(self.model)
-        # Each graph inside a function, with that function.
-        self.function_graphs = {graph: each for each in functions for graph in structure.graphs_within(each.graph)}
         self.call_depths = structure.call_depths(self.model)
+        # Each graph inside a function, with that function.
+        self.function_graphs = {
+            graph: each for each in self.call_depths for graph in structure.graphs_within(each.graph)
+        }
         self.scopes = Scopes(self.model)
         self.changes = Changes()
 

@@ -9,10 +9,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis import (
-    bodies,
-    structure,
-)
+from ascend_onnx.graph.analysis import bodies, structure
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, MAX_ITEMS, Fact, Facts, items_of, stored_fact
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static
 from ascend_onnx.graph.analysis.transfers import (
@@ -121,6 +118,8 @@ class ForwardPass:
             return bodies.visit_call(self, step, function)
         if node.domain == DOMAIN:
             return [inference.infer_ascend(step)]
+        if (node.domain, node.op_type) == ("npu", "NPUOneHot"):
+            return [inference.infer_npu_one_hot(step)]
         is_standard = node.domain == "" and schema is not None
         with suppress(Unknown):
             if is_standard and node.op_type in TRANSFERS:
@@ -160,6 +159,6 @@ def analyse(
     forward, shapes = ForwardPass(model, opaque), input_shapes or {}
     inputs = [forward.input_fact(value, shapes.get(value.name or "")) for value in model.graph.inputs]
     forward.visit_graph(model.graph, inputs)
-    for function in structure.own_functions(model):
+    for function in structure.call_depths(model):  # callers first
         bodies.visit_for_all_callers(forward, function)
     return forward.facts

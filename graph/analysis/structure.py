@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
 
 import onnx_ir as ir
 
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.graph.limits import MAX_NESTING
 from ascend_onnx.ops.domain.definition import DOMAIN
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
@@ -24,19 +23,8 @@ def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
             yield from [attribute.value] if attribute.type == ir.AttributeType.GRAPH else attribute.value
 
 
-def check_nesting(depth: int) -> None:
-    if depth > MAX_NESTING:
-        raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
-
-
 def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
-    """The graph and all below it, each before its own subgraphs."""
-    pending = [(graph, 0)]
-    while pending:
-        graph, depth = pending.pop()
-        check_nesting(depth)
-        yield graph
-        pending.extend((body, depth + 1) for node in graph for body in subgraphs(node))
+    return walk.nested([graph], lambda each: (body for node in each for body in subgraphs(node)))
 
 
 def nodes_within(graph: ir.Graph) -> Iterator[ir.Node]:
@@ -44,36 +32,19 @@ def nodes_within(graph: ir.Graph) -> Iterator[ir.Node]:
         yield from each
 
 
-def own_functions(model: ir.Model) -> list[ir.Function]:
-    """The model's functions but those of our operators, each after all that call it."""
-    functions = {key: function for key, function in model.functions.items() if function.domain != DOMAIN}
-    order = TopologicalSorter[ir.OperatorIdentifier]({key: [] for key in functions})
-    for key, function in functions.items():
-        for node in nodes_within(function.graph):
-            if node.op_identifier() in functions:
-                order.add(node.op_identifier(), key)
-    try:
-        return [functions[key] for key in order.static_order()]
-    except CycleError as error:
-        raise InputError(f"the function {error.args[1][0][1]!r} calls itself, which ONNX forbids") from None
+def call_depths(model: ir.Model) -> dict[ir.Function, int]:
+    """`walk.call_depths` of the model's functions but those of our operators."""
+    own = {key: function for key, function in model.functions.items() if function.domain != DOMAIN}
+    callees = {key: [node.op_identifier() for node in nodes_within(each.graph)] for key, each in own.items()}
+    return {own[key]: depth for key, depth in walk.call_depths(callees).items()}
 
 
 def roots(model: ir.Model) -> list[ir.Graph]:
-    return [model.graph, *(function.graph for function in own_functions(model))]
+    return [model.graph, *(function.graph for function in call_depths(model))]
 
 
 def all_nodes(model: ir.Model) -> list[ir.Node]:
     return [node for root in roots(model) for node in nodes_within(root)]
-
-
-def call_depths(model: ir.Model) -> dict[ir.Function, int]:
-    """The length of the longest chain of calls that ends in each function."""
-    functions = own_functions(model)
-    depths = {function.identifier(): 1 for function in functions}
-    for function in functions:
-        for called in {node.op_identifier() for node in nodes_within(function.graph)} & depths.keys():
-            depths[called] = max(depths[called], depths[function.identifier()] + 1)
-    return {function: depths[function.identifier()] for function in functions}
 
 
 def upstream(model: ir.Model, values: Iterable[ir.Value | None]) -> set[ir.Value]:

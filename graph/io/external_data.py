@@ -1,5 +1,9 @@
-"""Finds, checks and copies the weights that a model keeps in other files, without holding them in memory."""
+"""Finds, checks and copies the weights that a model keeps in other files, without holding them in memory.
 
+onnx-ir moves the bytes. Its own checks would refuse the links of a Hugging Face cache, so `locate` makes them.
+"""
+
+import io
 import math
 import mmap
 import os
@@ -14,8 +18,6 @@ from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.model_formats import LFS_POINTER, is_text, read_model
 
 _ALIGNMENT = 4096  # lets onnxruntime map large weights instead of reading them
-_BLOCK = 16 << 20
-_PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
 
 
 @dataclass(frozen=True)
@@ -26,18 +28,11 @@ class Span:
     offset: int
     length: int
 
-    def read(self) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            return file.read(self.length)
-
     def copy_to(self, target: BinaryIO) -> None:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            for done in range(0, self.length, _BLOCK):
-                wanted = min(_BLOCK, self.length - done)
-                if target.write(file.read(wanted)) != wanted:
-                    raise InputError(f"the external data {self.path} shrank while it was being copied")
+        import onnx_ir as ir  # slow to import, and running a model seldom needs it
+
+        shape = ir.Shape([self.length])
+        ir.ExternalTensor(self.path, self.offset, self.length, ir.DataType.UINT8, shape=shape, name="").tofile(target)
 
 
 def real_path(path: Path) -> Path:
@@ -79,9 +74,9 @@ def _homes(folder: Path, model_file: Path | None) -> list[Path]:
 
 
 def _byte_count(tensor: onnx.TensorProto) -> int:
-    bits = _PACKED_BITS.get(onnx.TensorProto.DataType.Name(tensor.data_type))
-    bits = bits or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-    return (math.prod(tensor.dims) * bits + 7) // 8
+    import onnx_ir as ir
+
+    return (math.prod(tensor.dims) * ir.DataType(tensor.data_type).bitwidth + 7) // 8
 
 
 def locate(tensor: onnx.TensorProto, folder: Path, model_file: Path | None = None) -> Span:
@@ -98,15 +93,17 @@ def locate(tensor: onnx.TensorProto, folder: Path, model_file: Path | None = Non
         raise InputError(f"{about} lies outside the model's folder, and is refused")
     if not path.is_file():
         raise InputError(f"{about} is missing from {folder}")
-    if Span(path, 0, len(LFS_POINTER)).read() == LFS_POINTER:
-        raise InputError(f"{about} is a Git LFS pointer: fetch the real file with `git lfs pull`")
+    with path.open("rb") as file:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise InputError(f"{about} is a Git LFS pointer: fetch the real file with `git lfs pull`")
     if offset < 0 or length < 0 or offset + length > path.stat().st_size:
         raise InputError(f"{about} is truncated: it needs {offset + length} bytes, and has {path.stat().st_size}")
     return Span(path, offset, length)
 
 
 def embed(tensor: onnx.TensorProto, span: Span) -> None:
-    tensor.raw_data = span.read()
+    span.copy_to(content := io.BytesIO())
+    tensor.raw_data = content.getvalue()
     tensor.data_location = onnx.TensorProto.DEFAULT
     del tensor.external_data[:]
 

@@ -1,16 +1,13 @@
 """Loads and saves models. External data stays on disk unless somebody asks for it."""
 
-import mmap
 import os
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
@@ -19,7 +16,6 @@ from ascend_onnx.graph.io.external_data import real_path
 from ascend_onnx.graph.io.model_formats import PROTOBUF_LIMIT, read_model, serialised
 
 PathLike = str | os.PathLike[str]
-_VARINT, _LENGTH_PREFIXED = 0, 2  # the wire types of a ModelProto's fields
 
 
 @dataclass(frozen=True)
@@ -124,32 +120,6 @@ def _neighbour_using(data_file: Path, besides: Path) -> Path | None:
 
 
 ModelLike = PathLike | onnx.ModelProto | StoredModel
-
-
-def _varint(content: bytes | mmap.mmap, at: int) -> tuple[int, int]:
-    """The number, and where the next item starts."""
-    number = 0
-    for position, byte in enumerate(content[at : at + 10]):
-        number |= (byte & 0x7F) << (7 * position)
-        if byte < 0x80:
-            return number, at + position + 1
-    raise DecodeError
-
-
-def functions_in(content: bytes | mmap.mmap) -> Iterator[onnx.FunctionProto]:
-    """Those of a serialised model, up to any damage. It steps over the graph, which may take gigabytes."""
-    at = 0
-    with suppress(DecodeError):
-        while at < len(content):
-            tag, at = _varint(content, at)
-            field, wire_type = divmod(tag, 8)
-            if not field or wire_type not in (_VARINT, _LENGTH_PREFIXED):
-                return
-            number, at = _varint(content, at)
-            if wire_type == _LENGTH_PREFIXED:
-                if field == onnx.ModelProto.FUNCTIONS_FIELD_NUMBER:
-                    yield onnx.FunctionProto.FromString(content[at : at + number])
-                at += number
 
 
 def load(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:

@@ -8,7 +8,6 @@ import onnx
 import onnx_ir as ir
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.io.disguises import Disguises
 from ascend_onnx.graph.io.files import StoredModel
@@ -33,7 +32,6 @@ def _root_cause(error: BaseException) -> str:
 
 
 def to_ir(stored: StoredModel, disguises: Disguises | None = None) -> ir.Model:
-    structure.check_nesting(walk.nesting(stored.proto))  # onnx-ir's reader recurses
     if (name := walk.first_undecodable(stored.proto)) is not None:
         raise InputError(f"the model is malformed: the name {name!r} is not UTF-8")
     for tensor in walk.tensors(stored.proto):

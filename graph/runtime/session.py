@@ -1,11 +1,10 @@
 """onnxruntime sessions that know the `ascend` domain."""
 
 import ctypes
-import mmap
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +15,9 @@ import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import hub
-from ascend_onnx.graph.io.files import PathLike, StoredModel, functions_in, load
-from ascend_onnx.graph.io.model_formats import is_text, read_model
+from ascend_onnx.graph.io.files import PathLike, StoredModel, load
+from ascend_onnx.graph.io.model_formats import is_text
 from ascend_onnx.graph.runtime import session_options
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.element_types import BFLOAT16, Array
@@ -32,17 +30,6 @@ Made = TypeVar("Made")
 
 _CPU = "CPUExecutionProvider"
 _TAKE_NO_STANDARD_NODE = ("AzureExecutionProvider",)
-
-
-@contextmanager
-def _content_of(source: bytes | PathLike) -> Iterator[bytes | mmap.mmap]:
-    """Empty for a file that cannot be read: onnxruntime says what is wrong with it."""
-    with ExitStack() as stack:
-        content: bytes | mmap.mmap = source if isinstance(source, bytes) else b""
-        if not isinstance(source, bytes):
-            with suppress(OSError, ValueError), open(source, "rb") as file:
-                content = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        yield content
 
 
 def _source_for(model: StoredModel) -> tuple[bytes, str]:
@@ -68,12 +55,12 @@ def _onnxruntime_reads(model: object) -> bool:
     return isinstance(model, bytes)
 
 
-def _has_ascend_nodes(source: bytes | PathLike) -> bool:
+def _parsed(source: bytes | PathLike) -> onnx.ModelProto:
+    """Empty for what is unreadable or in onnxruntime's own format: onnxruntime then has the word."""
     try:
-        proto = onnx.load_model_from_string(source) if isinstance(source, bytes) else read_model(Path(source))
-    except (DecodeError, InputError):
-        return False  # it is in onnxruntime's own format, in which the providers are settled
-    return any(node.domain == DOMAIN for node in walk.nodes(proto))
+        return onnx.load_model_from_string(source if isinstance(source, bytes) else Path(source).read_bytes())
+    except (OSError, ValueError, DecodeError):
+        return onnx.ModelProto()
 
 
 class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
@@ -103,8 +90,7 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
 
     def _read(self, model: Any, base_dir: PathLike | None) -> tuple[bytes | PathLike, str]:
         if base_dir is None and _onnxruntime_reads(model):
-            with _content_of(model) as content:
-                walk.check_calls(functions_in(content))
+            walk.check_calls(_parsed(model).functions)
             return model, self._callers_folder
         if isinstance(model, bytes):
             model = onnx.load_model_from_string(model)
@@ -121,7 +107,7 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         with self._borrowing(), session_options.reading_data_from(self._folder, self._options):
             _with_extensions_if_needed(make, self._options)
         first = next(each for each in self.get_providers() if each not in _TAKE_NO_STANDARD_NODE)
-        if first != _CPU and _has_ascend_nodes(self._source):
+        if first != _CPU and any(node.domain == DOMAIN for node in walk.nodes(_parsed(self._source))):
             warnings.warn(
                 f"{first} comes before {_CPU}. The ascend kernels run on the CPU only, so this model may be slower "
                 "than its original.",

@@ -327,6 +327,12 @@ def test_npu_one_hot_runs_on_a_cpu(opset, axis, expected):
         assert_same_bits(opened.run(None, {"i": ints(0, -1)})[0], np.float32(expected))
 
 
+def test_the_shape_of_an_npu_one_hot_is_known():
+    text = "(int64[N] i) => (float[] y) { h = npu.NPUOneHot<depth=3, num_classes=0>(i) y = Relu(h) }"
+    (described,) = ascend_onnx.convert(parse(text, imports=', "npu": 1')).model.graph.value_info
+    assert [size.dim_value or size.dim_param for size in described.type.tensor_type.shape.dim] == [3, "N"]
+
+
 def test_npu_one_hot_with_no_depth_is_an_error_that_names_it():
     with pytest.raises(ValueError, match=r"'y'.*depth"):
         ascend_onnx.convert(parse("(int64[N] i) => (float[] y) { y = npu.NPUOneHot(i) }", imports=', "npu": 1'))

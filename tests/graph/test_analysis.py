@@ -6,11 +6,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
-from model_tools import Trial, floats, ints, parse
+from model_tools import Trial, floats, ints, parse, session
 
 import ascend_onnx
 from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.analysis.sizes import Symbols
+from ascend_onnx.graph.analysis.views import Iota
 
 
 def gather_shaped_like(body, inputs, opset=20, **initializers):
@@ -171,3 +172,37 @@ def test_sizes_that_agree_broadcast_to_one_that_agrees_with_them():
     twin = symbols.fresh(symbols.nominal(joint))
     assert symbols.agree(symbols.broadcast(joint, twin), joint)
     assert not symbols.agree(symbols.broadcast(joint, symbols.fresh()), joint)
+
+
+@pytest.mark.parametrize(
+    ("body", "start", "step"),
+    [
+        ("r = Range(two, n, one)", 2, 1),
+        ("r = Range(n, two, minus)", "n", -3),
+        ("w = Range(two, n, three) r = Slice(w, ones, far, zeros, twos)", 5, 6),
+        ("w = Range(two, big, one) r = Slice(w, back, far)", 96, 1),
+        ("w = Range(two, n, one) r = Slice(w, back, far)", None, None),
+        ("w = Range(two, n, one) r = Slice(w, far, zeros, zeros, back)", None, None),
+    ],
+)
+def test_a_range_has_a_start_and_a_step(body, start, step):
+    numbers = {"one": 1, "two": 2, "three": 3, "minus": -3, "big": 100}
+    lists = {"zeros": [0], "ones": [1], "twos": [2], "back": [-4], "far": [999]}
+    proto = parse(f"(float[N] x) => (int64[] r) {{ n = Size(x) {body} }}", **numbers, **lists)
+    model = ir.from_proto(proto)
+    facts = analyse(model)
+    source = facts.view(model.graph.outputs[0]).source
+    if start is None:
+        assert not isinstance(source, Iota)
+        return
+    assert (source.start, source.step) == (facts[model.graph.inputs[0]].shape[0] if start == "n" else start, step)
+    first, second = session(proto).run(None, {"x": floats(20)})[0][:2]
+    assert (first, second - first) == (20 if start == "n" else start, step)
+
+
+@pytest.mark.parametrize("classes", ["r = Range(two, n, one)", "w = Range(zero, n, one) r = Slice(w, twos, far)"])
+def test_classes_may_count_from_anywhere_to_a_run_time_end(classes):
+    text = f"(int64[K, 1] i, float[N] x) => (bool[] y) {{ n = Size(x) {classes} y = Equal(i, r) }}"
+    trial = Trial(parse(text, zero=0, one=1, two=2, twos=[2], far=[999]))
+    for size in (0, 2, 3, 7):
+        assert trial.agrees(i=ints([1], [2], [6], [7], [-1]), x=floats(size)).ops == ["OneHot"]

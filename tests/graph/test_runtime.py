@@ -10,11 +10,11 @@ import onnxruntime as ort
 import pytest
 from model_tools import Trial, floats, ints, parse
 from onnx import TensorProto, helper
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, InvalidProtobuf
 from structures import BAD_CALLS, BAD_STRUCTURES, branch, call_chain, nested, with_functions
 
 import ascend_onnx
-from ascend_onnx.graph.io.files import StoredModel, functions_in
+from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
 from ascend_onnx.graph.verify.generate import candidate_feeds
 
@@ -252,9 +252,7 @@ def test_a_session_checks_the_calls_in_a_file_or_bytes(tmp_path, fault):
             ascend_onnx.InferenceSession(source)
 
 
-def test_functions_are_read_up_to_any_damage():
-    model = call_chain(3)
-    content = model.SerializeToString()
-    assert list(functions_in(content)) == list(model.functions)
-    for damaged in (bytes(99), b"\xff" * 99, *(content[:end] for end in range(len(content)))):
-        assert len(list(functions_in(damaged))) <= 3
+def test_onnxruntime_says_what_is_wrong_with_damaged_bytes():
+    for damaged in (bytes(99), b"\xff" * 99, call_chain(3).SerializeToString()[:-5]):
+        with pytest.raises(InvalidProtobuf, match="protobuf parsing failed"):
+            ascend_onnx.InferenceSession(damaged)

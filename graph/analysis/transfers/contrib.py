@@ -53,15 +53,6 @@ def _like_the_input(step: Step) -> list[Fact]:
     return [Fact(step.fact(0).type, step.fact(0).shape)]
 
 
-@_contrib("npu", "NPUOneHot")
-def _npu_one_hot(step: Step) -> list[Fact]:
-    shape, depth = step.fact(0).shape, _integer(step, "depth")
-    if shape is None or depth < 0:
-        return [Fact(FLOAT)]
-    axis = axis_of(_integer(step, "num_classes", -1), len(shape) + 1)
-    return [Fact(FLOAT, (*shape[:axis], depth, *shape[axis:]))]
-
-
 @_contrib(ML, "Scaler", "Normalizer")
 def _floats_like_the_input(step: Step) -> list[Fact]:
     return [Fact(FLOAT, step.fact(0).shape)]

@@ -14,7 +14,7 @@ from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of, transfer
 from ascend_onnx.graph.analysis.transfers.trust import POOLS, believed
-from ascend_onnx.ops.domain.definition import Malformed, Size
+from ascend_onnx.ops.domain.definition import Malformed, Operand, Size
 from ascend_onnx.ops.domain.registry import definition_of
 from ascend_onnx.ops.element_types import Array
 
@@ -135,6 +135,17 @@ def infer_ascend(step: Step) -> Fact:
     except Malformed:
         return Fact()
     return Fact(result.type, result.shape)
+
+
+def infer_npu_one_hot(step: Step) -> Fact:
+    """No CPU runtime has this operator, so it means what the OneHot that replaces it does."""
+    depth, axis, element = step.attribute("depth"), step.attribute("num_classes", -1), int(ir.DataType.FLOAT)
+    classes = Operand(number=depth if isinstance(depth, int) else None)
+    operands = [Operand(shape=step.fact(0).shape), classes, Operand(), Operand()]
+    try:
+        return Fact(element, definition_of("OneHot").infer({"axis": axis}, operands).shape)
+    except Malformed:
+        return Fact(element)
 
 
 @cache

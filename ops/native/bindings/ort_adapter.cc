@@ -246,7 +246,7 @@ ort::Domain* shared_domain(Api api) {
 }
 
 // onnxruntime refuses options that hold a domain twice, and cannot list theirs, so an entry marks those that have ours.
-// graph/runtime/session.py blanks it in copies of options, which Python makes with the entries but without the domains.
+// session_options.py blanks it in copies of options, which Python makes with the entries but without the domains.
 constexpr const char* kRegisteredMark = "ascend.registered";
 
 bool is_registered(Api api, const ort::SessionOptions* options) {
