@@ -16,8 +16,7 @@ _FAULTS = {1: IndexError, 2: TypeError, 3: ValueError, 4: MemoryError}
 @cache
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(library_path())
-    for entry in (loaded.ascend_run, loaded.ascend_fill_in_place):
-        entry.argtypes = (ctypes.c_char_p, ctypes.c_int64)
+    loaded.ascend_run.argtypes = (ctypes.c_char_p, ctypes.c_int64)
     for entry in (loaded.ascend_last_error, loaded.ascend_last_strategy, loaded.ascend_operators):
         entry.restype = ctypes.c_char_p
     return loaded
@@ -59,14 +58,6 @@ def run(op: str, attributes: Attributes, inputs: Sequence[Array | None], out: Ar
         words += _words_of(array)
     request = _head(op, tuple(attributes.items())) + _packed(*words)
     _check(library().ascend_run(request, len(request) // 8))
-
-
-def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
-    """`data` may have any strides, alignment and byte order; the others must be dense."""
-    if not data.dtype.isnative:
-        data, value = data.view(value.dtype), value.byteswap()
-    words = (dim, *_words_of(data), *data.strides, *_words_of(index), *_words_of(value))
-    _check(library().ascend_fill_in_place(_packed(*words), len(words)))
 
 
 def prefer_strategy(name: str | None, *, avoid: bool = False) -> None:

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ascend_onnx.ops.arrays import binding, strided
 from ascend_onnx.ops.arrays import call_checks as checks
+from ascend_onnx.ops.arrays import strided
 from ascend_onnx.ops.arrays.arguments import (
     as_array,
     as_indices,
@@ -114,7 +114,7 @@ def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
     """Writes `value` to the slices `index` along `dim`, touches nothing else, and returns `data`."""
     target = as_target("data", data)
     element, dim, index = _scatter_arguments(target, dim, index)
-    binding.fill_in_place(target, dim, index, as_scalar("value", value, element))
+    strided.fill_in_place(target, dim, index, as_scalar("value", value, element))
     report_write(target)
     return data
 

@@ -16,13 +16,13 @@ def is_dense(array: Array) -> bool:
     return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
 
-def _bits(array: Array) -> Array:
+def bits_of(array: Array) -> Array:
     return array.view(np.dtype(f"u{array.itemsize}").newbyteorder(array.dtype.byteorder))
 
 
 def copy_into(target: Array, source: Array) -> Array:
     """Copies between any two layouts of one type: as integers, so that every bit of a NaN survives."""
-    np.copyto(_bits(target), _bits(source))
+    np.copyto(bits_of(target), bits_of(source))
     return target
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ascend_onnx.ops.aclnn import executors as _runtime
-from ascend_onnx.ops.aclnn import plans as _plans
+from ascend_onnx.ops.aclnn import first_phase as _first_phase
 from ascend_onnx.ops.aclnn.executors import AclnnError, Stream
 
 __all__ = [
@@ -30,7 +30,7 @@ def aclnnOneHotGetWorkspaceSize(
     """Plans the one-hot encoding of the indices `self`. The first element of `onValue` and `offValue` counts."""
     _runtime.require(self=self, numClasses=numClasses, onValue=onValue, offValue=offValue, axis=axis, out=out)
     with _runtime.as_status():
-        executor = _plans.plan_one_hot(self, numClasses, onValue, offValue, axis, out)
+        executor = _first_phase.plan_one_hot(self, numClasses, onValue, offValue, axis, out)
     return executor.workspace_size, executor
 
 
@@ -45,7 +45,7 @@ def aclnnIndexFillTensorGetWorkspaceSize(
     """Plans a copy of `self` in which the slices `index` along `dim` hold `value`. Copies `index` and `value`."""
     _runtime.require(self=self, dim=dim, index=index, value=value, out=out)
     with _runtime.as_status():
-        executor = _plans.plan_index_fill(self, dim, index, value, out)
+        executor = _first_phase.plan_index_fill(self, dim, index, value, out)
     return executor.workspace_size, executor
 
 
@@ -60,7 +60,7 @@ def aclnnInplaceIndexFillTensorGetWorkspaceSize(
     """Plans to write `value` to the slices `index` of `selfRef` along `dim`. Copies `index` and `value`."""
     _runtime.require(selfRef=selfRef, dim=dim, index=index, value=value)
     with _runtime.as_status():
-        executor = _plans.plan_index_fill_in_place(selfRef, dim, index, value)
+        executor = _first_phase.plan_index_fill_in_place(selfRef, dim, index, value)
     return executor.workspace_size, executor
 
 

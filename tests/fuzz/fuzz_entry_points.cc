@@ -1,4 +1,4 @@
-// libFuzzer harness for ascend_run and ascend_fill_in_place. It builds a well-formed request and spoils parts of it.
+// libFuzzer harness for ascend_run. It builds a well-formed request and spoils parts of it.
 // Buffers are honest: each has exactly the size that its shape claims, unless no memory could have that shape.
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -262,51 +262,13 @@ void fuzz_run(Choices& choose) {
   }
 }
 
-void fuzz_fill_in_place(Choices& choose) {
-  const auto is_fill = [](const Operator& op) { return std::strcmp(op.name, "IndexFill") == 0; };
-  const Operator& op = *std::find_if(operators().begin(), operators().end(), is_fill);
-  const Type type = choose.one_of(op.element_types);
-  const Argument data = choose.described(type, choose.shape(4));
-  const bool empty = element_count(data.shape) == 0;
-
-  // A stride that is never taken may be anything. The others decide how much memory the view spans.
-  Words strides;
-  int64_t lowest = 0, highest = 0, visited = 1;
-  for (int64_t size : data.shape) {
-    const int64_t stride = (choose.below(81) - 40) * choose.one_of<int64_t>({data.width(), 1, 0, 64});
-    strides.push_back(empty || size == 1 ? choose.spoiled(stride) : stride);
-    if (empty || stride == 0) continue;
-    if (size > kMaxBytes || (visited *= size) > kMaxBytes / 16) throw TooLarge{};
-    (stride < 0 ? lowest : highest) += (size - 1) * stride;
-  }
-  if (highest - lowest > kMaxBytes) throw TooLarge{};
-  Bytes memory = choose.noise(empty ? 0 : highest - lowest + data.width());
-
-  const int64_t rank = std::max<int64_t>(data.shape.size(), 1), dim = choose.below(rank);
-  const Argument index = choose.indices(op.inputs[1], choose.shape(1), data.shape.empty() ? 1 : data.shape[dim]);
-  const Argument value = choose.values(type, {});
-  if (visited * element_count(index.shape) > 4 * kMaxBytes) throw TooLarge{};
-  // The index may be a view of the memory that is being filled.
-  const bool index_inside = !index.bytes.empty() && index.bytes.size() <= memory.size() && choose.below(2);
-  if (index_inside) std::copy(index.bytes.begin(), index.bytes.end(), memory.begin());
-
-  Words words = {choose.spoiled(choose.axis(dim, rank))};
-  data.append_to(words, memory.empty() ? nullptr : memory.data() - lowest);
-  words.insert(words.end(), strides.begin(), strides.end());
-  index.append_to(words, index_inside ? memory.data() : index.bytes.data());
-  value.append_to(words, value.bytes.data());
-  const Bytes before = memory;
-  const int fault = call(ascend_fill_in_place, words, choose.spoiled(INT64_MAX));
-  require(fault == 0 || memory == before, "a failed call writes nothing");
-}
-
 }  // namespace
 }  // namespace ascend
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   ascend::Choices choose(data, size);
   try {
-    (choose.below(5) == 4 ? ascend::fuzz_fill_in_place : ascend::fuzz_run)(choose);
+    ascend::fuzz_run(choose);
   } catch (const ascend::TooLarge&) {
     // Skipped.
   }

@@ -12,7 +12,7 @@ from op_cases import TYPES, Case, assert_same_bits, cases
 
 from ascend_onnx import aclnn
 from ascend_onnx.aclnn import AclnnError, Stream, aclSetAclOpExecutorRepeatable
-from ascend_onnx.ops.arrays import binding
+from ascend_onnx.ops.arrays import strided
 
 E = [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
 ONE_HOT, FILL, FILL_IN_PLACE = "aclnnOneHot", "aclnnIndexFillTensor", "aclnnInplaceIndexFillTensor"
@@ -254,8 +254,8 @@ def test_a_repeatable_executor_sees_new_data():
 
 
 def test_a_stream_runs_in_order_in_the_background(monkeypatch):
-    gate, fill = threading.Event(), binding.fill_in_place
-    monkeypatch.setattr(binding, "fill_in_place", lambda *given: gate.wait(30) and fill(*given))
+    gate, fill = threading.Event(), strided.fill_in_place
+    monkeypatch.setattr(strided, "fill_in_place", lambda *given: gate.wait(30) and fill(*given))
     data, stream = np.zeros(20, np.int32), Stream()
     for start in range(20):
         planned = aclnn.aclnnInplaceIndexFillTensorGetWorkspaceSize(data, 0, range(start, 20), start + 1)

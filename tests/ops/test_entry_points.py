@@ -3,7 +3,6 @@
 import ctypes
 
 import numpy as np
-import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import ascend_onnx
@@ -11,11 +10,10 @@ import ascend_onnx
 INT64_MIN, VALUE_FAULT = -(2**63), 3
 
 
-@pytest.mark.parametrize("entry", ["ascend_run", "ascend_fill_in_place"])
-def test_the_lowest_word_count_is_an_error(entry):
+def test_the_lowest_word_count_is_an_error():
     library = ctypes.CDLL(ascend_onnx.library_path())
     library.ascend_last_error.restype = ctypes.c_char_p
-    assert library[entry](None, ctypes.c_int64(INT64_MIN)) == VALUE_FAULT
+    assert library.ascend_run(None, ctypes.c_int64(INT64_MIN)) == VALUE_FAULT
     assert library.ascend_last_error() == b"the request is cut short"
 
 

@@ -61,7 +61,7 @@ class Request {
     reject("an attribute has an unknown type");
   }
 
-  Tensor tensor(bool aligned = true) {
+  Tensor tensor() {
     Tensor tensor;
     const int64_t address = word(), type = word();
     tensor.data = reinterpret_cast<const char*>(address);
@@ -72,7 +72,7 @@ class Request {
     for (int64_t size : tensor.shape) {
       if (size < 0) reject("a size is negative");
     }
-    if (tensor.size() > 0 && aligned && address % tensor.width()) reject("a tensor is unaligned");
+    if (tensor.size() > 0 && address % tensor.width()) reject("a tensor is unaligned");
     return tensor;
   }
 
@@ -86,7 +86,7 @@ class ArrayCall : public Call {
  public:
   ArrayCall(const Operator& op, std::vector<Tensor> given, const Tensor& out) : Call(op, out.type), out_(out) {
     inputs = std::move(given);
-    keep_output_on_failure = true;
+    output_is_borrowed = true;
   }
 
  private:
@@ -123,15 +123,6 @@ void run(Request request) {
   call.run_operator(attributes);
 }
 
-void fill_in_place(Request request) {
-  const int64_t dim = request.word();
-  const Tensor data = request.tensor(false);
-  Shape strides(data.shape.size());
-  for (int64_t& stride : strides) stride = request.word();
-  ArrayCall call(operator_named("IndexFill"), {data, request.tensor(), request.tensor()}, data);
-  target().fill_in_place(call, dim, strides);
-}
-
 // The table's own copy of the name, which lasts.
 const char* strategy_named(std::string_view name) {
   for (const Operator& op : operators()) {
@@ -148,10 +139,6 @@ using namespace ascend;
 
 int ascend_run(const int64_t* words, int64_t count) {
   return guarded([&] { run({words, count}); });
-}
-
-int ascend_fill_in_place(const int64_t* words, int64_t count) {
-  return guarded([&] { fill_in_place({words, count}); });
 }
 
 int ascend_prefer_strategy(const char* name, int avoid) {

@@ -24,10 +24,6 @@ extern "C" {
  * output is known to be all zero; the inputs; the output, which may overlap the inputs in any way. */
 ASCEND_EXPORT int ascend_run(const int64_t* words, int64_t count);
 
-/* IndexFill in place. Words: dim; data; one stride in bytes per axis of data (any, and data may be unaligned);
- * index; value. */
-ASCEND_EXPORT int ascend_fill_in_place(const int64_t* words, int64_t count);
-
 /* For tests and benchmarks, until the next call of this: every kernel that has the strategy takes it wherever it
  * fits, or with `avoid` only as its last resort. Null lets the kernels choose again. */
 ASCEND_EXPORT int ascend_prefer_strategy(const char* name, int avoid);

@@ -9,8 +9,6 @@ namespace ascend {
 struct Target {
   const char* name;
   std::vector<Operator> (*make_operators)();
-  // IndexFill on the call's input 0 itself, whose `strides` are in bytes.
-  void (*fill_in_place)(Call& call, int64_t dim, const Shape& strides);
 };
 
 // The best for this processor, or the one that ASCEND_ONNX_ISA names.

@@ -87,7 +87,7 @@ const AttributeValue& Attributes::find(std::string_view name) const {
   throw std::logic_error("the operator declares no attribute " + std::string(name));
 }
 
-void Call::check_types() const {
+void Call::run_operator(const Attributes& attributes) {
   check_type("the output", element_, op_.element_types);
   for (size_t at = 0; at < inputs.size(); ++at) {
     const InputSpec& spec = op_.inputs[at];
@@ -98,10 +98,6 @@ void Call::check_types() const {
       throw Error(Fault::kType, std::string(spec.name) + " must have the output's type");
     }
   }
-}
-
-void Call::run_operator(const Attributes& attributes) {
-  check_types();
   op_.run(attributes, *this);
 }
 

@@ -73,24 +73,23 @@ class Call : public Pool {
  public:
   Call(const Operator& op, Type element) : inputs(op.inputs.size()), op_(op), element_(element) {}
 
-  void check_types() const;
   void run_operator(const Attributes& attributes);
 
   // The output's memory. It may overlap the inputs in any way: those then move to copies, so an operator must take
   // their addresses only after this.
   char* output(const Shape& shape);
 
-  // Points the input at a copy of its elements.
-  void detach(size_t at);
-
   std::vector<Tensor> inputs;
-  bool keep_output_on_failure = false;  // the output is somebody's array: check all indices first
+  bool output_is_borrowed = false;  // it is somebody's array, so a call that fails must not have written it
   bool output_is_zero = false;
 
  protected:
   virtual char* allocate(const Shape& shape, int64_t bytes) = 0;
 
  private:
+  // Points the input at a copy of its elements.
+  void detach(size_t at);
+
   const Operator& op_;
   const Type element_;
   std::vector<std::vector<uint64_t>> copies_;

@@ -7,7 +7,9 @@ namespace {
 
 void run(const Attributes& attributes, Call& call) {
   const uint64_t value = scalar_pattern("value", call.inputs[2]);
-  ScatterCall(attributes.get("dim"), call).run([&](const Scatter& job) { kFill.run({job, value}, call); });
+  ScatterCall(attributes.get("dim"), call).run([&](const Scatter& job) {
+    kFill.run({job, value, job.in_place() && call.output_is_borrowed}, call);
+  });
 }
 
 }  // namespace
@@ -21,21 +23,6 @@ Operator index_fill_operator() {
           /*may_run_in_place=*/true,
           run,
           kFill.names()};
-}
-
-void fill_in_place(Call& call, int64_t dim, const Shape& strides) {
-  call.check_types();
-  call.detach(1);  // the index may be a view of the data
-  const Tensor& data = call.inputs[0];
-  const ScatterCall scatter(dim, call);
-  const uint64_t value = scalar_pattern("value", call.inputs[2]);
-  const Positions positions(call.inputs[1], scatter.length());
-  if (data.size() == 0 || scatter.count() == 0) return;
-  std::vector<StridedAxis> axes;
-  // The stride of an axis of length 1 is never taken, and may be any number.
-  for (int64_t size : at_least_1d(data.shape)) axes.push_back({size, size == 1 ? 0 : strides[axes.size()]});
-  strided_fill({const_cast<char*>(data.data), std::move(axes), static_cast<size_t>(scatter.dim()), positions.data(),
-                scatter.count(), data.width(), value});
 }
 
 }  // namespace ascend::ASCEND_TARGET

@@ -44,7 +44,7 @@ void run_checked(const Attributes& attributes, Call& call, const Tensor& indices
   };
   char* out = call.output(shape);
   if (product(shape) == 0) return check();
-  if (call.keep_output_on_failure) check();
+  if (call.output_is_borrowed) check();
   Strays strays;
   kernel(out, strays);
   if (strays.seen()) check();

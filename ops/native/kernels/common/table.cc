@@ -10,8 +10,6 @@ namespace ascend::ASCEND_TARGET {
 #include "operator_list.h"
 #undef ASCEND_OPERATOR
 
-void fill_in_place(Call& call, int64_t dim, const Shape& strides);
-
 static std::vector<Operator> make_operators() {
   std::vector<Operator> table;
 #define ASCEND_OPERATOR(name) table.push_back(name##_operator());
@@ -20,7 +18,7 @@ static std::vector<Operator> make_operators() {
 }
 
 extern const Target kTarget;
-const Target kTarget = {ASCEND_NAME(ASCEND_TARGET), make_operators, fill_in_place};
+const Target kTarget = {ASCEND_NAME(ASCEND_TARGET), make_operators};
 
 }  // namespace ascend::ASCEND_TARGET
 

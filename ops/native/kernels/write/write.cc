@@ -81,8 +81,7 @@ void merge(const Job& job, const Pool& pool) {
 
 // ---- Overwrite: the data is copied, and the updates are then written over it.
 
-// Applies the updates to the output's rows [begin, end). The job comes by value, so that no store can seem to change
-// it.
+// Updates the output's rows [begin, end). The job comes by value, so that no store can seem to change it.
 template <int Fixed, class Job>
 void write_updates(const Job job, bool one_run, int64_t begin, int64_t end) {
   const Replacement<Job> replacement(job);
@@ -100,48 +99,20 @@ void write_updates(const Job job, bool one_run, int64_t begin, int64_t end) {
   }
 }
 
-// A function that applies the updates to the rows [begin, end).
-template <class Job>
-auto update_writer(const Job& job) {
-  const bool one_run = job.count > 1 && consecutive(job.positions, job.count);
-  const auto write = with_fixed_size(job.slice_bytes(), [](auto fixed) { return &write_updates<fixed(), Job>; });
-  return [&job, one_run, write](int64_t begin, int64_t end) { write(job, one_run, begin, end); };
-}
-
-template <class Job>
-bool is_a_copy(const Job& job) {
-  return !job.in_place();
-}
-
-template <class Job>
-bool has_rows_for_threads(const Job& job) {
-  return job.outer >= tuning::kRowsForThreads || 2 * job.row_bytes() <= tuning::kBytesForThreads;
-}
-
-// A few rows at a time, so that they are updated while they are still in the cache.
-template <class Job>
-void overwrite_tiles(const Job& job, const Pool& pool) {
-  const auto write = update_writer(job);
-  const int64_t row_bytes = job.row_bytes(), step = std::max<int64_t>(1, kTile / row_bytes);
-  for_ranges(pool, job.outer, 2 * row_bytes + 8 * job.count, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += step) {
-      const int64_t last = std::min(end, first + step);
-      copy_bytes(job.out + first * row_bytes, job.data + first * row_bytes, (last - first) * row_bytes);
-      write(first, last);
-    }
-  });
-}
-
-// All threads copy first, which suits few, long rows.
 template <class Job>
 void overwrite(const Job& job, const Pool& pool) {
   if (!job.in_place()) copy_in_parallel(pool, job.out, job.data, job.outer * job.row_bytes());
-  for_ranges(pool, job.outer, job.count * (job.slice_bytes() + 8), update_writer(job));
+  const bool one_run = job.count > 1 && consecutive(job.positions, job.count);
+  const auto write = with_fixed_size(job.slice_bytes(), [](auto fixed) { return &write_updates<fixed(), Job>; });
+  for_ranges(pool, job.outer, job.count * (job.slice_bytes() + 8),
+             [&](int64_t begin, int64_t end) { write(job, one_run, begin, end); });
 }
 
 // ---- Mask: many short rows with many narrow slices to fill get one pass that selects between data and value.
 
-bool fits_a_mask(const FillJob& job) { return job.row_bytes() <= tuning::kMaskedRowBytes; }
+bool fits_a_mask(const FillJob& job) {
+  return !job.touch_only_the_slices && job.row_bytes() <= tuning::kMaskedRowBytes;
+}
 
 bool pays_masked(const FillJob& job) {
   const int64_t reach = job.in_place() ? tuning::kMaskedBytesPerUpdateInPlace : tuning::kMaskedBytesPerUpdate;
@@ -196,14 +167,12 @@ void copy_in_bands(const CopyJob& job, const Pool& pool) {
 constexpr Strategy<FillJob> kFillStrategies[] = {
     {"mask", fits_a_mask, pays_masked, fill_by_mask},
     {"merge", fits_merging, pays_merged, merge},
-    {"overwrite_tiles", is_a_copy, has_rows_for_threads, overwrite_tiles},
     {"overwrite", always, always, overwrite},
 };
 
 constexpr Strategy<CopyJob> kCopyStrategies[] = {
     {"bands", fits_bands, pays_in_bands, copy_in_bands},
     {"merge", fits_merging, pays_merged, merge},
-    {"overwrite_tiles", is_a_copy, has_rows_for_threads, overwrite_tiles},
     {"overwrite", always, always, overwrite},
 };
 

@@ -7,6 +7,7 @@ namespace ascend::ASCEND_TARGET {
 
 struct FillJob : Scatter {
   uint64_t pattern;  // the value, repeated to 64 bits
+  bool touch_only_the_slices;
 };
 
 struct CopyJob : Scatter {
@@ -15,20 +16,5 @@ struct CopyJob : Scatter {
 
 extern const Strategies<FillJob> kFill;
 extern const Strategies<CopyJob> kCopy;
-
-struct StridedAxis {
-  int64_t size, stride;  // stride in bytes
-};
-
-struct StridedFillJob {
-  char* data;
-  std::vector<StridedAxis> axes;
-  size_t dim;
-  const int64_t* positions;
-  int64_t count, width;
-  uint64_t value;
-};
-
-void strided_fill(const StridedFillJob& job);
 
 }  // namespace ascend::ASCEND_TARGET

@@ -84,7 +84,7 @@ def plan_index_fill(data: Any, dim: Any, index: Any, value: Any, out: Any) -> Ex
         if is_dense(source) and is_dense(target):
             binding.run("IndexFill", {"dim": dim}, (source, index, value), target)
         else:  # the index is known to be in range, so nothing fails after the copy
-            binding.fill_in_place(target if in_place else copy_into(target, source), dim, index, value)
+            strided.fill_in_place(target if in_place else copy_into(target, source), dim, index, value)
 
     overlaps = not in_place and np.may_share_memory(data, out)
     return Executor("aclnnIndexFillTensor", work, (data, out), (data if overlaps else None,))
@@ -95,6 +95,6 @@ def plan_index_fill_in_place(data: Any, dim: Any, index: Any, value: Any) -> Exe
     dim, index, value = _fill_arguments(data, dim, index, value)
 
     def work() -> None:
-        binding.fill_in_place(as_target("selfRef", data), dim, index, value)
+        strided.fill_in_place(as_target("selfRef", data), dim, index, value)
 
     return Executor("aclnnInplaceIndexFillTensor", work, (data,))
