@@ -25,7 +25,7 @@ constexpr int64_t kRowsForThreads = 4;  // with fewer, the threads share each ro
 
 // OneHot.
 constexpr int64_t kComparedIndices = 64;  // from this many in a row on, comparing vectors beats setting elements
-constexpr int64_t kComparedBytes = 32 * kKilobyte;  // of one class, written in one run
+constexpr int64_t kComparedBytes = 32 * kKilobyte;  // of one class, streamed in one run
 constexpr int64_t kSparseHitBytes = 256;  // with this much between hits, clearing them beats filling a tile again
 
 // GatherV2.

@@ -70,29 +70,39 @@ struct Four {
   uint64_t a, b, c, d;
 };
 
-// Single elements. A row that is read densely is read in no order, so the next one is prefetched meanwhile:
+// Single elements, of kRows rows that share their indices, so that each is read and checked once. `step` says how far
+// apart the rows lie. A row that is read densely is read in no order, so the next one is prefetched meanwhile:
 // `lines` cache lines for each group of elements.
-template <int Fixed, class Index>
-bool pick_elements(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t lines) {
-  uintptr_t next = address_of(row) + axis.length * Fixed;
+template <int Fixed, int kRows, class Index>
+bool pick_elements(const Axis axis, char* out, const char* row, const Index* indices, int64_t count, int64_t lines,
+                   int64_t step = 0) {
+  const int64_t row_bytes = axis.length * Fixed, from_step = step * row_bytes, to_step = step * count * Fixed;
+  uintptr_t next = address_of(row) + (step == 1 ? kRows : 1) * row_bytes;
   bool in_range = true;
+  const auto pick_singly = [&](int64_t at) {
+    for (int each = 0; each < kRows; ++each) {
+      in_range &= pick<Fixed>(axis, out + each * to_step + at * Fixed, row + each * from_step, indices[at]);
+    }
+  };
   int64_t at = 0;
   for (; at + kGroup <= count; at += kGroup) {
-    for (int64_t line = 0; line < lines; ++line, next += kLine) prefetch(next);
+    for (int64_t line = 0; line < lines; ++line, next += kLine) {
+      for (int each = 0; each < kRows; ++each) prefetch(next + each * from_step);
+    }
     for (size_t line = 0; line < kGroup * sizeof(Index); line += kLine)
       prefetch(address_of(indices + at) + kLookahead + line);
 #pragma GCC unroll 4
     for (int64_t four = at; four < at + kGroup; four += 4) {
       if (const Four positions(indices + four); ASCEND_LIKELY(positions.below(axis.length))) {
-        positions.copy<Fixed>(out + four * Fixed, row);
+        for (int each = 0; each < kRows; ++each) {
+          positions.copy<Fixed>(out + each * to_step + four * Fixed, row + each * from_step);
+        }
         continue;
       }
-      for (int64_t each = four; each < four + 4; ++each) {
-        in_range &= pick<Fixed>(axis, out + each * Fixed, row, indices[each]);
-      }
+      for (int64_t each = four; each < four + 4; ++each) pick_singly(each);
     }
   }
-  for (; at < count; ++at) in_range &= pick<Fixed>(axis, out + at * Fixed, row, indices[at]);
+  for (; at < count; ++at) pick_singly(at);
   return in_range;
 }
 
@@ -128,19 +138,24 @@ constexpr char kZeros[kLine] = {};
 
 bool has_whole_lines(const GatherJob& job) { return job.slice_bytes >= kLine; }
 bool overruns_the_cache(const GatherJob& job) { return worth_streaming(2 * job.out_bytes()); }
+bool is_nearby(const GatherJob& job) { return job.rows * job.row_bytes() <= tuning::kNearby; }
+bool pays_as_moves(const GatherJob& job) {
+  return overruns_the_cache(job) || (job.slice_bytes >= tuning::kWideSlice && !is_nearby(job));
+}
 
-void stream_slices(const GatherJob& job, const Pool& pool) {
-  move_slices(
-      pool, job.out, job.rows * job.picks, job.slice_bytes, true, [&](int64_t first, int64_t count, Move* moves) {
-        const Axis axis(job);
-        for_picks(job, first, count, [&](char*, const char* row, auto* indices, int64_t picks) {
-          for (int64_t at = 0; at < picks; ++at) {
-            const uint64_t position = position_of(indices[at], axis.wrap);
-            job.strays.note(position < axis.length);
-            *moves++ = position < axis.length ? Move::copy(row + position * axis.slice_bytes) : Move::fill(kZeros);
-          }
-        });
-      });
+void gather_as_moves(const GatherJob& job, const Pool& pool) {
+  move_slices(pool, job.out, job.rows * job.picks, job.slice_bytes, overruns_the_cache(job),
+              [&](int64_t first, int64_t count, Move* moves) {
+                const Axis axis(job);
+                for_picks(job, first, count, [&](char*, const char* row, auto* indices, int64_t picks) {
+                  for (int64_t at = 0; at < picks; ++at) {
+                    const uint64_t position = position_of(indices[at], axis.wrap);
+                    job.strays.note(position < axis.length);
+                    *moves++ =
+                        position < axis.length ? Move::copy(row + position * axis.slice_bytes) : Move::fill(kZeros);
+                  }
+                });
+              });
 }
 
 int64_t first_index(const GatherJob& job) {
@@ -170,28 +185,49 @@ bool has_a_fixed_size(const GatherJob& job) {
   return with_fixed_size(job.slice_bytes, [](auto fixed) { return fixed() > 0; });
 }
 
-void gather_elements(const GatherJob& job, const Pool& pool) {
+int64_t lines_per_group(const GatherJob& job) {
   const int64_t groups = job.picks / kGroup, row_bytes = job.row_bytes();
   const bool dense = groups > 0 && row_bytes <= tuning::kDenseRowBytes && row_bytes <= job.picks * kLine;
-  const int64_t lines = dense ? (row_bytes / kLine + groups - 1) / groups : 0;
+  return dense ? (row_bytes / kLine + groups - 1) / groups : 0;
+}
+
+void gather_elements(const GatherJob& job, const Pool& pool) {
   with_fixed_size(job.slice_bytes, [&](auto fixed) {
     constexpr int kFixed = fixed();
     if constexpr (kFixed > 0) {
-      pick_all(job, pool,
-               [axis = Axis(job), lines](auto... part) { return pick_elements<kFixed>(axis, part..., lines); });
+      pick_all(job, pool, [axis = Axis(job), lines = lines_per_group(job)](auto... part) {
+        return pick_elements<kFixed, 1>(axis, part..., lines);
+      });
+    }
+  });
+}
+
+bool has_four_sharing_rows(const GatherJob& job) { return job.slice_bytes == 4 && sharing_rows(job).count % 4 == 0; }
+bool has_long_rows(const GatherJob& job) { return job.picks >= 4 * kGroup && job.rows >= 16; }
+
+void gather_four_rows(const GatherJob& job, const Pool& pool) {
+  const int64_t apart = sharing_rows(job).apart, lines = lines_per_group(job);
+  for_ranges(pool, job.rows / 4, 64 * job.picks, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t row = item / apart * 4 * apart + item % apart;
+      job.strays.note(with_indices(job.indices, [&](auto* indices) {
+        return pick_elements<4, 4>(Axis(job), job.out + row * job.picks * 4, job.params + row * job.row_bytes(),
+                                   indices + batch_offset(job.batch, row), job.picks, lines, apart);
+      }));
     }
   });
 }
 
 void gather_slices(const GatherJob& job, const Pool& pool) {
-  const bool cached = job.rows * job.row_bytes() <= tuning::kNearby;
+  const bool cached = is_nearby(job);
   pick_all(job, pool, [axis = Axis(job), cached](auto... part) { return pick_slices(axis, part..., cached); });
 }
 
 constexpr Strategy<GatherJob> kStrategies[] = {
-    {"streamed_slices", has_whole_lines, overruns_the_cache, stream_slices},
+    {"moves", has_whole_lines, pays_as_moves, gather_as_moves},
     {"runs", picks_one_run, has_several_rows, copy_runs},
     {"bands", gather_fits_bands, gather_pays_in_bands, gather_in_bands},
+    {"four_rows", has_four_sharing_rows, has_long_rows, gather_four_rows},
     {"elements", has_a_fixed_size, always, gather_elements},
     {"slices", always, always, gather_slices},
 };

@@ -20,7 +20,13 @@ struct GatherJob {
 
 extern const Strategies<GatherJob> kGather;
 
+// `count` rows, `apart` rows apart, have the same indices.
+struct SharingRows {
+  int64_t count = 1, apart = 1;
+};
+
 // In gather_bands.cc.
+SharingRows sharing_rows(const GatherJob& job);
 bool gather_fits_bands(const GatherJob& job);
 bool gather_pays_in_bands(const GatherJob& job);
 void gather_in_bands(const GatherJob& job, const Pool& pool);

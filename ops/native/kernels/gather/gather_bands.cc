@@ -6,21 +6,6 @@
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-// `count` rows, `apart` rows apart, have the same indices.
-struct SharingRows {
-  int64_t count = 1, apart = 1;
-};
-
-// Those that fill a band best; of equals, the closest together.
-SharingRows sharing_rows(const GatherJob& job) {
-  SharingRows best;
-  int64_t apart = 1;
-  for (auto axis = job.batch.rbegin(); axis != job.batch.rend(); apart *= axis->size, ++axis) {
-    if (axis->stride == 0 && std::min(axis->size, band_rows(job.slice_bytes)) > best.count) best = {axis->size, apart};
-  }
-  return best;
-}
-
 // Each index as the number of a column; `length` for one out of range. Returns whether there is none such.
 template <class Index>
 bool number_columns(const Index* indices, int64_t count, int64_t length, int64_t wrap, uint32_t* numbers) {
@@ -73,6 +58,16 @@ void gather_bands(const GatherJob& job, const Pool& pool) {
 }
 
 }  // namespace
+
+// Those that fill a band best; of equals, the closest together.
+SharingRows sharing_rows(const GatherJob& job) {
+  SharingRows best;
+  int64_t apart = 1;
+  for (auto axis = job.batch.rbegin(); axis != job.batch.rend(); apart *= axis->size, ++axis) {
+    if (axis->stride == 0 && std::min(axis->size, band_rows(job.slice_bytes)) > best.count) best = {axis->size, apart};
+  }
+  return best;
+}
 
 bool gather_fits_bands(const GatherJob& job) {
   return has_bands(job.slice_bytes, tuning::kBandedGatherSlice) && job.length <= kMaxColumns &&

@@ -90,9 +90,10 @@ bool has_a_vector_of_indices(const OneHotJob& job) { return job.inner * job.widt
 bool has_many_indices_in_a_row(const OneHotJob& job) { return job.inner >= tuning::kComparedIndices; }
 
 void compare(const OneHotJob& job, const Pool& pool) {
-  // The last block also takes the remainder, so that none is shorter than a chunk.
-  const int64_t block_size = tuning::kComparedBytes / job.width, blocks = std::max<int64_t>(1, job.inner / block_size);
   const bool streaming = streams(job) && streams_well(job.out, job.inner * job.width);
+  const int64_t block_size = (streaming ? tuning::kComparedBytes : kTile / 2) / job.width;
+  // The last block also takes the remainder, so that none is shorter than a chunk.
+  const int64_t blocks = std::max<int64_t>(1, job.inner / block_size);
   with_types(job, [&](auto* out, auto* indices) {
     for_ranges(pool, job.outer * blocks, job.inner / blocks * job.classes * job.width, [&](int64_t begin, int64_t end) {
       for (int64_t item = begin; item < end; ++item) {

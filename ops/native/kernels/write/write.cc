@@ -45,7 +45,10 @@ class Replacement<CopyJob> {
   int64_t count_, slice_bytes_;
 };
 
-bool overruns_the_cache(const Scatter& job) { return worth_streaming(2 * job.outer * job.row_bytes()); }
+template <class Job>
+bool overruns_the_cache(const Job& job) {
+  return worth_streaming(2 * job.outer * job.row_bytes());
+}
 
 // ---- Merge: each slice of the output is written once, from the data or from its replacement.
 
@@ -81,13 +84,12 @@ void merge(const Job& job, const Pool& pool) {
 
 // ---- Overwrite: the data is copied, and the updates are then written over it.
 
-// Updates the output's rows [begin, end). The job comes by value, so that no store can seem to change it.
+// Updates the rows [begin, end), which lie at `out`. The job comes by value, so that no store can seem to change it.
 template <int Fixed, class Job>
-void write_updates(const Job job, bool one_run, int64_t begin, int64_t end) {
+void write_updates(const Job job, bool one_run, char* out, int64_t begin, int64_t end) {
   const Replacement<Job> replacement(job);
   const int64_t bytes = Fixed ? Fixed : job.slice_bytes();
-  for (int64_t row = begin; row < end; ++row) {
-    char* out = job.out + row * job.length * bytes;
+  for (int64_t row = begin; row < end; ++row, out += job.length * bytes) {
     if (one_run) {
       replacement.template write<0>(out + job.positions[0] * bytes, row, 0, job.count * bytes);
       continue;
@@ -100,12 +102,39 @@ void write_updates(const Job job, bool one_run, int64_t begin, int64_t end) {
 }
 
 template <class Job>
-void overwrite(const Job& job, const Pool& pool) {
-  if (!job.in_place()) copy_in_parallel(pool, job.out, job.data, job.outer * job.row_bytes());
+auto update_writer(const Job& job) {
   const bool one_run = job.count > 1 && consecutive(job.positions, job.count);
   const auto write = with_fixed_size(job.slice_bytes(), [](auto fixed) { return &write_updates<fixed(), Job>; });
+  return [&job, one_run, write](char* out, int64_t begin, int64_t end) { write(job, one_run, out, begin, end); };
+}
+
+template <class Job>
+void overwrite(const Job& job, const Pool& pool) {
+  if (!job.in_place()) copy_in_parallel(pool, job.out, job.data, job.outer * job.row_bytes());
+  const auto write = update_writer(job);
   for_ranges(pool, job.outer, job.count * (job.slice_bytes() + 8),
-             [&](int64_t begin, int64_t end) { write(job, one_run, begin, end); });
+             [&](int64_t begin, int64_t end) { write(job.out + begin * job.row_bytes(), begin, end); });
+}
+
+template <class Job>
+bool fits_tiles(const Job& job) {
+  return !job.in_place() && job.row_bytes() <= kTile;
+}
+
+// Does the same to a few rows on the stack, and then writes them past the cache.
+template <class Job>
+void stream_tiles(const Job& job, const Pool& pool) {
+  const auto write = update_writer(job);
+  const int64_t row_bytes = job.row_bytes(), step = kTile / row_bytes;
+  for_ranges(pool, job.outer, 2 * row_bytes + 8 * job.count, [&](int64_t begin, int64_t end) {
+    alignas(kLine) char tile[kTile];
+    for (int64_t first = begin; first < end; first += step) {
+      const int64_t last = std::min(end, first + step), bytes = (last - first) * row_bytes;
+      copy_bytes(tile, job.data + first * row_bytes, bytes);
+      write(tile, first, last);
+      copy_bytes(job.out + first * row_bytes, tile, bytes, true);
+    }
+  });
 }
 
 // ---- Mask: many short rows with many narrow slices to fill get one pass that selects between data and value.
@@ -167,12 +196,14 @@ void copy_in_bands(const CopyJob& job, const Pool& pool) {
 constexpr Strategy<FillJob> kFillStrategies[] = {
     {"mask", fits_a_mask, pays_masked, fill_by_mask},
     {"merge", fits_merging, pays_merged, merge},
+    {"streamed_tiles", fits_tiles, overruns_the_cache, stream_tiles},
     {"overwrite", always, always, overwrite},
 };
 
 constexpr Strategy<CopyJob> kCopyStrategies[] = {
     {"bands", fits_bands, pays_in_bands, copy_in_bands},
     {"merge", fits_merging, pays_merged, merge},
+    {"streamed_tiles", fits_tiles, overruns_the_cache, stream_tiles},
     {"overwrite", always, always, overwrite},
 };
 
