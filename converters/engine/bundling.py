@@ -21,9 +21,7 @@ def ascend_nodes(root: ir.Graph) -> list[ir.Node]:
 def check_node(facts: Facts, node: ir.Node) -> None:
     """Raises, naming the node, if what is known of it breaks its operator's specification."""
     try:
-        op = definition_of(node.op_type)
-        if len(node.outputs) != 1:
-            raise Malformed(f"{op.name} has one output")
+        op = definition_of(node.op_type, len(node.outputs))
         operands = list(map(facts.operand, node.inputs))
         op.element_type(operands)
         if node in facts.attributes:

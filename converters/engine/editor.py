@@ -1,6 +1,6 @@
 """Drafts nodes for an onnx-ir graph, and turns sizes and views back into values."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -57,8 +57,8 @@ class Editor(Builder[ir.Value]):
         self._drafted: dict[Draft, ir.Value] = {}
         self.equalities = Equalities(self.facts.symbols)
 
-    def _add_node(
-        self, op_type: str, inputs: Sequence[ir.Value | None], attributes: Mapping[str, Any], domain: str = ""
+    def node(
+        self, op_type: str, inputs: Sequence[ir.Value | None], attributes: Attributes, domain: str = ""
     ) -> ir.Value:
         names = self.context.names
         output = ir.Value(name=names.fresh("ascend"))
@@ -66,9 +66,6 @@ class Editor(Builder[ir.Value]):
         name = names.fresh(f"{self._stem}/{op_type}")
         self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=[output], name=name))
         return output
-
-    def node(self, domain: str, op_type: str, inputs: Sequence[ir.Value | None], attributes: Attributes) -> ir.Value:
-        return self._add_node(op_type, inputs, attributes, domain)
 
     def value(self, given: Array | Draft) -> ir.Value:
         if isinstance(given, np.ndarray):
@@ -87,8 +84,8 @@ class Editor(Builder[ir.Value]):
     def repeat_node(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> ir.Value:
         """The same element-wise operation on other inputs."""
         if node.op_type == "CastLike":
-            return self._add_node("Cast", inputs[:1], {"to": self.facts[node.outputs[0]].type})
-        return self._add_node(node.op_type, inputs, self.facts.attributes[node])
+            return self.node("Cast", inputs[:1], {"to": self.facts[node.outputs[0]].type})
+        return self.node(node.op_type, inputs, self.facts.attributes[node])
 
     def size(self, size: Size) -> ir.Value:
         """A vector of one element that holds the size."""

@@ -51,7 +51,7 @@ def _check_function(context: Context, graph: ir.Graph | None) -> None:
 def _standard_node(editor: Editor, match: Match) -> ir.Value:
     first, *others = match.inputs(editor)
     assert first is not None
-    return editor.node("", match.op, [editor.guarded(first), *others], match.attributes)
+    return editor.node(match.op, [editor.guarded(first), *others], match.attributes)
 
 
 def _ascend_node(editor: Editor, match: Match) -> ir.Value:
@@ -70,7 +70,7 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
         elif value is not None and spec.types is None:
             elements.append(value)
             inputs[at] = editor.op("Cast", value, to=element) if widened else value
-    new = editor.node(DOMAIN, op.name, inputs, attributes)
+    new = editor.node(op.name, inputs, attributes, DOMAIN)
     if widened:
         return editor.op("Cast", new, to=match.element)
     if float16.may_stand_alone(context, elements, region.last.outputs[0]):

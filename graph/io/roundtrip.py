@@ -25,10 +25,16 @@ def quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return brief(error, 200)
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except (ir.serde.SerdeError, ValueError, TypeError) as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise InputError(f"the model is malformed: {brief(cause, 200)}") from None
 
 
 def to_ir(stored: StoredModel, disguises: Disguises | None = None) -> ir.Model:
@@ -38,19 +44,13 @@ def to_ir(stored: StoredModel, disguises: Disguises | None = None) -> ir.Model:
         if tensor.data_type not in onnx.TensorProto.DataType.values():
             raise InputError(f"the model is malformed: tensor {tensor.name!r} has the unknown type {tensor.data_type}")
     proto = (disguises or Disguises()).put_on(stored)
-    try:
-        with quiet():
-            return ir.serde.deserialize_model(proto)
-    except (ir.serde.SerdeError, ValueError, TypeError) as error:
-        raise InputError(f"the model is malformed: {_root_cause(error)}") from None
+    with _translating():
+        return ir.serde.deserialize_model(proto)
 
 
 def _to_proto(model: ir.Model, original: onnx.ModelProto) -> onnx.ModelProto:
-    try:
-        with quiet():
-            proto: onnx.ModelProto = ir.serde.serialize_model(model)
-    except (ir.serde.SerdeError, ValueError, TypeError) as error:
-        raise InputError(f"the model is malformed: {_root_cause(error)}") from None
+    with _translating():
+        proto: onnx.ModelProto = ir.serde.serialize_model(model)
     proto.training_info.extend(original.training_info)
     described = {each.name for body in walk.bodies(original) for each in body.value_info}
     for body in walk.bodies(proto):

@@ -5,27 +5,20 @@ import onnx
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.io.files import ModelLike, PathLike, load
-from ascend_onnx.ops.domain.definition import DOMAIN, Malformed
+from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import definition_of, register_schemas
-
-
-def _check_node(node: onnx.NodeProto) -> None:
-    op = definition_of(node.op_type)
-    op.all_inputs([name or None for name in node.input])
-    if len(node.output) != 1:
-        raise Malformed(f"{op.name} has one output")
-    if not any(each.ref_attr_name for each in node.attribute):
-        op.complete({each.name: onnx.helper.get_attribute_value(each) for each in node.attribute})
 
 
 def check_ascend_nodes(model: onnx.ModelProto) -> None:
     """What can be checked without types. `onnx.checker` passes a misspelt operator in a custom domain."""
-    for node in walk.nodes(model):
-        if node.domain == DOMAIN:
-            try:
-                _check_node(node)
-            except ValueError as error:
-                raise InputError(f"node {walk.label(node)!r} ({DOMAIN}.{node.op_type}): {error}") from None
+    for node in (each for each in walk.nodes(model) if each.domain == DOMAIN):
+        try:
+            op = definition_of(node.op_type, len(node.output))
+            op.all_inputs([name or None for name in node.input])
+            if not any(each.ref_attr_name for each in node.attribute):
+                op.complete({each.name: onnx.helper.get_attribute_value(each) for each in node.attribute})
+        except ValueError as error:
+            raise InputError(f"node {walk.label(node)!r} ({DOMAIN}.{node.op_type}): {error}") from None
 
 
 def infer_shapes(model: ModelLike, *, base_dir: PathLike | None = None) -> onnx.ModelProto:

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
+from ascend_onnx.graph.wording import duration, visible
 from ascend_onnx.models.zoo.results import SHARED_TIMING, ModelResult, ZooReport
-from ascend_onnx.models.zoo.wording import duration, visible
 
 _SUITE = "ascend-onnx zoo"
 _TAGS = {"mismatch": "failure", "failed": "error", "baseline-failed": "skipped"}

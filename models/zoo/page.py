@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
+from ascend_onnx.graph.wording import duration, visible
 from ascend_onnx.models.zoo.results import SHARED_TIMING, ZooReport
-from ascend_onnx.models.zoo.wording import duration, visible
 
 _MOST_TICKS = 8
 
@@ -43,7 +43,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, finalize=_as_text, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["duration"] = duration
+    environment.filters["duration"] = partial(duration, micro="µ")
     return environment.from_string(Path(__file__).with_name("page.html.jinja").read_text("utf-8"))
 
 

@@ -5,6 +5,8 @@ may overlap the inputs. Errors are IndexError for an index, TypeError for a type
 call that fails has written nothing.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -34,10 +36,11 @@ Target = TypeVar("Target")
 _FLOAT32: DType = np.dtype(np.float32)
 
 
-def _delivered(result: Array, out: Any, target: Array | None) -> Array:
-    """The new result, or the caller's `out`, which was written through `target`."""
-    if target is None:
-        return result
+def _delivered(write: Callable[[Array | None], Array], out: Any, shape: checks.Shape, element: DType) -> Array:
+    """The new result, or the caller's `out`, once it is written."""
+    if out is None:
+        return write(None)
+    write(target := checks.checked_out(out, shape, element))
     report_write(target)
     return cast(Array, out)
 
@@ -62,9 +65,7 @@ def one_hot(
     shape = one_hot_shape(indices.shape, checks.checked_classes("num_classes", num_classes), axis)
     element = _one_hot_type(dtype, out, on_value)
     on, off = as_scalar("on_value", on_value, element), as_scalar("off_value", off_value, element)
-    target = None if out is None else checks.checked_out(out, shape, element)
-    result = strided.one_hot(indices, on, off, axis, shape, target)
-    return _delivered(result, out, target)
+    return _delivered(partial(strided.one_hot, indices, on, off, axis, shape), out, shape, element)
 
 
 def _one_hot_type(dtype: DTypeLike | None, out: Any, on_value: Any) -> DType:
@@ -95,9 +96,7 @@ def gather(
     indices = as_indices("indices", indices, strict=strict)
     axis, batch_dims = checks.gather_axes(axis, batch_dims, params.ndim, indices.ndim)
     shape = gather_shape(params.shape, indices.shape, axis, batch_dims)
-    target = None if out is None else checks.checked_out(out, shape, element)
-    result = strided.gather(params, indices, axis, batch_dims, strict, shape, target)
-    return _delivered(result, out, target)
+    return _delivered(partial(strided.gather, params, indices, axis, batch_dims, strict, shape), out, shape, element)
 
 
 def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) -> Array:
@@ -105,9 +104,7 @@ def index_fill(data: Any, dim: int, index: Any, value: Any, *, out: Any = None) 
     data = as_array("data", data)
     element, dim, index = _scatter_arguments(data, dim, index)
     value = as_scalar("value", value, element)
-    target = None if out is None else checks.checked_out(out, data.shape, element)
-    result = strided.scatter("IndexFill", data, dim, index, value, target)
-    return _delivered(result, out, target)
+    return _delivered(partial(strided.scatter, "IndexFill", data, dim, index, value), out, data.shape, element)
 
 
 def index_fill_(data: Target, dim: int, index: Any, value: Any) -> Target:
@@ -152,6 +149,6 @@ def _scatter_source(op: str, data: Array, dim: int, index: Any, source: Any, out
     element, dim, index = _scatter_arguments(data, dim, index)
     source = as_values("source", source, element)
     shape_after_update({"dim": dim}, *(Operand(shape=each.shape) for each in (data, index, source)))
-    target = None if out is None else checks.checked_out(out, data.shape, element)
-    result = strided.scatter(op, data, dim, index, source, target, **attributes)
-    return _delivered(result, out, target)
+    return _delivered(
+        lambda to: strided.scatter(op, data, dim, index, source, to, **attributes), out, data.shape, element
+    )

@@ -1,7 +1,5 @@
 """Memory layouts. The kernels take *dense* arrays: row-major, aligned and in the machine's byte order."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ascend_onnx.ops.element_types import Array, DType
@@ -36,10 +34,6 @@ def memory_order(array: Array) -> list[int]:
     strides = [abs(stride) if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
     moving = iter(sorted((axis for axis, stride in enumerate(strides) if stride), key=lambda axis: -strides[axis]))
     return [next(moving) if stride else axis for axis, stride in enumerate(strides)]
-
-
-def inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def same_view(left: Array, right: Array) -> bool:

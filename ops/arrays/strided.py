@@ -7,7 +7,7 @@ import numpy as np
 
 from ascend_onnx.ops.arrays import binding
 from ascend_onnx.ops.arrays.call_checks import Shape
-from ascend_onnx.ops.arrays.layout import bits_of, copy_into, dense, inverse, is_dense, memory_order, native
+from ascend_onnx.ops.arrays.layout import bits_of, copy_into, dense, is_dense, memory_order, native
 from ascend_onnx.ops.domain.definition import Attributes, in_range
 from ascend_onnx.ops.domain.gather_v2 import gather_shape
 from ascend_onnx.ops.element_types import Array
@@ -67,7 +67,7 @@ def _gather_in_order(
     params, axis = params.transpose(order), order.index(axis)
     shape = gather_shape(params.shape, indices.shape, axis, batch_dims)
     out = None if out is None else out.transpose(result_order)
-    return gather(params, indices, axis, batch_dims, strict, shape, out).transpose(inverse(result_order))
+    return gather(params, indices, axis, batch_dims, strict, shape, out).transpose(np.argsort(result_order))
 
 
 def _picked_slices(params: Array, indices: Array, axis: int, strict: bool) -> tuple[Array, Array]:
@@ -108,4 +108,4 @@ def scatter(
     else:
         out = data  # a private copy can become the result
     dim = order.index(dim) if order else dim
-    return _run(op, {"dim": dim, **attributes}, (data, index, updates), out).transpose(inverse(order))
+    return _run(op, {"dim": dim, **attributes}, (data, index, updates), out).transpose(np.argsort(order))

@@ -30,12 +30,12 @@ class Builder(ABC, Generic[V]):
         self.opset = opset
 
     @abstractmethod
-    def _add_node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
+    def node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
 
     def op(self, op_type: str, /, *inputs: V | Literal, **attributes: Any) -> V:
         """Adds a node with one output. An int, a list of ints or an array as an input becomes a constant."""
         values = [self.constant(each) if isinstance(each, int | list | np.ndarray) else each for each in inputs]
-        return self._add_node(op_type, values, attributes)
+        return self.node(op_type, values, attributes)
 
     def constant(self, value: Literal) -> V:
         return self.op("Constant", value=value if isinstance(value, np.ndarray) else np.array(value, np.int64))

@@ -29,9 +29,11 @@ _DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}")
 OPS = {op.name: op for op in _DEFINITIONS}
 
 
-def definition_of(op_type: str) -> Definition:
+def definition_of(op_type: str, outputs: int = 1) -> Definition:
     if op_type not in OPS:
         raise Malformed(f"the {DOMAIN} domain has no operator {op_type!r}; it has {', '.join(OPS)}")
+    if outputs != 1:
+        raise Malformed(f"{op_type} has one output")
     return OPS[op_type]
 
 
@@ -45,7 +47,7 @@ class _FunctionBuilder(Builder[str]):
         self.nodes: list[onnx.NodeProto] = []
         self._outputs: dict[bytes, str] = {}
 
-    def _add_node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
+    def node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
         node = helper.make_node(op_type, inputs, [])
         for name, value in attributes.items():
             if isinstance(value, Reference):

@@ -171,7 +171,7 @@ void check_strategy(const Operator& op, const char* strategy, RandomCases& cases
   set_preference({strategy});
   tally.preferred_runs = 0;
   for (Type type : op.element_types) {
-    std::vector<Geometry> geometries = {{{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}};
+    std::vector<Geometry> geometries = {{{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}, {{68, 90}, 1, 70}, {{8, 12, 50}, 2, 40}};
     std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, [&] { return cases.geometry(); });
     for (const Geometry& geometry : geometries) check(op, type, geometry, cases.make(op, type, geometry, false), tally);
   }

@@ -34,7 +34,7 @@ def test_both_languages_give_an_operator_the_same_signature(name):
 def cases_of(op):
     """Wide slices, single elements, and few classes on an inner axis: every strategy fits one of them."""
     rng = np.random.default_rng(0)
-    geometries = (((300, 128), 0), ((67, 90), 1), ((2, 9, 256), 1))
+    geometries = (((300, 128), 0), ((67, 90), 1), ((68, 90), 1), ((2, 9, 256), 1))
     for (shape, dim), dtype, in_order in product(geometries, ("float32", "uint8"), (False, True)):
         data, length = values(rng, shape, dtype), shape[dim]
         index = np.arange(70) % length if in_order else rng.integers(0, length, 70)

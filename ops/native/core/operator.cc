@@ -105,18 +105,14 @@ char* Call::output(const Shape& shape) {
   const int64_t bytes = product(shape) * width_of(element_);
   char* out = allocate(shape, bytes);
   for (size_t at = 0; at < inputs.size(); ++at) {
-    const bool in_place = at == 0 && op_.may_run_in_place && inputs[0].data == out;
-    if (!in_place && overlaps(inputs[at], out, bytes)) detach(at);
+    Tensor& tensor = inputs[at];
+    const bool in_place = at == 0 && op_.may_run_in_place && tensor.data == out;
+    if (in_place || tensor.bytes() == 0 || !overlaps(tensor, out, bytes)) continue;
+    std::vector<uint64_t>& copy = copies_.emplace_back((tensor.bytes() + 7) / 8);
+    std::memcpy(copy.data(), tensor.data, tensor.bytes());
+    tensor.data = reinterpret_cast<const char*>(copy.data());
   }
   return out;
-}
-
-void Call::detach(size_t at) {
-  Tensor& tensor = inputs[at];
-  if (tensor.bytes() == 0) return;
-  std::vector<uint64_t>& copy = copies_.emplace_back((tensor.bytes() + 7) / 8);
-  std::memcpy(copy.data(), tensor.data, tensor.bytes());
-  tensor.data = reinterpret_cast<const char*>(copy.data());
 }
 
 }  // namespace ascend

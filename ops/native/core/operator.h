@@ -87,9 +87,6 @@ class Call : public Pool {
   virtual char* allocate(const Shape& shape, int64_t bytes) = 0;
 
  private:
-  // Points the input at a copy of its elements.
-  void detach(size_t at);
-
   const Operator& op_;
   const Type element_;
   std::vector<std::vector<uint64_t>> copies_;

@@ -8,7 +8,7 @@ import typer
 
 import ascend_onnx
 from ascend_onnx._cli import convert, zoo
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, read_dims, read_feeds, show_inputs
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, parse_dims, read_feeds, show_inputs
 from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
 from ascend_onnx.graph.errors import InputError
 
@@ -68,7 +68,7 @@ def run(
     stored.check_target(output, feed_files(stored.proto, single_inputs, input_file))
     if stored.file is not None and atomic.is_among(output, [stored.file]):
         raise InputError(f"{output} is the model itself; name another file for the outputs")
-    given, sizes = read_feeds(stored.proto, single_inputs, input_file), read_dims(stored.proto, dims)
+    given, sizes = read_feeds(stored.proto, single_inputs, input_file), parse_dims(dims)
     try:
         opened = session.open_session(stored, kernels=True, optimize=True, threads=0)
     except Exception as error:  # onnxruntime's errors share no narrower base
@@ -99,7 +99,7 @@ def verify(
     first, second = files.load(original), files.load(converted)
     given = read_feeds(first.proto, single_inputs, input_file)
     try:
-        baseline = Baseline.of(first, given, read_dims(first.proto, dims))
+        baseline = Baseline.of(first, given, parse_dims(dims))
     except NoBaseline as reason:
         say(f"not verified: {reason}", "yellow")
         raise typer.Exit(FAILED) from None

@@ -3,14 +3,11 @@
 from collections import defaultdict
 
 from ascend_onnx._cli.conversion_report import Report, Times
-from ascend_onnx._cli.terminal import duration, say
+from ascend_onnx._cli.terminal import say
 from ascend_onnx.graph.runtime.timing import are_level
+from ascend_onnx.graph.wording import counted, duration
 
 _NAMES_SHOWN = 3
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _some(names: list[str]) -> str:
@@ -23,7 +20,7 @@ def _show_rewrites(report: Report) -> None:
         say("Nothing to rewrite" + ("; completed the model's ascend nodes" if report.changed else ""), "bold")
         return
     sizes = f"{report.nodes_before:,} nodes became {report.nodes_after:,}"
-    say(f"Rewrote {_count(len(report.rewrites), 'subgraph')}; {sizes}", "bold")
+    say(f"Rewrote {counted(len(report.rewrites), 'subgraph')}; {sizes}", "bold")
     by_op = defaultdict(list)
     for each in report.rewrites:
         by_op[each.op].append(each.node)
@@ -36,7 +33,7 @@ def _show_skipped(report: Report) -> None:
     for each in report.skipped:
         groups[each.op_type, each.reason].append(each.node)
     if groups:
-        say(f"Left alone {_count(len(report.skipped), 'indexing node')} (--json lists all)", "bold")
+        say(f"Left alone {counted(len(report.skipped), 'indexing node')} (--json lists all)", "bold")
     for (op_type, reason), names in sorted(groups.items(), key=lambda group: -len(group[1])):
         share = sum(report.profile.nodes.get(name, 0) for name in names) if report.profile else None
         say(f"  {len(names):>4} x {op_type}: {reason}" + ("" if share is None else f" ({share:.0%} of the run time)"))
@@ -50,7 +47,7 @@ def _against(original: float, time: float) -> str:
 
 
 def _show_times(times: Times) -> None:
-    say(f"Time on {_count(times.threads, 'thread')}, best run", "bold")
+    say(f"Time on {counted(times.threads, 'thread')}, best run", "bold")
     say(f"  {'original':<32}{duration(times.original):>10}")
     for way, time in (("with", times.with_library), ("without", times.without_library)):
         if time is not None:
@@ -65,19 +62,12 @@ def show(report: Report) -> None:
         say(f"Generated inputs: {listed} (choose others with --input, --inputs or --dim)")
     status, reason = report.verification.status, report.verification.reason
     if status == "same":
-        say(
-            "Verified: the same bits"
-            + (", with the library and without" if report.timing and not report.needs_library else ""),
-            "green",
-        )
+        both_ways = report.timing and not report.needs_library
+        say("Verified: the same bits" + (", with the library and without" if both_ways else ""), "green")
+    elif status == "different":
+        say(f"Results differ: {reason}", "red")
     else:
-        say(
-            *(
-                (f"Results differ: {reason}", "red")
-                if status == "different"
-                else (f"Result not verified: {reason}", "yellow")
-            )
-        )
+        say(f"Result not verified: {reason}", "yellow")
     if report.timing is not None:
         _show_times(report.timing)
     if report.profile is not None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, read_dims, read_feeds
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, RequireLibrary, feed_files, parse_dims, read_feeds
 from ascend_onnx._cli.terminal import FAILED
 from ascend_onnx.graph.errors import InputError
 
@@ -29,9 +29,7 @@ def command(
         list[str] | None,
         typer.Option("--exclude-nodes", "--exclude-node", metavar="NAME", help="Leave this node alone. Repeatable."),
     ] = None,
-    require_library: Annotated[
-        bool, typer.Option("--require-library", help="Also rewrite where the result runs only with the kernel library.")
-    ] = False,
+    require_library: RequireLibrary = False,
     threads: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Threads for the timing.")] = 1,
     single_inputs: Input = None,
     input_file: Inputs = None,
@@ -40,7 +38,7 @@ def command(
     """Rewrite a model, verify the result and time both. Nothing is written if the results differ."""
     from ascend_onnx._cli import conversion_report, conversion_screen
     from ascend_onnx.converters.convert import convert, stored_result
-    from ascend_onnx.graph.io import files
+    from ascend_onnx.graph.io import files, signature
 
     if output is None and not dry_run:
         raise InputError("say where to write the result with -o OUT, or pass --dry-run")
@@ -48,7 +46,8 @@ def command(
     spared = feed_files(original.proto, single_inputs, input_file)
     if output is not None and not dry_run:
         original.check_target(output, spared)
-    given, sizes = read_feeds(original.proto, single_inputs, input_file), read_dims(original.proto, dims)
+    given, sizes = read_feeds(original.proto, single_inputs, input_file), parse_dims(dims)
+    signature.check_dimensions(original.proto, sizes)
     wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
     result = convert(original, ops=wanted, exclude_nodes=exclude_nodes or (), require_library=require_library)
 

@@ -1,4 +1,4 @@
-"""The options that give a model its inputs, shared by convert, run and verify."""
+"""The options that several commands share, most of which give a model its inputs."""
 
 import os
 from collections.abc import Mapping
@@ -23,6 +23,9 @@ Inputs = Annotated[
 Dims = Annotated[
     list[str] | None,
     typer.Option("--dim", metavar="NAME=SIZE", help="A named dimension's size, for generated inputs. Repeatable."),
+]
+RequireLibrary = Annotated[
+    bool, typer.Option("--require-library", help="Also rewrite where the result runs only with the kernel library.")
 ]
 
 
@@ -55,17 +58,13 @@ def read_feeds(model: "ModelProto", single_inputs: list[str] | None, input_file:
     return signature.fit(model, feeds | singles, notice)
 
 
-def read_dims(model: "ModelProto", dims: list[str] | None) -> dict[str, int]:
-    from ascend_onnx.graph.io import signature
-
+def parse_dims(dims: list[str] | None) -> dict[str, int]:
     sizes = {}
     for argument in dims or ():
         name, _, size = argument.rpartition("=")
-        try:
-            sizes[name] = int(size)
-        except ValueError:
-            raise InputError(f"--dim {argument!r} must be NAME=SIZE, with a whole number as the size") from None
-    signature.check_dimensions(model, sizes)
+        if not name or not size.strip().removeprefix("+").isdecimal():
+            raise InputError(f"--dim {argument!r} must be NAME=SIZE, with a whole number from 0 up as the size")
+        sizes[name] = int(size)
     return sizes
 
 

@@ -7,23 +7,14 @@ from typing import Annotated
 
 import typer
 
-from ascend_onnx._cli.terminal import FAILED, duration, notice, say
-from ascend_onnx.graph.errors import InputError
+from ascend_onnx._cli.inputs import RequireLibrary, parse_dims
+from ascend_onnx._cli.terminal import FAILED, notice, say
+from ascend_onnx.graph.wording import counted, duration
 from ascend_onnx.models.zoo.results import SHARED_TIMING, ModelResult, ZooReport
 from ascend_onnx.models.zoo.settings import MEMORY_LIMIT, TIME_LIMIT, TIMING_SECONDS, UNPACK_LIMIT
 
 _INTERRUPTED = 130
 _STYLES = {"passed": "green", "unchanged": "", "mismatch": "red", "failed": "red", "baseline-failed": "yellow"}
-
-
-def _sizes(dims: list[str]) -> dict[str, int]:
-    sizes = {}
-    for argument in dims:
-        name, _, size = argument.rpartition("=")
-        if not name or not size.strip().isdecimal():
-            raise InputError(f"--dim {argument!r} must be NAME=SIZE, with a whole number as the size")
-        sizes[name] = int(size)
-    return sizes
 
 
 def _show_model(model: ModelResult, done: int, total: int) -> None:
@@ -42,7 +33,7 @@ def _show_summary(result: ZooReport, folder: Path, sizes: dict[str, int]) -> Non
     for model in (each for each in result.models if each.reason):
         say(f"{model.status}: {model.name}: {model.reason}", _STYLES[model.status])
     counts = ", ".join(f"{count} {status}" for status, count in result.counts.items() if count)
-    say(f"{len(result.models)} model{'s' * (len(result.models) != 1)}: {counts}", "bold")
+    say(f"{counted(len(result.models), 'model')}: {counts}", "bold")
     if any(model.timing and model.timing.shared for model in result.models):
         say(f"* {SHARED_TIMING}; for undisturbed times, run on one machine with --jobs 1 --no-resume", "yellow")
     for name in sizes:
@@ -68,9 +59,7 @@ def command(
         list[str] | None,
         typer.Option("--dim", metavar="NAME=SIZE", help="A dimension's size, in the models that have it. Repeatable."),
     ] = None,
-    require_library: Annotated[
-        bool, typer.Option("--require-library", help="Also rewrite where the result runs only with the kernel library.")
-    ] = False,
+    require_library: RequireLibrary = False,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For each model.")] = TIME_LIMIT,
     memory_limit: Annotated[str, typer.Option(metavar="SIZE", help="Resident memory for each model.")] = MEMORY_LIMIT,
     unpack_limit: Annotated[str, typer.Option(metavar="SIZE", help="The most an archive may hold.")] = UNPACK_LIMIT,
@@ -84,7 +73,7 @@ def command(
 
     from ascend_onnx.models.zoo.validate import validate_zoo
 
-    sizes = _sizes(dims or [])
+    sizes = parse_dims(dims)
     columns = (SpinnerColumn(), TextColumn("Checking models"), MofNCompleteColumn(), TimeElapsedColumn())
     display = Progress(*columns, transient=True, refresh_per_second=2)
     task, on_terminal = display.add_task("", total=None), sys.stdout.isatty()
