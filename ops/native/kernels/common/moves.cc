@@ -18,6 +18,7 @@ template <bool kStreaming>
 ASCEND_INLINE int64_t copy_lines(char* to, Move move, int64_t at, int64_t end, Move later, int64_t later_at) {
   for (; at < end; at += kLine, later_at += kLine) {
     prefetch(later.address(later_at));
+    if constexpr (!kStreaming) prefetch(address_of(to) + at + kLookahead);  // a line is read before it is written
     copy_line<kStreaming>(to + at, move.line(at));
   }
   return at;

@@ -153,6 +153,7 @@ void select_block(char* out, const char* data, const char* mask, uint64_t patter
   if (bytes >= kChunk) {
     return write_chunks(out, bytes, streaming, [=](int64_t at) {
       prefetch(address_of(data) + at + kLookahead);
+      if (!streaming) prefetch(address_of(out) + at + kLookahead);
       return select(load(mask + at), repeat(pattern), load(data + at));
     });
   }
