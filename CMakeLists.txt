@@ -42,7 +42,7 @@ file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
 # These hold about a hundred loops each, vectorised by hand, which -O3 would only try to vectorise again.
 if(NOT MSVC)
   set_source_files_properties(${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc
-                              PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+                              ${native}/kernels/bag/bag.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 endif()
 foreach(target IN LISTS targets)
   add_library(kernels_${target} OBJECT ${operators} ${kernels})

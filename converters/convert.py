@@ -15,7 +15,7 @@ from ascend_onnx.converters.engine.body_shapes import BodyShapes
 from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
 from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
-from ascend_onnx.converters.engine.emit import emit
+from ascend_onnx.converters.engine.emit import emit, rehearse
 from ascend_onnx.converters.engine.match import Idiom, Match
 from ascend_onnx.converters.rules import SWEEPS
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
@@ -26,6 +26,7 @@ from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.graph.verify import reordering
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import OPS
 
@@ -77,28 +78,42 @@ def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Matc
         _decline_if_free(context.facts, node)
     for idiom in idioms if is_understood else ():
         if (match := idiom.match(context, node)) is not None:
-            if node in context.excluded:
-                raise Declined(context.excluded[node])
+            if reason := next(filter(None, map(context.excluded.get, match.region.nodes_at_any_depth)), None):
+                raise Declined(reason)
             match.check_gain(context.facts)
             return match
     return None
 
 
 class ConvertPass(ir.passes.InPlacePass):
-    """`convert` as an onnx-ir pass. After a run, `rewrites`, `skipped` and `needs_library` describe it."""
+    """`convert` as an onnx-ir pass. After a run, it has the lists of a `Conversion`, and `needs_library`."""
 
     def __init__(
-        self, *, ops: Iterable[str] | None = None, exclude_nodes: Iterable[str] = (), require_library: bool = False
+        self,
+        *,
+        ops: Iterable[str] | None = None,
+        exclude_nodes: Iterable[str] = (),
+        require_library: bool = False,
+        reorder_sums: bool = False,
     ) -> None:
         super().__init__()
         self._ops = list(OPS) if ops is None else _as_names(ops)
         if unknown := [name for name in self._ops if name not in OPS]:
             raise InputError(f"there is no operator {unknown[0]!r} to convert to: choose from {', '.join(OPS)}")
         self._exclude_nodes = set(_as_names(exclude_nodes))
-        self._require_library = require_library
+        self._require_library, self._reorder_sums = require_library, reorder_sums
+        self._reordering: dict[ir.Node, Rewrite] = {}
         self.rewrites: list[Rewrite] = []
         self.skipped: list[Skipped] = []
         self.needs_library = False
+
+    @property
+    def reordered(self) -> list[Rewrite]:
+        return list(self._reordering.values()) if self._reorder_sums else []
+
+    @property
+    def reorderable(self) -> list[Rewrite]:
+        return [] if self._reorder_sums else list(self._reordering.values())
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         bundling.check_version(model)
@@ -118,11 +133,12 @@ class ConvertPass(ir.passes.InPlacePass):
             bundling.check_node(facts, node)
         body_shapes = BodyShapes(model, facts)
         kept = body_shapes.frozen | dict.fromkeys(excluded, "you excluded it")
-        self.rewrites, names, unspent = [], Names(model), set(original)
+        self.rewrites, self._reordering = [], {}
+        names, unspent, row_shapes = Names(model), set(original), body_shapes.row_shapes()
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
         # The loop ends: after the open rounds, each round spends one of the original nodes, or is the last.
         for number in count():
-            context = Context(model, facts, names, self._ops, kept, self._require_library)
+            context = Context(model, facts, names, self._ops, kept, self._require_library, row_shapes)
             nodes = [node for node in structure.all_nodes(model) if number < _OPEN_ROUNDS or node in unspent]
             anchors, reasons = self._round(context, nodes)
             if not anchors:
@@ -133,7 +149,10 @@ class ConvertPass(ir.passes.InPlacePass):
             facts = analyse(model, opaque=excluded)
         if self.rewrites:
             bundling.drop_import(model, NPU_DOMAIN)
-        modified = bundling.bundle(model, require_library=self._require_library) or bool(self.rewrites)
+        if self.reordered:
+            reordering.record(model.metadata_props, [each.node for each in self.reordered])
+        completed = bundling.bundle(model, facts, require_library=self._require_library, renew=bool(self.rewrites))
+        modified = completed or bool(self.rewrites)
         if modified:
             body_shapes.declare()
             correct_declared_shapes(model, facts)
@@ -153,14 +172,24 @@ class ConvertPass(ir.passes.InPlacePass):
             if not idioms or node in context.changes.absorbed or node in context.changes.made:
                 continue
             try:
-                if (match := _match_at(context, node, idioms)) is not None:
-                    label, *absorbed = map(structure.label, match.region.nodes)
-                    emit(context, match)
-                    self.rewrites.append(Rewrite(match.op, label, tuple(absorbed)))
+                if (match := _match_at(context, node, idioms)) is not None and self._apply(context, match):
                     anchors.add(node)
             except (Declined, Unreadable) as reason:
                 reasons[node] = str(reason)
         return anchors, reasons
+
+    def _apply(self, context: Context, match: Match) -> bool:
+        """False for a match that is only noted, because it would reorder a sum."""
+        label, *absorbed = map(structure.label, match.region.nodes)
+        rewrite, is_allowed = Rewrite(match.op, label, tuple(absorbed)), self._reorder_sums or not match.reorders
+        if is_allowed:
+            emit(context, match)
+            self.rewrites.append(rewrite)
+        else:
+            rehearse(context, match)
+        if match.reorders:
+            self._reordering.setdefault(match.region.anchor, rewrite)
+        return is_allowed
 
 
 @dataclass(frozen=True)
@@ -172,6 +201,8 @@ class Conversion:
     skipped: list[Skipped]
     needs_library: bool
     changed: bool
+    reordered: list[Rewrite]  # those of the rewrites that changed the order of a sum
+    reorderable: list[Rewrite]  # those that `reorder_sums` would add
 
     @cached_property
     def model(self) -> onnx.ModelProto:
@@ -194,14 +225,26 @@ def convert(
     ops: Iterable[str] | None = None,
     exclude_nodes: Iterable[str] = (),
     require_library: bool = False,
+    reorder_sums: bool = False,
     base_dir: PathLike | None = None,
 ) -> Conversion:
     """Rewrites a model, given as a path or a ModelProto, which is left untouched. Runs, prints and writes nothing.
 
     `ops` limits the `ascend` operators that may be produced. `exclude_nodes` names nodes to leave alone.
     `require_library` also rewrites where the model's opset cannot express the operator's function.
+    `reorder_sums` also allows rewrites that add floats in another order, and so change the last bits.
     `base_dir` is where a ModelProto's external data lies.
     """
-    rewrite = ConvertPass(ops=ops, exclude_nodes=exclude_nodes, require_library=require_library)
+    rewrite = ConvertPass(
+        ops=ops, exclude_nodes=exclude_nodes, require_library=require_library, reorder_sums=reorder_sums
+    )
     result, changed = roundtrip.apply(rewrite, load(model, base_dir))
-    return Conversion(result, rewrite.rewrites, rewrite.skipped, rewrite.needs_library, changed)
+    return Conversion(
+        result,
+        rewrite.rewrites,
+        rewrite.skipped,
+        rewrite.needs_library,
+        changed,
+        rewrite.reordered,
+        rewrite.reorderable,
+    )

@@ -32,9 +32,9 @@ def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
 
 
 def _lower_node(context: Context, node: ir.Node) -> None:
-    op, editor, attributes = OPS[node.op_type], Editor(context, node), _attributes(context, node)
+    op, attributes = OPS[node.op_type], _attributes(context, node)
     inputs, element = op.all_inputs(node.inputs), context.facts[node.outputs[0]].type
-    result = None
+    editor, result = Editor(context, node, element), None
     if node in context.facts.attributes:
         with suppress(Declined):  # the function body needs to know nothing
             result = plain_form(editor, op.name, attributes, inputs)
@@ -45,7 +45,7 @@ def _lower_node(context: Context, node: ir.Node) -> None:
                 f"node {structure.label(node)!r}: standard operators can express this {op.name} only from opset "
                 f"{needed} on, and the model has {context.opset}. Use the original model, or raise its opset."
             )
-        editor = Editor(context, node)
+        editor = Editor(context, node, element)
         result = op.body(editor, attributes, *inputs)
     if bound_buffers.take_mark(node) and (last := result.producer()) and bound_buffers.inputs_read_by(last):
         result = editor.op("Reshape", result, editor.op("Shape", result))  # onnxruntime would remove an Identity

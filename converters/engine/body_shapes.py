@@ -15,6 +15,7 @@ from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.transfers.inference import schema_for
 from ascend_onnx.graph.io import roundtrip
+from ascend_onnx.ops.domain.definition import Sizes
 
 _REASONS = {
     "Loop": "it feeds a Loop's stacked output, whose shape after zero iterations depends on what onnxruntime infers: "
@@ -99,7 +100,8 @@ class BodyShapes:
     """Made before the first rewrite. `frozen` has the nodes that must stay as they are, each with the reason."""
 
     def __init__(self, model: ir.Model, facts: Facts) -> None:
-        owners = {value: node for value, node in watched_outputs(model).items() if _needs_inference(facts, value, node)}
+        self._watched = watched_outputs(model)
+        owners = {value: node for value, node in self._watched.items() if _needs_inference(facts, value, node)}
         inferred = _inferred_shapes(model) if owners else {}
         self._shapes: dict[ir.Value, ir.Shape] = {}
         unsafe: dict[str, list[ir.Value]] = defaultdict(list)
@@ -113,6 +115,15 @@ class BodyShapes:
             for reason, values in unsafe.items()
             for value in structure.upstream(model, values)
             if (node := value.producer()) is not None
+        }
+
+    def row_shapes(self) -> dict[ir.Value, Sizes]:
+        """What is inferred or declared of each watched output, with None for an unknown size."""
+        shapes = {value: self._shapes.get(value, value.shape) for value in self._watched}
+        return {
+            value: tuple(size if _is_known(size) else None for size in shape)
+            for value, shape in shapes.items()
+            if shape is not None
         }
 
     def declare(self) -> None:

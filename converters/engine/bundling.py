@@ -1,5 +1,8 @@
 """Gives a model with `ascend` nodes what it needs to load anywhere: attributes, imports and function bodies."""
 
+from collections import defaultdict
+from collections.abc import Container
+
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.editor import attribute_for
@@ -46,30 +49,40 @@ def _raise_ir_version(model: ir.Model) -> None:
     model.ir_version = max(model.ir_version, _FUNCTIONS_IR_VERSION)
 
 
-def bundle(model: ir.Model, *, require_library: bool) -> bool:
-    """Returns whether anything was missing."""
-    changed, used = False, {}
+def _is_outdated(function: ir.Function, opset: int, nodes: list[ir.Node]) -> bool:
+    lacks_one = any(name not in function.attributes for node in nodes for name in node.attributes)
+    return lacks_one or function.opset_imports.get("") != opset
+
+
+def _complete_node(node: ir.Node, known: Container[str] | None) -> bool:
+    """onnx.reference and onnx.inliner ignore a function's defaults. `known` are the attributes that it has."""
+    lacking = [each for each in OPS[node.op_type].attributes if each.name not in node.attributes]
+    added = [each for each in lacking if each.default is not None and (known is None or each.name in known)]
+    node.attributes.update({each.name: attribute_for(each.name, each.default) for each in added})
+    return bool(added)
+
+
+def bundle(model: ir.Model, facts: Facts, *, require_library: bool, renew: bool) -> bool:
+    """Returns whether anything was missing. A body that an earlier release wrote stays, unless `renew`."""
+    changed, used = False, defaultdict[str, list[ir.Node]](list)
     for root in structure.roots(model):
         for node in ascend_nodes(root):
-            op = used[node.op_type] = OPS[node.op_type]
-            # onnx.reference and onnx.inliner ignore a function's defaults.
-            for attribute in op.attributes:
-                if attribute.name not in node.attributes and attribute.default is not None:
-                    node.attributes[attribute.name] = attribute_for(attribute.name, attribute.default)
-                    changed = True
+            used[node.op_type].append(node)
             for imports in (model.opset_imports, root.opset_imports):
                 changed |= imports.get(DOMAIN) != VERSION or "" not in imports
                 imports[DOMAIN] = VERSION
                 imports.setdefault("", model.opset_imports.get("", DEFAULT_OPSET))
-    for op in used.values():
-        opset = model.opset_imports[""]
-        if opset < max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0):
-            continue
-        present = model.functions.get((DOMAIN, op.name, ""))
-        if present is None or present.opset_imports.get("") != opset:
-            model.functions[DOMAIN, op.name, ""] = ir.serde.deserialize_function(function_for(op, opset))
+    for name, nodes in used.items():
+        op, opset, function = OPS[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
+        has_body = opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
+        if has_body and (renew or function is None or _is_outdated(function, opset, nodes)):
+            elements = {facts[node.outputs[0]].type or 0 for node in nodes}
+            proto = function_for(op, opset, op.element_types if 0 in elements else elements)
+            function = model.functions[DOMAIN, name, ""] = ir.serde.deserialize_function(proto)
             _raise_ir_version(model)
             changed = True
+        for node in nodes:
+            changed |= _complete_node(node, None if function is None else function.attributes)
     return changed
 
 

@@ -54,17 +54,13 @@ def _rejects_indices(context: Context, checked: Container[Hashable], node: ir.No
     return False
 
 
-def _with_bodies(node: ir.Node) -> list[ir.Node]:
-    return [node, *(inner for body in structure.subgraphs(node) for inner in structure.nodes_within(body))]
-
-
 def _dispensable(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
     return all(
         (context.facts.is_a(each, each.op_type) or (each in context.changes.made and each.domain == ""))
         and each not in context.excluded
         and each.op_type not in RANDOM_OPS
         and not _rejects_indices(context, checked, each)
-        for each in _with_bodies(node)
+        for each in structure.with_bodies(node)
     )
 
 
@@ -98,9 +94,8 @@ def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> N
             if is_intermediate and any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 _recompute_shapes(context, node)
             if not any(each.uses() for each in outputs) and _dispensable(context, checked, node):
-                for each in _with_bodies(node):
-                    released.update(value for value in each.inputs if value is not None)
-                    detach(each)
+                released.update(structure.values_read_by(node))
+                detach(node)
                 graph.remove(node)
                 continue
             if context.facts.is_a(node, "Shape") and node.inputs[0] is not None:

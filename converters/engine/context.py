@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand
+from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand, Sizes
 from ascend_onnx.ops.domain.registry import OPS
 from ascend_onnx.ops.element_types import type_name
 
@@ -59,6 +59,8 @@ class Context:
     allowed_ops: Collection[str] = tuple(OPS)
     excluded: Mapping[ir.Node, str] = field(default_factory=dict)  # each with the reason
     require_library: bool = False
+    # What a Loop that runs zero times takes for the shape of each of its body's stacked outputs.
+    row_shapes: Mapping[ir.Value, Sizes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.call_depths = structure.call_depths(self.model)

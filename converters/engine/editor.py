@@ -1,8 +1,8 @@
 """Drafts nodes for an onnx-ir graph, and turns sizes and views back into values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import onnx_ir as ir
@@ -15,23 +15,28 @@ from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
 from ascend_onnx.ops.domain.builder import Builder, Literal, Reference
 from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes, conflict
-from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, ONNX_NUMBERS, Array
+from ascend_onnx.ops.element_types import ALL_TYPES, DTYPES, INDEX_TYPES, ONNX_NUMBERS, Array
 
 INT64 = int(ir.DataType.INT64)
 
 # A value that nodes will compute, once there is an editor to write them.
 Draft = Callable[["Editor"], ir.Value]
+Written = TypeVar("Written")
 
 
 def attribute_for(name: str, value: Any) -> ir.Attr:
     if isinstance(value, ir.Attr):
         return ir.Attr(name, value.type, value.value)
+    if isinstance(value, ir.Graph):
+        return ir.AttrGraph(name, value)
     if isinstance(value, Reference):
         return ir.RefAttr(name, value.name, ir.AttributeType(value.type))
     # onnx-ir's own conversion tests against protocols, which takes longer than all the rest of a rewrite.
     if isinstance(value, np.ndarray):
         return ir.AttrTensor(name, ir.Tensor(value))
     if isinstance(value, list | tuple):
+        if any(isinstance(each, str) for each in value):
+            return ir.AttrStrings(name, value)
         has_floats = any(isinstance(each, float) for each in value)
         return ir.AttrFloat32s(name, value) if has_floats else ir.AttrInt64s(name, value)
     if isinstance(value, float):
@@ -40,21 +45,23 @@ def attribute_for(name: str, value: Any) -> ir.Attr:
 
 
 def detach(node: ir.Node) -> None:
-    for at in range(len(node.inputs)):
-        node.replace_input_with(at, None)
+    """Makes the node and its bodies read nothing."""
+    for each in structure.with_bodies(node):
+        for at in range(len(each.inputs)):
+            each.replace_input_with(at, None)
 
 
 class Editor(Builder[ir.Value]):
     """Nothing reaches the graph before `replace`; `discard` forgets the new nodes."""
 
-    def __init__(self, context: Context, node: ir.Node) -> None:
-        super().__init__(context.opset)
+    def __init__(self, context: Context, node: ir.Node, element: int | None = None) -> None:
+        super().__init__(context.opset, ALL_TYPES if element is None else [element])
         self.context, self.facts = context, context.facts
         self._node, self._stem = node, structure.label(node)
         self._nodes: list[ir.Node] = []
         self._sizes: dict[Size, ir.Value] = {}
         self._constants: dict[tuple[Any, ...], ir.Value] = {}
-        self._drafted: dict[Draft, ir.Value] = {}
+        self._drafted: dict[Hashable, Any] = {}
         self.equalities = Equalities(self.facts.symbols)
 
     def node(
@@ -67,12 +74,27 @@ class Editor(Builder[ir.Value]):
         self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=[output], name=name))
         return output
 
+    def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[ir.Value]]) -> ir.Graph:
+        names, outer = self.context.names, (self._nodes, self._sizes, self._constants)
+        self._nodes, self._sizes, self._constants = [], dict(self._sizes), {}
+        types = [ir.TensorType(ir.DataType(each)) for each in scalar_types]
+        inputs = [ir.Value(name=names.fresh("ascend"), type=each, shape=ir.Shape(())) for each in types]
+        outputs = [each if each.producer() in self._nodes else self.op("Identity", each) for each in build(*inputs)]
+        graph = ir.Graph(inputs, outputs, nodes=self._nodes, name=names.fresh("ascend"))
+        self._nodes, self._sizes, self._constants = outer
+        return graph
+
     def value(self, given: Array | Draft) -> ir.Value:
-        if isinstance(given, np.ndarray):
-            return self.constant(given)
-        if given not in self._drafted:
-            self._drafted[given] = given(self)
-        return self._drafted[given]
+        return self.constant(given) if isinstance(given, np.ndarray) else self.once(given, lambda: given(self))
+
+    def once(self, key: Hashable, write: Callable[[], Written]) -> Written:
+        if key not in self._drafted:
+            self._drafted[key] = write()
+        return cast(Written, self._drafted[key])
+
+    def let(self, symbol: Size, value: ir.Value) -> None:
+        """Gives `size` a symbol that has no origin. With a longer vector, it computes as many sizes at once."""
+        self._sizes[symbol] = value
 
     def constant(self, value: Literal) -> ir.Value:
         array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
@@ -241,14 +263,16 @@ class Editor(Builder[ir.Value]):
         if not self._nodes or result.producer() is not self._nodes[-1]:
             self.op("Identity", result)
         last = self._nodes.pop()
-        self.context.changes.released.update(each for each in target.inputs if each is not None)
+        self.context.changes.released.update(structure.values_read_by(target))
+        detach(target)
         target.domain, target.op_type, target.name, target.overload = last.domain, last.op_type, last.name, ""
         target.resize_inputs(len(last.inputs))
         for at, value in enumerate(last.inputs):
             target.replace_input_with(at, value)
-        detach(last)
         target.attributes.clear()
         target.attributes.update(last.attributes)
+        last.attributes.clear()
+        detach(last)
         self.facts.attributes.pop(target, None)
         fact = self.facts[target.outputs[0]]
         fact.view = fact.stack = fact.alias = None

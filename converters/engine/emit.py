@@ -10,6 +10,7 @@ from ascend_onnx.converters.engine.match import Match
 from ascend_onnx.graph.analysis.facts import Fact
 from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
+from ascend_onnx.graph.analysis.transfers.contrib import ML
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import OPS, runs_in_place
@@ -60,7 +61,7 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     widened = float16.runs_widened(context, region.anchor, region.followers)
     element = int(ir.DataType.FLOAT) if widened else match.element
     _check_function(context, region.anchor.graph)
-    if region.anchor.domain == "":  # no runtime loads the others, so any result is a gain
+    if region.anchor.domain in ("", ML):  # no runtime loads the others, so any result is a gain
         context.permit(op.name, element, attributes)
 
     elements = []
@@ -78,13 +79,27 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     return new
 
 
+def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
+    """The new node's output, and that of the last node after it."""
+    result = _ascend_node(editor, match) if match.domain == DOMAIN else _standard_node(editor, match)
+    return result, match.epilogue(editor, result) if match.epilogue else result
+
+
+def rehearse(context: Context, match: Match) -> None:
+    """Raises `Declined` where `emit` would, and changes nothing."""
+    editor = Editor(context, match.region.anchor)
+    try:
+        _draft(editor, match)
+    finally:
+        editor.discard()
+
+
 def emit(context: Context, match: Match) -> None:
     """Raises `Declined`, with the graph as it was, if the new nodes cannot be written here."""
-    anchor, target = match.region.anchor, match.region.last
+    anchor, target, replaced = match.region.anchor, match.region.last, match.region.nodes_at_any_depth
     editor = Editor(context, anchor)
     try:
-        result = _ascend_node(editor, match) if match.domain == DOMAIN else _standard_node(editor, match)
-        finished = match.epilogue(editor, result) if match.epilogue else result
+        result, finished = _draft(editor, match)
         read_before = bound_buffers.inputs_read_by(target)
         editor.replace(target, finished)
     finally:
@@ -94,6 +109,6 @@ def emit(context: Context, match: Match) -> None:
     if match.old_output:
         context.facts.moved[anchor.outputs[0]] = match.old_output(target.outputs[0] if finished is result else result)
         context.facts.known.setdefault(result, Fact(match.element))
-    context.changes.absorbed.update(each for each in match.region.nodes if each is not target)
+    context.changes.absorbed.update(each for each in replaced if each is not target)
     context.changes.made[target] = [check_key(anchor, index, length) for index, length in match.checks]
     describe(context, target, target.inputs[0] if runs_in_place(target.domain, target.op_type) else None)

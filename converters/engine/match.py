@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size
@@ -26,6 +27,10 @@ class Region:
     @property
     def nodes(self) -> tuple[ir.Node, ...]:
         return (self.anchor, *self.feeders, *self.followers)
+
+    @property
+    def nodes_at_any_depth(self) -> list[ir.Node]:
+        return [each for node in self.nodes for each in structure.with_bodies(node)]
 
     @property
     def last(self) -> ir.Node:
@@ -47,6 +52,7 @@ class Match:
     epilogue: Callable[[Editor, ir.Value], ir.Value] | None = None
     # The anchor's output as a view of the new node's, where their axes differ in order.
     old_output: Callable[[ir.Value], View] | None = None
+    reorders: bool = False  # it adds floats in another order, which the user must allow
 
     def check_gain(self, facts: Facts) -> None:
         """Raises `Declined` where the rewrite would be exact, but no faster."""

@@ -17,6 +17,8 @@ from ascend_onnx.ops.element_types import DTYPES
 
 # Up to this size, onnxruntime spends longer on finding a slice than on copying it.
 _NARROW_SLICE_BYTES = 32
+# With fewer picks, the call of a kernel of ours costs more than it saves.
+_LEAST_TABLE_PICKS = 256
 
 
 def _stands_between_quantization(facts: Facts, data: ir.Value, output: ir.Value) -> bool:
@@ -46,10 +48,11 @@ class _Gather(Match):
             raise Declined("it takes a range, which onnxruntime turns into a Slice")
         if slicing.dim == 0:
             inner, dtype = product(slicing.data[1:]), DTYPES.get(facts[data].type or 0)
-            narrow = dtype is not None and is_static(inner) and inner * dtype.itemsize <= _NARROW_SLICE_BYTES
-            computed = data.producer() is not None and not facts[data].fixed
-            if not (narrow and computed):
+            if dtype is None or not is_static(inner) or inner * dtype.itemsize > _NARROW_SLICE_BYTES:
                 raise Declined("it is a plain embedding look-up, which onnxruntime does at full speed and may fuse")
+            is_table = data.producer() is None or facts[data].fixed
+            if is_table and (facts[indices].static_size or _LEAST_TABLE_PICKS) < _LEAST_TABLE_PICKS:
+                raise Declined("it looks up so few rows that onnxruntime does it as fast")
 
 
 def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[int]) -> Match | None:
@@ -69,6 +72,9 @@ def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[i
             for each in slicing.batched:
                 editor.equalities.give(slicing.data[each], editor.built_size(slicing.index, slicing.whole[each] or 0))
         return [data, editor.indices(slicing.index.arranged([*batch, *slicing.picks]))]
+
+    if batch_dims and axis == len(data_order) - 1 and len(slicing.picks) == 1:
+        axis = batch_dims = -1  # tells the function body that GatherElements will do
 
     return _Gather(
         Region(slicing.node, followers=followers),

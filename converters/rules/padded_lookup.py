@@ -11,13 +11,14 @@ from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.slicing import Slicing
 from ascend_onnx.graph.analysis.evaluate import has_negative_zero
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.graph.analysis.sizes import is_static, tidy
+from ascend_onnx.graph.analysis.sizes import is_static, product, tidy
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Tensor, View
-from ascend_onnx.ops.domain.definition import Size
+from ascend_onnx.ops.domain.definition import Size, Spelling
 from ascend_onnx.ops.element_types import DTYPES, INDEX_TYPES, is_float
 
 _MAX_DEPTH = 8
+_LEAST_WIDE_ROW = 16  # elements
 # For `x <op> bound`: whether it bounds x from below, and what to add to get the first or last value that passes.
 _BOUNDS = {"GreaterOrEqual": (True, 0), "Greater": (True, 1), "LessOrEqual": (False, 0), "Less": (False, -1)}
 
@@ -157,4 +158,10 @@ def match(context: Context, slicing: Slicing) -> Match | None:
         return [table, _unless_table_is_empty(editor, editor.indices(raw.arranged(slicing.picks)), length)]
 
     region = Region(slicing.node, followers=(where,))
-    return Match(region, "GatherV2", element, inputs, {"axis": slicing.dim, "wrap_negative": 0})
+    # The general function body copies the table, which only a constant or a narrow one affords.
+    width = product(slicing.data[slicing.dim + 1 :])
+    is_cheap = facts[table].fixed or (is_static(width) and width < _LEAST_WIDE_ROW)
+    spelling = Spelling.GENERAL if is_cheap else Spelling.SCATTER_ND
+    return Match(
+        region, "GatherV2", element, inputs, {"axis": slicing.dim, "wrap_negative": 0, "spelling": int(spelling)}
+    )

@@ -32,6 +32,14 @@ def nodes_within(graph: ir.Graph) -> Iterator[ir.Node]:
         yield from each
 
 
+def with_bodies(node: ir.Node) -> list[ir.Node]:
+    return [node, *(inner for body in subgraphs(node) for inner in nodes_within(body))]
+
+
+def values_read_by(node: ir.Node) -> list[ir.Value]:
+    return [value for each in with_bodies(node) for value in each.inputs if value is not None]
+
+
 def call_depths(model: ir.Model) -> dict[ir.Function, int]:
     """`walk.call_depths` of the model's functions but those of our operators."""
     own = {key: function for key, function in model.functions.items() if function.domain != DOMAIN}

@@ -1,13 +1,14 @@
 """Writes standard ONNX nodes for any opset. Function bodies, lowering and the rewrite rules all use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ascend_onnx.ops.element_types import BOOL, INT64, Array
+from ascend_onnx.ops.element_types import ALL_TYPES, BFLOAT16, BOOL, DOUBLE, INT64, ONNX_NUMBERS, Array
 
 V = TypeVar("V")
 Literal = int | list[int] | Array
@@ -26,11 +27,17 @@ class Reference:
 class Builder(ABC, Generic[V]):
     """Sizes, axes and flags are int64 vectors of one element here, so that they concatenate into shapes."""
 
-    def __init__(self, opset: int) -> None:
-        self.opset = opset
+    def __init__(self, opset: int, elements: Collection[int] = ALL_TYPES) -> None:
+        """`elements` are the types that the nodes must work for. Some faster spellings lack some."""
+        self.opset, self.elements = opset, elements
+        self._control_nodes = 0
 
     @abstractmethod
     def node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
+
+    @abstractmethod
+    def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[V]]) -> Any:
+        """A graph with scalar inputs of these types. `build` gets them, adds its nodes and returns its outputs."""
 
     def op(self, op_type: str, /, *inputs: V | Literal, **attributes: Any) -> V:
         """Adds a node with one output. An int, a list of ints or an array as an input becomes a constant."""
@@ -39,6 +46,41 @@ class Builder(ABC, Generic[V]):
 
     def constant(self, value: Literal) -> V:
         return self.op("Constant", value=value if isinstance(value, np.ndarray) else np.array(value, np.int64))
+
+    def choose(self, condition: V, then: Callable[[], V], otherwise: Callable[[], V]) -> V:
+        """An If. onnxruntime settles it while loading if the condition is constant, as attributes are."""
+        before = self._control_nodes
+        then_branch, else_branch = self._subgraph((), lambda: [then()]), self._subgraph((), lambda: [otherwise()])
+        if self._control_nodes > before:
+            # It can crash in settling an If with subgraphs inside, so a Loop hides the condition from it.
+            visible = condition
+            condition = self.stack(self.constant(1), lambda number: visible)
+        self._control_nodes += 1
+        return self.op("If", condition, then_branch=then_branch, else_branch=else_branch)
+
+    def fastest(self, like: V, shortcuts: Sequence[tuple[V, Callable[[], V]]], general: Callable[[], V]) -> V:
+        """The shortcut whose condition holds, else `general`, which is always right. `like` has the result's type.
+
+        The conditions must exclude each other and depend on attributes alone. Then only one spelling gets loaded.
+        """
+        if self.opset < 16 and ONNX_NUMBERS[BFLOAT16] in self.elements:
+            return general()  # If cannot return that type yet
+        any_holds = reduce(partial(self.op, "Or"), (condition for condition, _ in shortcuts))
+        result = self.choose(any_holds, lambda: self.part(self.flatten(like), [0], [0]), general)
+        for condition, spelling in shortcuts:
+            result = self.choose(condition, spelling, partial(self.op, "Identity", result))
+        return result
+
+    def stack(self, count: V, item: Callable[[V], V]) -> V:
+        """`item(0)` to `item(count - 1)` along a new first axis. With none, the other axes may be lost."""
+        self._control_nodes += 1
+        body = self._subgraph((INT64, BOOL), lambda number, going: [going, item(number)])
+        return self.op("Loop", count, np.array(True), body=body)
+
+    def given(self, attributes: Mapping[str, Any], **wanted: int) -> V:
+        """Whether the attributes have these values."""
+        tests = (self.op("Equal", self.integer(attributes[name]), int(value)) for name, value in wanted.items())
+        return reduce(partial(self.op, "And"), tests)
 
     def integer(self, attribute: int | Reference) -> V:
         if isinstance(attribute, int):
@@ -85,6 +127,11 @@ class Builder(ABC, Generic[V]):
     def product(self, vector: V) -> V:
         return self.op("ReduceProd", self.join(vector, [1]))
 
+    def reduced(self, op_type: str, value: V, axis: int) -> V:
+        if self.opset >= (13 if op_type == "ReduceSum" else 18):
+            return self.op(op_type, value, [axis], keepdims=0)
+        return self.op(op_type, value, axes=[axis], keepdims=0)
+
     def count_up(self, size: V) -> V:
         return self.op("Range", 0, self.scalar(size), 1)
 
@@ -92,7 +139,9 @@ class Builder(ABC, Generic[V]):
         return self.op("ConstantOfShape", shape, value=np.array([number], np.int64))
 
     def repeated(self, element: V, shape: V | Literal) -> V:
-        """Expand for one element of any type: onnxruntime's own lacks bfloat16."""
+        """A tensor of one element throughout. onnxruntime's Expand lacks bfloat16, and Gather is ten times slower."""
+        if ONNX_NUMBERS[BFLOAT16] not in self.elements:
+            return self.op("Expand", self.scalar(element), shape)
         return self.op("Gather", self.op("Reshape", element, [1]), self.filled(shape, 0))
 
     def reshape(self, value: V, shape: V) -> V:
@@ -111,12 +160,28 @@ class Builder(ABC, Generic[V]):
     def outside(self, value: V, start: V | Literal, end: V | Literal) -> V:
         return self.op("Or", self.op("Less", value, start), self.op("Not", self.op("Less", value, end)))
 
+    def any_outside(self, vector: V, start: V | Literal, end: V | Literal) -> V:
+        """As `outside`, from the extremes alone, which is quicker. The range must start by 0, and end from 0 on."""
+        lowest = self.op("ReduceMin", self.join(self.int64(vector), [0]))
+        highest = self.op("ReduceMax", self.join(self.int64(vector), [-1]))
+        return self.op("Or", self.op("Less", lowest, start), self.op("Not", self.op("Less", highest, end)))
+
+    def has_rank(self, value: V, rank: int) -> V:
+        return self.op("Equal", self.op("Shape", self.op("Shape", value)), rank)
+
+    def is_one(self, value: V) -> V:
+        """Whether the value is a scalar 1."""
+        first = self.op("Cast", self.part(self.flatten(value), [0], [1]), to=DOUBLE)
+        return self.op("And", self.has_rank(value, 0), self.op("Equal", self.op("ReduceSum", first), np.ones(())))
+
     def differ(self, left: V | Literal, right: V | Literal) -> V:
         return self.op("Not", self.op("Equal", left, right))
 
     def shapes_differ(self, left: V, right: V) -> V:
-        """Fails at run time, or is true somewhere, if the ranks differ."""
-        return self.differ(self.join([0], self.op("Shape", left), left), self.join([0], self.op("Shape", right), right))
+        """True somewhere, if so. The two sides have one length whatever the ranks are, so this never fails."""
+        return self.differ(
+            self.join(self.op("Shape", left), left, right), self.join(self.op("Shape", right), right, left)
+        )
 
     def unless(self, value: V | Literal, *faults: V) -> V:
         """The int64 `value`, or a failed run if any element of any of `faults` is true."""

@@ -74,6 +74,17 @@ def flag(name: str, default: int) -> Attribute:
     return Attribute(name, default, (0, 1))
 
 
+class Spelling(IntEnum):
+    """Which standard operator a function body leans on. It changes no result, and the kernels ignore it."""
+
+    GENERAL = 0
+    SCATTER_ELEMENTS = 1
+    SCATTER_ND = 2  # on several threads, it loses updates to a repeated index
+
+
+SPELLING = Attribute("spelling", 0, tuple(map(int, Spelling)))
+
+
 @dataclass(frozen=True)
 class Definition:
     name: str

@@ -5,6 +5,7 @@ import numpy as np
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
     FIRST_FUNCTION_OPSET,
+    SPELLING,
     Attribute,
     Attributes,
     Definition,
@@ -18,9 +19,9 @@ from ascend_onnx.ops.domain.definition import (
     flag,
     in_range,
 )
+from ascend_onnx.ops.domain.gather_bodies import CAST_LIKE_OPSET, Gather
 from ascend_onnx.ops.element_types import BFLOAT16, INDEX_TYPES, INT16, ONNX_NUMBERS, UINT16, Array
 
-_CAST_LIKE_OPSET = 15
 _TYPES_WITHOUT_PAD = (INT16, UINT16, ONNX_NUMBERS[BFLOAT16])
 
 
@@ -70,40 +71,8 @@ def _compute(attributes: Attributes, params: Array, indices: Array) -> Array:
     return out
 
 
-def _zero_like(b: Builder[V], tensor: V) -> V:
-    if b.opset >= _CAST_LIKE_OPSET:
-        return b.op("CastLike", [0], tensor)
-    return b.op("Pad", b.part(b.flatten(tensor), [0], [0]), [0, 1])
-
-
 def _body(b: Builder[V], attributes: Attributes, params: V, indices: V) -> V:
-    shape, index_shape = b.op("Shape", params), b.op("Shape", indices)
-    rank, index_rank = b.op("Shape", shape), b.op("Shape", index_shape)
-    axis = b.from_end(b.integer(attributes["axis"]), rank)
-    batch_dims = b.from_end(b.integer(attributes["batch_dims"]), index_rank)
-    axis = b.unless(axis, b.outside(axis, batch_dims, rank), b.outside(batch_dims, 0, b.op("Add", index_rank, 1)))
-    batch, index_batch = b.part(shape, [0], batch_dims), b.part(index_shape, [0], batch_dims)
-    before, after = b.part(shape, [0], axis), b.part(shape, b.op("Add", axis, 1))
-    length, picks = b.op("Gather", shape, axis), b.part(index_shape, batch_dims)
-
-    positions = b.from_end(b.flatten(b.int64(indices)), b.op("Mul", length, b.integer(attributes["wrap_negative"])))
-    stretched = b.op("And", b.flag(attributes["broadcast_batch"]), b.op("Equal", index_batch, 1))
-    unpaired = b.op("And", b.differ(batch, index_batch), b.op("Not", stretched))
-    rejected = b.op("And", b.flag(attributes["strict"]), b.outside(positions, 0, length))
-    length = b.unless(length, unpaired, rejected)
-    # Tile, because older onnxruntime optimises away an Expand from size 1 to size 0.
-    repeats = b.join([1], b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
-    positions = b.op("Tile", b.reshape(positions, b.join([1], index_shape)), repeats)
-    positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
-
-    # `params` becomes a table of slices, with one of zeros at the end for the indices out of range.
-    rows, inner = b.product(before), b.product(after)
-    slices = b.op("Mul", rows, length)
-    table = b.join(b.reshape(params, b.join(slices, inner)), b.repeated(_zero_like(b, params), b.join([1], inner)))
-    row_shape = b.join(b.product(batch), b.product(b.part(shape, batch_dims, axis)), [1])
-    starts = b.reshape(b.op("Mul", b.count_up(rows), length), row_shape)
-    chosen = b.op("Where", b.outside(positions, 0, length), slices, b.op("Add", starts, positions))
-    return b.reshape(b.op("Gather", table, chosen), b.join(before, picks, after))
+    return Gather(b, attributes, params, indices).body()
 
 
 GATHER_V2 = Definition(
@@ -116,9 +85,10 @@ GATHER_V2 = Definition(
         flag("broadcast_batch", 0),
         flag("wrap_negative", 1),
         flag("strict", 0),
+        SPELLING,
     ),
     shape_rule=_shape,
     compute=_compute,
     body=_body,
-    body_opset=lambda element, attributes: _CAST_LIKE_OPSET if element in _TYPES_WITHOUT_PAD else FIRST_FUNCTION_OPSET,
+    body_opset=lambda element, attributes: CAST_LIKE_OPSET if element in _TYPES_WITHOUT_PAD else FIRST_FUNCTION_OPSET,
 )

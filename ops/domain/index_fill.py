@@ -1,7 +1,10 @@
 """IndexFill(data, index, value)."""
 
+from functools import partial
+
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
+    SPELLING,
     Attribute,
     Attributes,
     Definition,
@@ -10,7 +13,8 @@ from ascend_onnx.ops.domain.definition import (
     Sizes,
     check_one_element,
 )
-from ascend_onnx.ops.domain.scatters import ALONG_DIM, FoldedData, index_length, positions_in, shape_with, slices_of
+from ascend_onnx.ops.domain.scatter_bodies import Scatter
+from ascend_onnx.ops.domain.scatters import ALONG_DIM, index_length, positions_in, shape_with, slices_of
 from ascend_onnx.ops.element_types import FILL_INDEX_TYPES, Array
 
 
@@ -28,17 +32,14 @@ def _compute(attributes: Attributes, data: Array, index: Array, value: Array) ->
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, value: V) -> V:
-    folded = FoldedData(b, attributes, data)
-    positions = folded.positions(index, folded.length)
-    filled_slice = b.repeated(value, b.join(folded.outer, [1], folded.inner))
-    return folded.replaced(positions, filled_slice, b.op("Mul", positions, 0))
+    return Scatter(b, attributes, data, index, partial(b.repeated, value)).body()
 
 
 INDEX_FILL = Definition(
     name="IndexFill",
     summary="A copy of `data` in which the slices `index` along `dim` hold `value`.",
     inputs=(Input("data"), Input("index", FILL_INDEX_TYPES, ALONG_DIM), Input("value")),
-    attributes=(Attribute("dim"),),
+    attributes=(Attribute("dim"), SPELLING),
     shape_rule=_shape,
     compute=_compute,
     body=_body,

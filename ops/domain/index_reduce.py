@@ -5,8 +5,19 @@ from collections.abc import Callable
 import numpy as np
 
 from ascend_onnx.ops.domain.builder import Builder, V
-from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input, Kind, Malformed, Operand, Sizes
-from ascend_onnx.ops.domain.scatters import ALONG_DIM, FoldedData, positions_in, shape_after_update, slices_of
+from ascend_onnx.ops.domain.definition import (
+    SPELLING,
+    Attribute,
+    Attributes,
+    Definition,
+    Input,
+    Kind,
+    Malformed,
+    Operand,
+    Sizes,
+)
+from ascend_onnx.ops.domain.scatter_bodies import Scatter
+from ascend_onnx.ops.domain.scatters import ALONG_DIM, positions_in, shape_after_update, slices_of
 from ascend_onnx.ops.element_types import FLOAT16, INDEX_TYPES, REDUCIBLE_TYPES, Array
 
 # max and min are onnxruntime's: a NaN is replaced by the next update, and of two zeros the later one wins.
@@ -39,16 +50,14 @@ def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -> V:
-    folded = FoldedData(b, attributes, data)
-    positions = folded.positions(index, folded.length)
-    return folded.reduced(attributes, positions, folded.fold(source, b.op("Shape", positions)))
+    return Scatter(b, attributes, data, index, lambda shape: source).body()
 
 
 INDEX_REDUCE = Definition(
     name="IndexReduce",
     summary="A copy of `data` in which slice `i` of `source` is combined into slice `index[i]` along `dim`, in order.",
     inputs=(Input("data"), Input("index", INDEX_TYPES, ALONG_DIM), Input("source")),
-    attributes=(Attribute("dim"), Attribute("reduction", choices=REDUCTIONS, kind=Kind.STRING)),
+    attributes=(Attribute("dim"), Attribute("reduction", choices=REDUCTIONS, kind=Kind.STRING), SPELLING),
     shape_rule=_shape,
     compute=_compute,
     body=_body,

@@ -17,7 +17,7 @@ from ascend_onnx.ops.domain.definition import (
     flag,
     in_range,
 )
-from ascend_onnx.ops.element_types import INDEX_TYPES, INT32, INT64, Array
+from ascend_onnx.ops.element_types import INDEX_TYPES, INT64, Array
 
 
 def check_classes(name: str, classes: Size) -> None:
@@ -61,16 +61,20 @@ def _body(b: Builder[V], attributes: Attributes, indices: V, classes: V, on: V, 
 
     flat = b.flatten(b.int64(indices))
     positions = b.from_end(flat, b.op("Mul", count, b.integer(attributes["wrap_negative"])))
-    rejected = b.op("And", b.flag(attributes["strict"]), b.outside(positions, 0, count))
+    strays = b.outside(positions, 0, count)
+    rejected = b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, count))
     count = b.unless(count, rejected, b.op("Less", count, 0), b.outside(given_axis, -1, slots))
 
+    # Each index writes one element into a tensor of `off`. A stray one writes `off` too, to the first class.
     before, after = b.part(shape, [0], axis), b.part(shape, axis)
-    columns = b.reshape(positions, b.join(b.product(before), [1], b.product(after)))
-    hits = b.op("Equal", columns, b.unsqueeze(b.count_up(count), [1]))
+    column = b.join(before, [1], after)
+    in_range = b.int64(b.op("Not", strays))
+    targets = b.reshape(b.op("Mul", positions, in_range), column)
     # Gather stands in for Where, which onnxruntime lacks for many types.
-    choices = b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1]))
-    chosen = b.op("Gather", choices, b.op("Cast", hits, to=INT32))
-    return b.reshape(chosen, b.join(before, count, after))
+    updates = b.reshape(b.op("Gather", b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1])), in_range), column)
+    targets, updates = (b.op("Slice", each, [0], count, axis) for each in (targets, updates))  # none, with no class
+    background = b.repeated(off, b.join(before, count, after))
+    return b.op("ScatterElements", background, targets, updates, axis=attributes["axis"])
 
 
 ONE_HOT = Definition(

@@ -1,8 +1,9 @@
 """The table of operators, and what onnx learns from it: schemas, functions and reference implementations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,10 @@ from ascend_onnx.ops.domain.definition import (
     Operand,
     single_integer,
 )
-from ascend_onnx.ops.element_types import Array, type_name
+from ascend_onnx.ops.element_types import ALL_TYPES, Array, type_name
 
 # The file NAME.py defines its operator as NAME in capitals.
-_FILES = ("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce")
+_FILES = ("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce", "embedding_bag")
 _DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}"), name.upper()) for name in _FILES]
 OPS = {op.name: op for op in _DEFINITIONS}
 
@@ -42,10 +43,22 @@ def runs_in_place(domain: str, op_type: str) -> bool:
 
 
 class _FunctionBuilder(Builder[str]):
-    def __init__(self, opset: int) -> None:
-        super().__init__(opset)
+    def __init__(self, opset: int, elements: Collection[int]) -> None:
+        super().__init__(opset, elements)
         self.nodes: list[onnx.NodeProto] = []
         self._outputs: dict[bytes, str] = {}
+        self._names = map("t{}".format, count())
+
+    def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[str]]) -> onnx.GraphProto:
+        outer = self.nodes, self._outputs
+        self.nodes, self._outputs = [], dict(self._outputs)
+        inputs = [helper.make_tensor_value_info(next(self._names), each, ()) for each in scalar_types]
+        results = build(*(each.name for each in inputs))
+        own = {node.output[0] for node in self.nodes}
+        outputs = [onnx.ValueInfoProto(name=each if each in own else self.op("Identity", each)) for each in results]
+        graph = helper.make_graph(self.nodes, next(self._names), inputs, outputs)
+        self.nodes, self._outputs = outer
+        return graph
 
     def node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
         node = helper.make_node(op_type, inputs, [])
@@ -58,15 +71,15 @@ class _FunctionBuilder(Builder[str]):
         # Bodies ask for the same constants and shapes again and again; one node serves all.
         key = node.SerializeToString()
         if key not in self._outputs:
-            self._outputs[key] = f"t{len(self.nodes)}"
+            self._outputs[key] = next(self._names)
             node.output.append(self._outputs[key])
             self.nodes.append(node)
         return self._outputs[key]
 
 
-def function_for(op: Definition, opset: int) -> onnx.FunctionProto:
-    """The operator in standard operators of `opset`, for any rank and attributes."""
-    builder = _FunctionBuilder(opset)
+def function_for(op: Definition, opset: int, elements: Collection[int] = ALL_TYPES) -> onnx.FunctionProto:
+    """The operator in standard operators of `opset`, for any rank and attributes, and these element types."""
+    builder = _FunctionBuilder(opset, op.element_types.intersection(elements))
     inputs = [each.name for each in op.inputs]
     references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
     output = op.body(builder, references, *inputs)

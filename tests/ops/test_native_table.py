@@ -41,8 +41,10 @@ def cases_of(op):
         source = values(rng, (*shape[:dim], 70, *shape[dim + 1 :]), dtype)
         labels = rng.integers(0, length, shape[:dim] + shape[dim + 1 :])
         three, zero = np.array(3, dtype), np.array(0, dtype)
+        matrix, bounds = data.reshape(shape[0], -1).astype("float32"), np.arange(0, 71, 7)
         inputs, attributes = {
             "OneHot": ([labels, np.array(length), three, zero], {"axis": dim}),
+            "EmbeddingBag": ([matrix, index % len(matrix), bounds[:-1], bounds[1:], three.astype("float32")], {}),
             "GatherV2": ([data, index], {"axis": dim}),
             "IndexFill": ([data, index, three], {"dim": dim}),
             "IndexCopy": ([data, index, source], {"dim": dim}),

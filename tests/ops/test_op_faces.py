@@ -41,7 +41,25 @@ def messages(weight, source_index=(2, 0, 1)):
     return Case("GatherReduce", [0 * E, i([0, 0, 2]), E, i(source_index), f(weight)], {"dim": 0, "reduction": "add"})
 
 
+def bags(ids, starts=(), ends=(), weights=1, table=E, **attributes):
+    return Case("EmbeddingBag", [f(table), i(ids), i(starts), i(ends), f(weights)], attributes)
+
+
 EXAMPLES = [
+    (bags([0, 1, 2, -1], [0, 2, 2], [2, 2, 4]), [[5, 7, 9], [0, 0, 0], [14, 16, 18]]),
+    (bags([0, 1, 2, -1], [0, 2], [2, 2], mode=1), [[2.5, 3.5, 4.5], [0, 0, 0]]),
+    (bags([0, 1, 2, -1], [0, 2], [2, 2], mode=2), [[4, 5, 6], [-np.inf] * 3]),
+    (bags([0, 1, 2], [-2, 2, -9], [99, 1, 1]), [[11, 13, 15], [0, 0, 0], [1, 2, 3]]),
+    (bags([0, 1], [0], [2], [2, -1]), [[-2, -1, 0]]),
+    (bags([0, 1], [0], [2], 2), [[10, 14, 18]]),
+    (bags([0, 99], [0], [1]), [[1, 2, 3]]),
+    (bags([[0, 1], [2, 2]], weights=[[1, 0], [1, 1]]), [[1, 2, 3], [14, 16, 18]]),
+    (bags([[[0, 1]], [[2, 2]]], mode=1), [[[2.5, 3.5, 4.5]], [[7, 8, 9]]]),
+    (bags([0, 1, 2], [0], [3], table=[[1e8], [1], [-1e8]]), [[0]]),
+    (bags([0, 1], [0], [2], table=[[NAN, 1, 0.0, -0.0], [1, NAN, -0.0, 0.0]], mode=2), [[NAN, 1, 0.0, -0.0]]),
+    (bags([0] * 257, [0, 0], [256, 257], table=[[-0.0]]), [[0.0], [-0.0]]),
+    (bags([0] * 17, [0, 0], [16, 17], table=[[-0.0] * 257]), [[0.0] * 257, [-0.0] * 257]),
+    (bags([[0] * 257], table=[[-0.0]]), [[0.0]]),
     (hot([0, 2]), [[5, -1, -1], [-1, -1, 5]]),
     (hot([0, 2], axis=0), [[5, -1], [-1, -1], [-1, 5]]),
     (hot(1), [-1, 5, -1]),
@@ -79,6 +97,9 @@ EXAMPLES = [
 ]
 
 OUT_OF_RANGE = [
+    bags([0, 3], [0], [2]),
+    bags([0, -4], [0], [1], strict=1),
+    bags([[0, 3]]),
     hot([3], strict=1),
     hot([-1], strict=1),
     hot([0], 0, strict=1),
@@ -94,6 +115,11 @@ OUT_OF_RANGE = [
 ]
 
 MALFORMED = [
+    (bags([0], [0], [1], table=[E]), "table must have rank 2"),
+    (bags([0], [0, 0], [1]), "ends has 1"),
+    (bags([[0]], [0], [1]), "must be empty"),
+    (bags(0), "rank 1 or more"),
+    (bags([0, 1], [0], [1], [2]), "weights has shape"),
     (hot([0], axis=-2), "axis -2"),
     (hot([0], axis=2), "axis 2"),
     (gather([0], axis=2), "axis 2"),

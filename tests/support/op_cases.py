@@ -51,7 +51,7 @@ class Case:
         output = helper.make_tensor_value_info("y", ONNX_NUMBERS[self.dtype], None)
         graph = helper.make_graph([node], "case", [declare(*each) for each in self.feeds.items()], [output])
         imports = [helper.make_opsetid("", opset), helper.make_opsetid("ascend", 1)]
-        functions = [_function(self.op, opset)] if function else []
+        functions = [_function(self.op, opset, self.dtype)] if function else []
         return helper.make_model(graph, opset_imports=imports, ir_version=10, functions=functions)
 
     def reference(self):
@@ -59,8 +59,8 @@ class Case:
 
 
 @cache
-def _function(name, opset):
-    return function_for(OPS[name], opset)
+def _function(name, opset, dtype):
+    return function_for(OPS[name], opset, [ONNX_NUMBERS[dtype]])
 
 
 def run_model(model, feeds, *, kernels, optimize=False, threads=1):
@@ -123,11 +123,27 @@ def indices(rng, shape, length, dtype, strays):
 SMALL = st.sampled_from([2, 3, 1, 5, 0, 4])
 
 
+def bag_case(draw, rng, dtype, sizes, index_type, strays):
+    rows, padded = draw(sizes), draw(st.booleans())
+    shape = [draw(sizes) for _ in range(draw(st.integers(2, 3)))] if padded else [3 * draw(sizes)]
+    shape[:-2] = [min(size, 3) for size in shape[:-2]]
+    count = 0 if padded else draw(sizes)
+    bounds = np.sort(rng.integers(0, shape[0] + 1, count + 1))
+    if draw(st.booleans()):
+        bounds = rng.choice([*range(-shape[0] - 2, shape[0] + 3), -(2**63), 2**63 - 1], count + 1)
+    weights = np.ones((), dtype) if draw(st.booleans()) else values(rng, draw(st.sampled_from([shape, ()])), dtype)
+    table, ids = values(rng, (rows, draw(sizes)), dtype), indices(rng, shape, rows, index_type, strays)
+    attributes = {"mode": draw(st.integers(0, 2)), "strict": draw(st.integers(0, 1))}
+    return Case("EmbeddingBag", [table, ids, bounds[:-1], bounds[1:], weights], attributes)
+
+
 @st.composite
 def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     index_types = ["int64", "int32"] + (["int16", "int8", "uint8"] if op == "IndexFill" else [])
     index_type, strays = draw(st.sampled_from(index_types)), draw(st.integers(0, 3)) == 3
+    if op == "EmbeddingBag":
+        return bag_case(draw, rng, dtype, sizes, index_type, strays)
     shape = draw(st.lists(sizes, min_size=op == "GatherV2", max_size=max_rank - (op == "OneHot")))
     flags = {name: draw(st.integers(0, 1)) for name in ("wrap_negative", "strict")}
 
@@ -141,12 +157,13 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
 
     data, full = values(rng, shape, dtype), shape or [1]
     dim = draw(st.integers(-len(full), len(full) - 1))
+    spelling = draw(st.integers(0, 2)) if shape and data.size else 0
     if op == "GatherV2":
         batch_dims, stretch = draw(st.integers(0, dim % len(shape))), draw(st.integers(0, 1))
         batch = [1 if stretch and draw(st.booleans()) else size for size in shape[:batch_dims]]
         picks = draw(st.lists(sizes, max_size=max_rank // 2))
         batch_dims = -len(picks) if picks and draw(st.booleans()) else batch_dims
-        attributes = {"axis": dim, "batch_dims": batch_dims, "broadcast_batch": stretch, **flags}
+        attributes = {"axis": dim, "batch_dims": batch_dims, "broadcast_batch": stretch, "spelling": spelling, **flags}
         return Case(op, [data, indices(rng, batch + picks, shape[dim], index_type, strays)], attributes)
 
     def along_dim(length):
@@ -158,11 +175,11 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     if index.ndim and index.size <= full[dim] and draw(st.integers(0, 4)) == 4:
         index = (np.arange(index.size) + (full[dim] - index.size) // 2).astype(index_type)
     if op == "IndexFill":
-        return Case(op, [data, index, one()], {"dim": dim})
+        return Case(op, [data, index, one()], {"dim": dim, "spelling": spelling})
     if op == "IndexCopy":
-        return Case(op, [data, index, values(rng, along_dim(index.size), dtype)], {"dim": dim})
+        return Case(op, [data, index, values(rng, along_dim(index.size), dtype)], {"dim": dim, "spelling": spelling})
     reductions = ["max", "min"] + ([] if dtype == np.float16 else ["add", "mul"])
-    attributes = {"dim": dim, "reduction": draw(st.sampled_from(reductions))}
+    attributes = {"dim": dim, "spelling": spelling, "reduction": draw(st.sampled_from(reductions))}
     if op == "IndexReduce":
         return Case(op, [data, index, values(rng, along_dim(index.size), dtype)], attributes)
     length = draw(sizes)
@@ -173,7 +190,7 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
 
 
 def types_of(op):
-    return REDUCIBLE if "Reduce" in op else TYPES
+    return [dtype for dtype, number in ONNX_NUMBERS.items() if number in OPS[op].element_types]
 
 
 def newest_opset():

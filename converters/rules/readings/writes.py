@@ -13,8 +13,13 @@ from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.slicing import Pairs, Slicing, slicing_of
 from ascend_onnx.converters.rules.readings.transposes import reordered, transposes_after, untransposed
 from ascend_onnx.graph.analysis.addressing import SCATTERS
+from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.views import Computed, Tensor, View
+from ascend_onnx.ops.domain.definition import Spelling
 from ascend_onnx.ops.domain.index_reduce import REDUCTIONS
+
+# In elements. onnxruntime writes shorter slices faster one element at a time.
+_LEAST_SCATTER_ND_SLICE = 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,14 @@ class Write:
         updates, slicing = self.updates, self.slicing
         return (*slicing.must_equal, *zip(updates.shape, slicing.grid, strict=True), *sorted(updates.assumes, key=str))
 
+    @property
+    def spelling(self) -> Spelling:
+        """ScatterND loses updates on several threads, so only a model that had one gets one back."""
+        inner = product(self.slicing.data[axis] for axis in self.order[self.dim + 1 :])
+        is_narrow = self.dim > 0 and is_static(inner) and inner < _LEAST_SCATTER_ND_SLICE
+        is_faster = self.slicing.node.op_type == "ScatterND" and not is_narrow
+        return Spelling.SCATTER_ND if is_faster else Spelling.SCATTER_ELEMENTS
+
     def as_match(self, op: str, updates: Callable[[Editor], Sequence[ir.Value]]) -> Match:
         """For an operator that takes the data, the list of slices, and then what `updates` gives."""
         slicing, order = self.slicing, list(self.order)
@@ -50,6 +63,7 @@ class Write:
         def transposed(editor: Editor, result: ir.Value) -> ir.Value:
             return editor.transpose(result, np.argsort(order).tolist())
 
+        reduction = {} if self.reduction == "none" else {"reduction": self.reduction}
         # The next scatter will see through a Transpose, and undo it with the last one.
         is_chained = any(each.op_type in SCATTERS for each in self.followers)
         return Match(
@@ -57,7 +71,7 @@ class Write:
             op,
             self.element,
             inputs,
-            {"dim": self.dim} if self.reduction == "none" else {"dim": self.dim, "reduction": self.reduction},
+            {"dim": self.dim, "spelling": int(self.spelling), **reduction},
             checks=(slicing.check,),
             epilogue=transposed if is_chained else None,
             old_output=None if order == sorted(order) else partial(reordered, shape=slicing.data, order=order),

@@ -58,6 +58,12 @@ def _floats_like_the_input(step: Step) -> list[Fact]:
     return [Fact(FLOAT, step.fact(0).shape)]
 
 
+@_contrib(ML, "OneHotEncoder")
+def _one_hot_encoding(step: Step) -> list[Fact]:
+    categories = step.attribute("cats_int64s") or step.attribute("cats_strings", ())
+    return [Fact(FLOAT, (*step.shape(0), len(categories)))]
+
+
 @_contrib(MICROSOFT, "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 def _skip_normalization(step: Step) -> list[Fact]:
     """The last output is the sum before normalising."""

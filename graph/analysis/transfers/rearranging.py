@@ -281,7 +281,10 @@ def _slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: 
     def length(size: Size, start: Size, end: Size) -> Size:
         if all(map(is_static, (size, start, end))):
             return len(_slice_range(size, start, size if unbounded else end, stride))
-        return size if (start, stride) == (0, 1) and (unbounded or end == size) else None
+        if stride != 1 or not (unbounded or end == size) or not is_static(start) or start < 0:
+            return None
+        rest = tidy(size - start)
+        return rest if start == 0 or symbols.nonnegative(rest) else None
 
     if unbounded and stride < 0:
         return None

@@ -24,6 +24,9 @@ inline AttributeSpec flag(const char* name, int64_t fallback) {
   return {name, fallback, false, {int64_t{0}, int64_t{1}}};
 }
 
+// Only function bodies read it.
+inline AttributeSpec spelling() { return {"spelling", int64_t{0}, false, {int64_t{0}, int64_t{1}, int64_t{2}}}; }
+
 struct InputSpec {
   const char* name;
   std::vector<Type> types = {};  // empty: the element type

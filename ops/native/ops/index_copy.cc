@@ -17,7 +17,7 @@ void run(const Attributes& attributes, Call& call) {
 Operator index_copy_operator() {
   return {"IndexCopy",
           {{"data"}, {"index", index_types()}, {"source"}},
-          {required_integer("dim")},
+          {required_integer("dim"), spelling()},
           all_types(),
           /*may_run_in_place=*/true,
           run,

@@ -18,7 +18,7 @@ Operator index_fill_operator() {
   const std::vector<Type> any_index = {Type::kInt64, Type::kInt32, Type::kInt16, Type::kInt8, Type::kUint8};
   return {"IndexFill",
           {{"data"}, {"index", any_index}, {"value"}},
-          {required_integer("dim")},
+          {required_integer("dim"), spelling()},
           all_types(),
           /*may_run_in_place=*/true,
           run,

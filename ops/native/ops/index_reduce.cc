@@ -19,7 +19,7 @@ void run(const Attributes& attributes, Call& call) {
 Operator index_reduce_operator() {
   return {"IndexReduce",
           {{"data"}, {"index", index_types()}, {"source"}},
-          {required_integer("dim"), reduction_attribute()},
+          {required_integer("dim"), reduction_attribute(), spelling()},
           number_types(),
           /*may_run_in_place=*/true,
           run,

@@ -56,6 +56,24 @@ struct VectorOf<Half, Bytes> {
 template <class T, int Bytes>
 using Vector = typename VectorOf<T, Bytes>::type;
 
+// `to_float` for a float or a vector of them.
+template <class Lanes>
+ASCEND_INLINE void widen(Lanes& lanes, const Half* from) {
+  if constexpr (std::is_same_v<Lanes, float>) {
+    lanes = to_float(*from);
+  } else {
+#if defined(__GNUC__)
+    using Bits = Vector<int32_t, sizeof lanes>;
+    Vector<uint16_t, sizeof lanes / 2> halves;
+    std::memcpy(&halves, from, sizeof halves);
+    const Bits bits = __builtin_convertvector(halves, Bits), magnitude = bits & 0x7fff, shifted = magnitude << 13;
+    const Bits small = (Bits)(__builtin_convertvector(magnitude, Lanes) * 0x1p-24f);
+    const Bits large = magnitude >= 0x7c00 ? shifted | 0x7f800000 : shifted + (112 << 23);
+    lanes = (Lanes)((magnitude < 0x400 ? small : large) | ((bits > 0x7fff) & INT32_MIN));
+#endif
+  }
+}
+
 template <class Lanes, class T>
 ASCEND_INLINE void spread(Lanes& lanes, T value) {
   if constexpr (std::is_same_v<Lanes, T>) {

@@ -52,4 +52,8 @@ constexpr int64_t kSortedSliceBytes = 64 * kKilobyte;  // a longer slice is a st
 constexpr int64_t kFlowingBytes = 4 * kMegabyte;       // a source past this, into targets within it, is read in order
 constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread scanning for its edges
 
+// EmbeddingBag.
+constexpr int64_t kMostRowsAhead = 32;  // are prefetched but not yet used
+constexpr int64_t kFarRowCost = 4;      // a row of a table that is not nearby, in rows that are
+
 }  // namespace ascend::tuning

@@ -1,0 +1,35 @@
+// The kernel of EmbeddingBag. Include after target.h.
+//
+//   for each bag, for each column:
+//     out[bag][column] = pool(table[indices[at]][column] * weights[at] for at in bag, in order)
+#pragma once
+
+namespace ascend::ASCEND_TARGET {
+
+enum class Pooling { kSum, kMean, kMax };
+
+// Positions in the indices.
+struct Bag {
+  int64_t begin, end;
+};
+
+// The output is not empty, and every index in a bag is in [-rows, rows).
+struct BagJob {
+  int64_t row_bytes() const { return columns * width_of(type); }
+
+  Type type;
+  Pooling pooling;
+  const char* table;
+  int64_t rows, columns;
+  const int64_t* indices;
+  int64_t index_count;
+  const char* weights;    // null: none
+  int64_t weight_stride;  // 0: one for all
+  const std::vector<Bag>& bags;
+  bool padded;  // the bags are the rows of the indices
+  char* out;
+};
+
+extern const Strategies<BagJob> kBag;
+
+}  // namespace ascend::ASCEND_TARGET

@@ -1,0 +1,97 @@
+#include "kernels/common/target.h"
+#include "kernels/bag/bag.h"
+
+namespace ascend::ASCEND_TARGET {
+namespace {
+
+void check_rank(const char* name, const Tensor& tensor, int64_t rank) {
+  if (tensor.rank() == rank) return;
+  reject(std::string(name) + " must have rank " + std::to_string(rank) + ", but has shape " + to_text(tensor.shape));
+}
+
+void check_shapes(const Call& call) {
+  const Tensor &indices = call.inputs[1], &starts = call.inputs[2], &ends = call.inputs[3], &weights = call.inputs[4];
+  check_rank("table", call.inputs[0], 2);
+  check_rank("starts", starts, 1);
+  check_rank("ends", ends, 1);
+  if (starts.size() != ends.size()) {
+    reject("starts has " + std::to_string(starts.size()) + " entries, but ends has " + std::to_string(ends.size()));
+  }
+  if (indices.rank() == 0) reject("indices must have rank 1 or more");
+  if (weights.rank() > 0 && weights.shape != indices.shape) {
+    reject("weights has shape " + to_text(weights.shape) + ", and must be a scalar or " + to_text(indices.shape));
+  }
+  if (indices.rank() > 1 && starts.size() > 0) {
+    reject("starts and ends must be empty, since each row of indices is a bag");
+  }
+}
+
+// As Slice reads its bounds.
+std::vector<Bag> ragged_bags(const Tensor& starts, const Tensor& ends, int64_t length) {
+  const auto bound = [length](const Tensor& bounds, size_t at) {
+    const int64_t given = reinterpret_cast<const int64_t*>(bounds.data)[at];
+    return std::clamp<int64_t>(given < 0 ? given + length : given, 0, length);
+  };
+  std::vector<Bag> bags(starts.size());
+  for (size_t at = 0; at < bags.size(); ++at) {
+    bags[at] = {bound(starts, at), std::max(bound(starts, at), bound(ends, at))};
+  }
+  return bags;
+}
+
+std::vector<Bag> padded_bags(const Shape& shape) {
+  const int64_t length = shape.back();
+  std::vector<Bag> bags(product(shape, 0, shape.size() - 1));
+  for (int64_t at = 0, count = bags.size(); at < count; ++at) bags[at] = {at * length, (at + 1) * length};
+  return bags;
+}
+
+// Bags that adjoin are checked in one pass.
+void check_bags(const int64_t* indices, const std::vector<Bag>& bags, int64_t rows) {
+  for (size_t at = 0; at < bags.size();) {
+    Bag run = bags[at];
+    while (++at < bags.size() && bags[at].begin == run.end) run.end = bags[at].end;
+    check_range({reinterpret_cast<const char*>(indices + run.begin), run.end - run.begin, true}, rows, true);
+  }
+}
+
+void run(const Attributes& attributes, Call& call) {
+  check_shapes(call);
+  const Tensor &table = call.inputs[0], &indices = call.inputs[1], &starts = call.inputs[2], &weights = call.inputs[4];
+  const int64_t rows = table.shape[0], columns = table.shape[1], count = indices.size();
+  const bool padded = indices.rank() > 1, checks_all = padded || attributes.get("strict");
+  Shape shape = padded ? Shape(indices.shape.begin(), indices.shape.end() - 1) : starts.shape;
+  shape.push_back(columns);
+  char* out = call.output(shape);
+  if (checks_all) check_range(raw_indices(indices), rows, true);
+  if (padded && product(shape) == 0) return;
+
+  std::vector<int64_t> widened;
+  if (indices.type == Type::kInt32) {
+    widened.assign(reinterpret_cast<const int32_t*>(indices.data),
+                   reinterpret_cast<const int32_t*>(indices.data) + count);
+  }
+  const int64_t* wide = widened.empty() ? reinterpret_cast<const int64_t*>(indices.data) : widened.data();
+  const std::vector<Bag> bags = padded ? padded_bags(indices.shape) : ragged_bags(starts, call.inputs[3], count);
+  if (!checks_all) check_bags(wide, bags, rows);
+  if (product(shape) == 0) return;
+  kBag.run({table.type, static_cast<Pooling>(attributes.get("mode")), table.data, rows, columns, wide, count,
+            is_one(weights) ? nullptr : weights.data, weights.rank() > 0, bags, padded, out},
+           call);
+}
+
+}  // namespace
+
+Operator embedding_bag_operator() {
+  return {"EmbeddingBag",
+          {{"table"}, {"indices", index_types()}, {"starts", {Type::kInt64}}, {"ends", {Type::kInt64}}, {"weights"}},
+          {{"mode", int64_t{0}, false, {int64_t{0}, int64_t{1}, int64_t{2}}}, flag("strict", 0)},
+          {Type::kFloat32, Type::kFloat64, Type::kFloat16},
+          /*may_run_in_place=*/false,
+          run,
+          kBag.names()};
+}
+
+}  // namespace ascend::ASCEND_TARGET
+
+#include "kernels/common/end_target.h"
