@@ -74,9 +74,8 @@ def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 
 def own_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     """Without those in the function bodies of `ascend` operators."""
-    for body in bodies(model):
-        if not (isinstance(body, onnx.FunctionProto) and body.domain == DOMAIN):
-            yield from body.node
+    for body in _within(*(each for each in model.functions if each.domain != DOMAIN), model.graph):
+        yield from body.node
 
 
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

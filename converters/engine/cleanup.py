@@ -56,7 +56,11 @@ def _rejects_indices(context: Context, checked: Container[Hashable], node: ir.No
 
 def _dispensable(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
     return all(
-        (context.facts.is_a(each, each.op_type) or (each in context.changes.made and each.domain == ""))
+        (
+            each in context.changes.absorbed
+            or context.facts.is_a(each, each.op_type)
+            or (each in context.changes.made and each.domain == "")
+        )
         and each not in context.excluded
         and each.op_type not in RANDOM_OPS
         and not _rejects_indices(context, checked, each)
@@ -91,7 +95,12 @@ def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> N
         outputs = node.outputs
         if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
             is_intermediate = node.op_type in _INTERMEDIATES or node in context.changes.absorbed
-            if is_intermediate and any(each.uses() for each in outputs) and _dispensable(context, checked, node):
+            if (
+                is_intermediate
+                and len(outputs) == 1
+                and any(each.uses() for each in outputs)
+                and _dispensable(context, checked, node)
+            ):
                 _recompute_shapes(context, node)
             if not any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 released.update(structure.values_read_by(node))

@@ -110,5 +110,6 @@ def emit(context: Context, match: Match) -> None:
         context.facts.moved[anchor.outputs[0]] = match.old_output(target.outputs[0] if finished is result else result)
         context.facts.known.setdefault(result, Fact(match.element))
     context.changes.absorbed.update(each for each in replaced if each is not target)
+    context.changes.released.update(value for each in match.region.feeders for value in each.outputs)
     context.changes.made[target] = [check_key(anchor, index, length) for index, length in match.checks]
     describe(context, target, target.inputs[0] if runs_in_place(target.domain, target.op_type) else None)

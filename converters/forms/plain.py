@@ -12,12 +12,16 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import INT64, Editor
 from ascend_onnx.graph.analysis.sizes import is_static
-from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes
+from ascend_onnx.ops.domain.bag_bodies import Bags, Mode
+from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Size, Sizes, Spelling
+from ascend_onnx.ops.domain.gather_bodies import CAST_LIKE_OPSET, Gather
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
 from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.domain.scatter_bodies import Scatter, has_scatter_nd
 from ascend_onnx.ops.element_types import DTYPES
 
 _FIRST_OPSET = 11
+_NEED_THEIR_BODYS_OPSET = ("IndexReduce", "GatherReduce", "EmbeddingBag")
 _STANDARD_ONE_HOT_TYPES = (ir.DataType.FLOAT, ir.DataType.INT64)  # those that onnxruntime runs
 
 
@@ -74,6 +78,8 @@ def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Val
     if batch_dims and b.opset < 12:
         return None
     positions, length = _wide(b, indices), _scalar_size(b, shape[axis])
+    if not attributes["strict"] and attributes["spelling"] == Spelling.SCATTER_ND and b.opset >= CAST_LIKE_OPSET:
+        return Gather(b, attributes, params, indices).into_zeros()
     if not attributes["strict"]:
         # An index out of range picks an extra slice of zeros.
         zero = b.constant(np.zeros((), DTYPES[element or 0]))
@@ -115,6 +121,13 @@ def _updates_shape(b: Editor, attributes: Attributes, data: ir.Value, index: ir.
 
 def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, updates: ir.Value) -> ir.Value:
     shape, dim = _updates_shape(b, attributes, data, index), attributes["dim"] % len(_shape(b, data))
+    if (
+        attributes["spelling"] == Spelling.SCATTER_ND
+        and b.opset >= FIRST_FUNCTION_OPSET
+        and has_scatter_nd(b, attributes)
+    ):
+        scatter = Scatter(b, attributes, data, b.guarded(index), lambda wanted: updates)
+        return scatter.by_slices() if dim else scatter.by_rows()
     new_axes = [axis for axis in range(len(shape)) if axis != dim or not _shape(b, index)]
     targets = b.unsqueeze(b.guarded(_wide(b, index)), new_axes)
     targets = b.op("Expand", targets, b.shape(shape)) if len(shape) > 1 else targets
@@ -153,6 +166,25 @@ def _gather_reduce(
     return _scatter(b, attributes, data, index, messages)
 
 
+def _embedding_bag(
+    b: Editor,
+    attributes: Attributes,
+    table: ir.Value,
+    ids: ir.Value,
+    starts: ir.Value,
+    ends: ir.Value,
+    weights: ir.Value,
+) -> ir.Value:
+    way, shape = (Mode(attributes["mode"]), bool(attributes["weighted"])), _shape(b, ids)
+    b.require_equal(*zip(shape if attributes["weighted"] else (0,), _shape(b, weights), strict=True))
+    if len(shape) > 1:
+        b.require_equal((0, _shape(b, starts)[0]))
+    bags, ids = Bags(b, table, ids, starts, ends, weights), b.guarded(ids)
+    if len(shape) > 1:
+        return bags.padded(ids, *way)
+    return bags.ragged(bags.with_every_index_checked(ids) if attributes["strict"] else ids, lambda pool: pool(*way))
+
+
 _FORMS: dict[str, Callable[..., ir.Value | None]] = {
     "OneHot": _one_hot,
     "GatherV2": _gather,
@@ -160,6 +192,7 @@ _FORMS: dict[str, Callable[..., ir.Value | None]] = {
     "IndexCopy": _write_slices,
     "IndexReduce": _write_slices,
     "GatherReduce": _gather_reduce,
+    "EmbeddingBag": _embedding_bag,
 }
 
 
@@ -169,6 +202,6 @@ def plain_form(b: Editor, op_type: str, attributes: Attributes, inputs: list[Any
     facts = [b.facts[each] for each in inputs if each is not None]
     if op_type not in _FORMS or b.opset < _FIRST_OPSET or any(not fact.type or fact.shape is None for fact in facts):
         return None
-    if "reduction" in attributes and b.opset < OPS[op_type].body_opset(facts[0].type, attributes):
+    if op_type in _NEED_THEIR_BODYS_OPSET and b.opset < OPS[op_type].body_opset(facts[0].type, attributes):
         return None
     return _FORMS[op_type](b, attributes, *inputs)

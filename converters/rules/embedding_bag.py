@@ -10,11 +10,11 @@ from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.bags import Bags, Pooled, is_empty
-from ascend_onnx.converters.rules.readings.lookups import Lookup, lookup_of
+from ascend_onnx.converters.rules.readings.lookups import Lookup, bag_inputs, lookup_of
 from ascend_onnx.converters.rules.readings.loops import Vectors
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
+from ascend_onnx.ops.domain.bag_bodies import Mode
 from ascend_onnx.ops.domain.definition import Size
-from ascend_onnx.ops.domain.embedding_bag import Mode
 from ascend_onnx.ops.element_types import DTYPES, FLOAT16
 
 
@@ -78,8 +78,7 @@ class _Writer:
             table, ids, weights = self.bags.source
             return table, ids or editor.count_up(editor.size(self.length)), weights
         editor.require_equal((lookup.ids.shape[0], self.length))
-        view = lookup.weights
-        weights = None if view is None else editor.tensor(view.arranged(()) if view.uniform else view, self.element)
+        weights = None if lookup.weights is None else editor.tensor(lookup.weights, self.element)
         return lookup.table, editor.indices(lookup.ids), weights
 
     def inputs(self, editor: Editor) -> list[ir.Value]:
@@ -87,8 +86,7 @@ class _Writer:
         ends = [each.rows.end if each else 0 for each in self._pooled]
         self.bags.iterations.require_use([*starts, *ends])
         (table, ids, weights), vectors = self._rows(editor), self._vectors(editor)
-        one = np.ones((), DTYPES[self.element or 0])
-        return [table, ids, vectors.numbers(starts), vectors.numbers(ends), weights or editor.constant(one)]
+        return bag_inputs(editor, self.element, table, ids, [vectors.numbers(starts), vectors.numbers(ends)], weights)
 
     def _row_count(self, editor: Editor, start: Size, end: Size) -> ir.Value:
         """What ReduceMean divides by."""
@@ -150,5 +148,6 @@ def match(context: Context, bags: Bags) -> Match:
         raise Declined("onnxruntime may pass its float16 values on without rounding them")
     feeders = writer.lookup.nodes if writer.lookup else ()
     region = Region(bags.iterations.loop, feeders, (bags.concatenation,) if bags.concatenation else ())
-    attributes = {"mode": int(writer.mode), "strict": int(writer.lookup is not None)}
+    is_weighted = (writer.lookup or bags.source).weights is not None
+    attributes = {"mode": int(writer.mode), "weighted": int(is_weighted), "strict": int(writer.lookup is not None)}
     return Match(region, "EmbeddingBag", writer.element, writer.inputs, attributes, epilogue=writer.epilogue)

@@ -14,6 +14,7 @@ from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.features import Dense, Encoded, Features, features_of
+from ascend_onnx.converters.rules.readings.lookups import bag_inputs
 from ascend_onnx.graph.analysis.columns import column_of
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.transfers.contrib import ML
@@ -130,13 +131,13 @@ def match(context: Context, linear: Linear) -> Match | None:
         return None
 
     def inputs(editor: Editor) -> list[ir.Value]:
-        table, no_bounds = _Table(list(encoded), list(encoded.values())), editor.constant(np.zeros(0, np.int64))
+        table = _Table(list(encoded), list(encoded.values()))
         texts = [block for block in encoded if context.facts[block.column].type == STRING]
         numbers = [block for block in encoded if block not in texts]
         ids = [table.ids_of_numbers(editor, numbers)] if numbers else []
         ids += [table.ids_of_texts(editor, block) for block in texts]
         bags = editor.op("Concat", *ids, axis=1) if len(ids) > 1 else ids[0]
-        return [editor.constant(table.rows), bags, no_bounds, no_bounds, editor.constant(np.ones((), np.float32))]
+        return bag_inputs(editor, FLOAT, editor.constant(table.rows), bags, (), None)
 
     return Match(
         Region(linear.node, linear.features.nodes),

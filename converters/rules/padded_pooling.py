@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, element_readers
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.bags import MODES, reduced_axes
-from ascend_onnx.converters.rules.readings.lookups import Lookup, lookup_of, masked_lookup_of
+from ascend_onnx.converters.rules.readings.lookups import Lookup, bag_inputs, lookup_of, masked_lookup_of
 from ascend_onnx.ops.domain.definition import Sizes
-from ascend_onnx.ops.element_types import DOUBLE, DTYPES, FLOAT
+from ascend_onnx.ops.element_types import DOUBLE, FLOAT
 
 
 @dataclass(frozen=True)
@@ -47,19 +46,15 @@ def match(context: Context, summation: Summation) -> Match | None:
     bags, element = summation.shape[:-1], summation.element
 
     def inputs(editor: Editor) -> list[ir.Value]:
-        no_bounds, view = editor.constant(np.zeros(0, np.int64)), lookup.weights
-        if view is None:
-            weights = editor.constant(np.ones((), DTYPES[element]))
-        else:
-            weights = editor.tensor(view.arranged(()) if view.uniform else view, element)
-        return [lookup.table, editor.indices(lookup.ids.broadcast(bags)), no_bounds, no_bounds, weights]
+        weights = None if lookup.weights is None else editor.tensor(lookup.weights, element)
+        return bag_inputs(editor, element, lookup.table, editor.indices(lookup.ids.broadcast(bags)), (), weights)
 
     return Match(
         Region(summation.node, lookup.nodes),
         "EmbeddingBag",
         element,
         inputs,
-        {"mode": int(MODES[summation.node.op_type])},
+        {"mode": int(MODES[summation.node.op_type]), "weighted": int(lookup.weights is not None)},
         epilogue=lambda editor, pooled: editor.unsqueeze(pooled, [len(bags) - 1] * summation.keeps_axis),
         reorders=True,
     )

@@ -1,13 +1,13 @@
-"""For each integer input, the length of the shortest axis that it indexes."""
+"""What a model does with the numbers in its integer inputs: index an axis, or divide a list into bags."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import onnx_ir as ir
 
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS, Unreadable, addressing_of
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Tensor
@@ -63,19 +63,30 @@ def _passed_in(model: ir.Model, node: ir.Node) -> Iterator[tuple[ir.Value, ir.Va
         yield from zip(body.inputs, node.inputs, strict=False)
 
 
-def index_ranges(model: ir.Model, input_shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
-    facts = analyse(model, input_shapes)
-    lengths: dict[ir.Value, int] = {}
+def _bounds(facts: Facts, node: ir.Node, loop_graphs: set[ir.Graph]) -> Iterator[Use]:
+    """The values that say where bags start or end, each with the length of the list that they divide."""
+    is_bag = (node.domain, node.op_type) == (DOMAIN, "EmbeddingBag") and len(node.inputs) > 3
+    slices_rows = facts.is_a(node, "Slice") and node.graph in loop_graphs and len(node.inputs) >= 3
+    if is_bag or (slices_rows and all(facts.number(axes) == 0 for axes in node.inputs[3:4] if axes is not None)):
+        divided, *bounds = node.inputs[1:4] if is_bag else node.inputs[:3]
+        yield from ((each, length) for each in bounds for length in (facts[divided].shape or ())[:1])
+
+
+def _traced_to_inputs(model: ir.Model, facts: Facts, uses: Callable[[ir.Node], Iterable[Use]]) -> dict[str, Size]:
+    """Of several static lengths the shortest counts, and otherwise the first that is found."""
+    lengths: dict[ir.Value, Size] = {}
 
     def limit(value: ir.Value | None, length: Size) -> None:
-        if value is not None and is_static(length) and length > 0:
-            lengths[value] = min(int(length), lengths.get(value, int(length)))
+        if value is None or length is None or (is_static(length) and length <= 0):
+            return
+        if value not in lengths or (is_static(length) and (not is_static(lengths[value]) or length < lengths[value])):
+            lengths[value] = length
 
     def visit_backwards(graph: ir.Graph) -> None:
         for node in reversed(graph):
             for body in structure.subgraphs(node):
                 visit_backwards(body)
-            for value, length in _uses(facts, node):
+            for value, length in uses(node):
                 limit(value, length)
             for inner, outer in _passed_in(model, node):
                 limit(outer, lengths.get(inner))
@@ -83,9 +94,23 @@ def index_ranges(model: ir.Model, input_shapes: Mapping[str, Sequence[int]]) -> 
                 (n for each in node.inputs if node.op_type == "Add" and is_static(n := facts.number(each))), default=0
             )
             for value in node.inputs[: None if node.op_type in _FROM_ALL else node.op_type in _FROM_FIRST]:
-                for length in filter(None, map(lengths.get, node.outputs)):
+                for length in (lengths[each] for each in node.outputs if each in lengths):
                     limit(value, length - max(offset, 0))
 
     for root in reversed(structure.roots(model)):
         visit_backwards(root)
     return {value.name or "": lengths[value] for value in model.graph.inputs if value in lengths}
+
+
+def index_ranges(model: ir.Model, facts: Facts) -> dict[str, int]:
+    """For each input that holds indices, the length of the shortest axis that it indexes."""
+    lengths = _traced_to_inputs(model, facts, partial(_uses, facts))
+    return {name: length for name, length in lengths.items() if is_static(length)}
+
+
+def offset_ranges(model: ir.Model, facts: Facts) -> dict[str, Size]:
+    """For each input that holds the offsets of bags, the length of the list that it divides."""
+    loops = (node for node in structure.all_nodes(model) if node.op_type == "Loop")
+    graphs = {each for loop in loops for body in structure.subgraphs(loop) for each in structure.graphs_within(body)}
+    lengths = _traced_to_inputs(model, facts, lambda node: _bounds(facts, node, graphs))
+    return {each.name: lengths[each.name] for each in model.graph.inputs if each.name in lengths and facts[each].shape}

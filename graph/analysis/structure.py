@@ -17,6 +17,10 @@ def label(node: ir.Node) -> str:
     return node.name or next((value.name or "" for value in node.outputs), "")
 
 
+def is_needed(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
+
+
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
     for attribute in node.attributes.values():
         if attribute.type in _GRAPH_TYPES and not attribute.is_ref():

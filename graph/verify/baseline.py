@@ -11,6 +11,7 @@ from ascend_onnx.graph.errors import brief, is_out_of_memory
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.graph.io.signature import check_dimensions, fit
 from ascend_onnx.graph.runtime.session import Feeds, open_session, run
+from ascend_onnx.graph.verify import reordering
 from ascend_onnx.graph.verify.compare import Difference, are_mostly_blank, differences
 from ascend_onnx.graph.verify.generate import CannotGenerate, candidate_feeds
 
@@ -20,11 +21,20 @@ _RUNS_OF_A_RANDOM_MODEL = 12
 
 @dataclass(frozen=True)
 class Verification:
-    """`reason` says why nothing was checked, or what differs; `differences` has each output's first difference."""
+    """`reason` says why nothing was checked, or what differs; `differences` has each output's first difference.
 
-    status: Literal["same", "different", "not-verified"]
+    Only a model with reordered sums is `close`. `error` and `tolerance` are shares of an output's largest magnitude.
+    """
+
+    status: Literal["same", "close", "different", "not-verified"]
     reason: str = ""
     differences: list[Difference] = field(default_factory=list)
+    error: float | None = None
+    tolerance: float | None = None
+
+    @property
+    def agrees(self) -> bool:
+        return self.status in ("same", "close")
 
 
 class NoBaseline(Exception):
@@ -74,6 +84,7 @@ class Baseline:
 
     feeds: Feeds
     outputs: dict[str, Any]
+    mark: str = ""  # of the sums that were reordered in the original already
 
     @classmethod
     def of(cls, original: StoredModel, given: Feeds, dims: Mapping[str, int]) -> "Baseline":
@@ -83,7 +94,7 @@ class Baseline:
             session = open_session(original, kernels=True, optimize=False)
         except Exception as error:
             raise NoBaseline(f"onnxruntime cannot load the original: {brief(error)}") from None
-        baseline = cls(*first_run(session, original, given, dims))
+        baseline = cls(*first_run(session, original, given, dims), reordering.mark_of(original.proto))
         if not baseline.outputs:
             raise NoBaseline("the original has no output")
         draws = any(node.op_type in (*walk.RANDOM_OPS, "Dropout") for node in walk.nodes(original.proto))
@@ -103,26 +114,36 @@ class Baseline:
             return ""
         return "the original's outputs are mostly NaN or empty on these inputs, which proves nothing: pass real inputs"
 
-    def compare(self, outputs: Mapping[str, Any], subject: str) -> Verification:
+    def compare(self, outputs: Mapping[str, Any], subject: str, *, reordered: bool = False) -> Verification:
         """Holds another answer to these inputs against the original's."""
         if list(outputs) != list(self.outputs):
             return Verification("different", f"{subject} has the outputs {list(outputs)}, not {list(self.outputs)}")
-        if found := differences(self.outputs, outputs):
-            return Verification("different", "; ".join(map(str, found)), found)
-        return Verification("not-verified", self.doubt) if self.doubt else Verification("same")
+        if found := (reordering.differences if reordered else differences)(self.outputs, outputs):
+            beyond = ", which reordered sums do not explain" if reordered else ""
+            return Verification("different", "; ".join(map(str, found)) + beyond, found)
+        if self.doubt:
+            return Verification("not-verified", self.doubt)
+        if not reordered:
+            return Verification("same")
+        error, tolerance = reordering.largest_error(self.outputs, outputs)
+        reason = f"the largest error is {error:.2g} of an output's largest value, and the tolerance {tolerance:g}"
+        return Verification("close", reason, error=error, tolerance=tolerance)
 
-    def _judge(self, session: Any, subject: str) -> Verification:
+    def _judge(self, session: Any, subject: str, *, reordered: bool = False) -> Verification:
         try:
-            return self.compare(outputs_of(session, self.feeds), subject)
+            return self.compare(outputs_of(session, self.feeds), subject, reordered=reordered)
         except Exception as error:
             return _failure(subject, f"{subject} fails where the original runs", error)
+
+    def is_reordered_in(self, model: StoredModel) -> bool:
+        return reordering.mark_of(model.proto) not in ("", self.mark)
 
     def check(self, model: StoredModel, *, kernels: bool, subject: str = "the converted model") -> Verification:
         try:
             session = open_session(model, kernels=kernels, optimize=False)
         except Exception as error:
             return _failure(subject, f"onnxruntime cannot load {subject}", error)
-        return self._judge(session, subject)
+        return self._judge(session, subject, reordered=self.is_reordered_in(model))
 
 
 def verify(
@@ -135,6 +156,7 @@ def verify(
 ) -> Verification:
     """Runs both models and compares their outputs bit for bit. `.status` is same, different or not-verified.
 
+    If `convert` reordered sums in the second, floats are held to a tolerance, and the best status is close.
     Inputs that `feeds` lacks are generated, with the sizes in `dims` for named dimensions.
     `base_dir` is where the external data of a ModelProto lies.
     """

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -11,12 +12,14 @@ from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.io.signature import Port, check_dimensions, is_dimension_name, ports
 from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
+from ascend_onnx.graph.verify.roles import RoleFinder, Roles
 from ascend_onnx.ops.element_types import Array, is_float
 
 # Sizes for free dimensions, by the axis at which one first appears: batches then agree, and other axes differ.
 # The later rows are for models that need larger, equal or single sizes.
 _SIZES = ((4, 64, 48, 32), (1, 512, 224, 224), (16, 16, 16, 16), (1, 1, 1, 1))
 _WORDS = ("alpha", "beta", "gamma", "delta", "two words")
+_BAG_LENGTH = 12  # on average
 _MAX_RANK = 64  # NumPy's
 _BLOCK = 1 << 20
 
@@ -26,7 +29,11 @@ class CannotGenerate(InputError):
 
 
 def _shapes(
-    wanted: list[Port], given: Mapping[str, Any], dims: Mapping[str, int], sizes: tuple[int, ...]
+    wanted: list[Port],
+    given: Mapping[str, Any],
+    dims: Mapping[str, int],
+    sizes: tuple[int, ...],
+    preferred: Mapping[tuple[str, int], int],
 ) -> dict[str, tuple[int, ...]]:
     shapes = {name: each.shape for name, each in given.items() if isinstance(each, np.ndarray)}
     named: dict[object, int] = dict(dims.items())
@@ -42,7 +49,7 @@ def _shapes(
             raise CannotGenerate(f"input {port.name!r} has {len(port.shape)} axes, and NumPy allows {_MAX_RANK}")
         shape = []
         for axis, size in enumerate(port.shape):
-            usual = sizes[min(axis, len(sizes) - 1)]
+            usual = preferred.get((port.name, axis), sizes[min(axis, len(sizes) - 1)])
             if is_dimension_name(size):
                 named.setdefault(size, usual)
             shape.append(size if isinstance(size, int) else named.get(size, usual))
@@ -64,12 +71,41 @@ def _draw(port: Port, shape: tuple[int, ...], low: int, high: int, rng: np.rando
     return flat.reshape(shape)
 
 
-def _index_ranges(model: StoredModel, shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
-    # Imported here, so that running a model on given inputs does not wait for onnx-ir.
-    from ascend_onnx.graph.analysis import index_ranges
-    from ascend_onnx.graph.io import roundtrip
+def _offsets(port: Port, shape: tuple[int, ...], length: int, rng: np.random.Generator) -> Array:
+    """Sorted from 0 on. The bags differ in length, and the second of four or more is empty."""
+    offsets = np.sort(rng.integers(0, length, shape), axis=-1)
+    offsets[..., :1] = 0
+    if shape[-1] >= 4:
+        offsets[..., 1] = offsets[..., 2]
+    return offsets.astype(np.dtype(port.dtype))
 
-    return index_ranges.index_ranges(roundtrip.to_ir(model), shapes)
+
+def _with_categories(array: Array, columns: Mapping[int | None, list[Any]], rng: np.random.Generator) -> Array:
+    for position, categories in columns.items():
+        column = array if position is None else array[:, position]
+        known = np.array(categories, object)
+        # After a Cast from or to text, the encoder's list is of no use.
+        if isinstance(categories[0], str) == (array.dtype.kind == "O"):
+            with suppress(OverflowError):
+                column[...] = rng.choice(known, column.shape)
+    return array
+
+
+def _fill(port: Port, shape: tuple[int, ...], roles: Roles, rng: np.random.Generator, *, ones: bool) -> Array:
+    if port.name in roles.offsets and np.dtype(port.dtype).kind == "i" and not ones:
+        return _offsets(port, shape, roles.offsets[port.name], rng)
+    # An integer that indexes nothing is a mask, a count or a flag, unless it is a byte of an image.
+    high = roles.indices.get(port.name, 256 if np.dtype(port.dtype).itemsize == 1 else 2)
+    low, high = (int(port.name not in roles.indices), min(high, 2)) if ones else (0, high)
+    return _with_categories(_draw(port, shape, low, high, rng), roles.categories.get(port.name, {}), rng)
+
+
+def _shapes_for_bags(
+    wanted: list[Port], given: Mapping[str, Any], dims: Mapping[str, int], sizes: tuple[int, ...], finder: RoleFinder
+) -> dict[str, tuple[int, ...]]:
+    shapes = _shapes(wanted, given, dims, sizes, {})
+    lists = {place: _BAG_LENGTH * shapes[name][-1] for place, name in finder.list_axes.items() if shapes.get(name)}
+    return _shapes(wanted, given, dims, sizes, lists) if lists and sizes != _SIZES[-1] else shapes
 
 
 def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[str, int]) -> Iterator[dict[str, Any]]:
@@ -82,21 +118,17 @@ def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[
         return
     has_integers = any(port.dtype is not None and port.dtype.kind in "iu" for port in missing)
     tried: list[dict[str, tuple[int, ...]]] = []
-    least = math.inf
-    for shapes in (_shapes(wanted, given, dims, sizes) for sizes in _SIZES):
+    least, finder = math.inf, RoleFinder(model)
+    for shapes in (_shapes_for_bags(wanted, given, dims, sizes, finder) for sizes in _SIZES):
         total = sum(math.prod(max(n, 1) for n in shapes[port.name]) * np.dtype(port.dtype).itemsize for port in missing)
         least = min(least, total)
         if shapes in tried or total > MAX_GENERATED_BYTES:
             continue
         tried.append(shapes)
-        lengths = _index_ranges(model, shapes) if has_integers else {}
+        roles = finder.for_shapes(shapes, has_integers=has_integers)
         for ones in (False, True)[: 1 + has_integers]:
-            rng, feeds = np.random.default_rng(0), dict(given)
-            for port in missing:
-                # An integer that indexes nothing is a mask, a count or a flag, unless it is a byte of an image.
-                high = lengths.get(port.name, 256 if np.dtype(port.dtype).itemsize == 1 else 2)
-                low, high = (int(port.name not in lengths), min(high, 2)) if ones else (0, high)
-                feeds[port.name] = _draw(port, shapes[port.name], low, high, rng)
+            rng = np.random.default_rng(0)
+            feeds = dict(given) | {port.name: _fill(port, shapes[port.name], roles, rng, ones=ones) for port in missing}
             yield feeds
             if not ones and (floats := [port.name for port in missing if is_float(np.dtype(port.dtype))]):
                 yield feeds | {name: np.asarray(np.abs(feeds[name])) for name in floats}  # for roots and logarithms

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ascend_onnx.graph.verify.compare import Difference, Tolerance, first_difference
 from ascend_onnx.ops.element_types import Array, is_float
 
 # In the model's metadata: the nodes whose sums changed their order, as a JSON list.
 MARK = "ascend.reordered_sums"
 
 # How far a float may move, as a share of the largest finite magnitude in its output.
-TOLERANCE = 1e-4
+_TOLERANCE = 1e-4
 _TOLERANCE_OF_16_BITS = 1e-2
 
 
@@ -22,11 +23,8 @@ def record(metadata: MutableMapping[str, str], nodes: Sequence[str]) -> None:
     metadata[MARK] = "\n".join(filter(None, [metadata.get(MARK), json.dumps(list(nodes))]))
 
 
-def reorders(original: onnx.ModelProto, converted: onnx.ModelProto) -> bool:
-    before, after = (
-        [each.value for each in model.metadata_props if each.key == MARK] for model in (original, converted)
-    )
-    return bool(after) and after != before
+def mark_of(model: onnx.ModelProto) -> str:
+    return next((each.value for each in model.metadata_props if each.key == MARK), "")
 
 
 def _floats(output: Any) -> Iterator[Array]:
@@ -42,12 +40,18 @@ def _largest_finite(arrays: Iterator[Array]) -> float:
     return max((float(each.max(initial=0, where=np.isfinite(each))) for each in wide), default=0.0)
 
 
-def tolerance_of(output: Any) -> float:
-    return _TOLERANCE_OF_16_BITS if any(each.itemsize < 4 for each in _floats(output)) else TOLERANCE
+def _tolerance_of(output: Any) -> float:
+    return _TOLERANCE_OF_16_BITS if any(each.itemsize < 4 for each in _floats(output)) else _TOLERANCE
 
 
-def magnitude(output: Any) -> float:
+def _magnitude(output: Any) -> float:
     return _largest_finite(_floats(output))
+
+
+def differences(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> list[Difference]:
+    """Integers, labels, NaNs and infinities must be equal."""
+    allowed = {name: Tolerance(0, _tolerance_of(each) * _magnitude(each)) for name, each in expected.items()}
+    return [each for name in expected if (each := first_difference(name, expected[name], actual[name], allowed[name]))]
 
 
 def largest_error(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> tuple[float, float]:
@@ -57,6 +61,6 @@ def largest_error(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> tup
         pairs = zip(_floats(expected[name]), _floats(actual[name]), strict=True)
         with np.errstate(invalid="ignore"):
             gap = _largest_finite(left.astype(np.float64) - right.astype(np.float64) for left, right in pairs)
-        return gap and gap / magnitude(expected[name])
+        return gap and gap / _magnitude(expected[name])
 
-    return max(((error(name), tolerance_of(expected[name])) for name in expected), key=lambda pair: pair[0] / pair[1])
+    return max(((error(name), _tolerance_of(expected[name])) for name in expected), key=lambda pair: pair[0] / pair[1])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ascend_onnx.converters.convert import convert, stored_result
+from ascend_onnx.converters.convert import Conversion, convert, stored_result
 from ascend_onnx.converters.lower import lower_stored
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.io import signature, tensor_files
@@ -37,6 +37,12 @@ def _checker_complaint(model: StoredModel) -> str | None:
     except (onnx.checker.ValidationError, ValueError) as error:
         return brief(error)
     return None
+
+
+def _reordering_notes(conversion: Conversion) -> list[str]:
+    kinds = {"sums were reordered in": conversion.reordered, "--reorder-sums would add": conversion.reorderable}
+    listed = {kind: ", ".join(f"{each.op} at {each.node}" for each in rewrites) for kind, rewrites in kinds.items()}
+    return [f"{kind} {rewrites}" for kind, rewrites in listed.items() if rewrites]
 
 
 class ModelCheck:
@@ -77,9 +83,12 @@ class ModelCheck:
         baselines = self._baselines(path, original)
 
         self._step("converting")
-        conversion = convert(original, require_library=job.settings.require_library)
+        conversion = convert(
+            original, require_library=job.settings.require_library, reorder_sums=job.settings.reorder_sums
+        )
         result.rewrites = [RewrittenNode(each.op, each.node, list(each.absorbed)) for each in conversion.rewrites]
         result.skipped = [SkippedNode(*each) for each in conversion.skipped]
+        result.notes += _reordering_notes(conversion)
         converted = stored_result(conversion) if conversion.changed else None
         if converted is not None:
             self._compare("the converted model with the kernels", converted, baselines, kernels=True)
@@ -142,12 +151,21 @@ class ModelCheck:
         """Not `Baseline.check`, for which an error in loading or running is a difference. Here it is `failed`."""
         self._step(f"running {subject}")
         session = open_session(model, kernels=kernels, optimize=False)
+        result, reordered, verdicts = self._result, baselines[0].is_reordered_in(model), []
         for baseline in baselines:
-            verdict = baseline.compare(outputs_of(session, baseline.feeds), subject)
+            verdicts.append(
+                verdict := baseline.compare(outputs_of(session, baseline.feeds), subject, reordered=reordered)
+            )
             self._expect_none(verdict.differences, subject, "the original")
             if verdict.status == "different":
                 raise _Differs(verdict.reason)
-        self._result.checks.append(f"{subject} gives the original's bits")
+        worst = max(verdicts, key=lambda each: each.error if each.error is not None else -1)
+        if not reordered:
+            result.checks.append(f"{subject} gives the original's bits")
+        elif worst.error is not None:
+            result.checks.append(f"{subject} is close to the original: {worst.reason}")
+            if worst.error >= (result.largest_error or 0):
+                result.largest_error, result.tolerance = worst.error, worst.tolerance
 
     def _time(self, original: StoredModel, converted: StoredModel | None, feeds: Feeds) -> None:
         self._step("running the original with optimisations", "baseline-failed")

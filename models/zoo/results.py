@@ -60,6 +60,9 @@ class ModelResult:
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     resumed: bool = False
+    # With reordered sums, as shares of an output's largest magnitude. None: the result was held to the same bits.
+    largest_error: float | None = None
+    tolerance: float | None = None
 
     @property
     def speedup(self) -> float | None:

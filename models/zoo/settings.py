@@ -53,6 +53,7 @@ class Settings:
     memory_limit: int
     unpack_limit: int
     timing_seconds: float
+    reorder_sums: bool = False
 
     def __post_init__(self) -> None:
         check_sizes(self.dims)

@@ -78,6 +78,7 @@ def validate_zoo(
     scheduler: str | None = None,
     dims: Mapping[str, int] | None = None,
     require_library: bool = False,
+    reorder_sums: bool = False,
     time_limit: float = TIME_LIMIT,
     memory_limit: int | str = MEMORY_LIMIT,
     unpack_limit: int | str = UNPACK_LIMIT,
@@ -102,7 +103,9 @@ def validate_zoo(
     if not is_whole(jobs) or jobs < 1:
         raise InputError(f"jobs must be a whole number from 1 up, not {jobs!r}")
     memory, unpacked = byte_count(memory_limit, "the memory limit"), byte_count(unpack_limit, "the unpack limit")
-    settings = Settings(dict(dims or {}), bool(require_library), time_limit, memory, unpacked, timing_seconds)
+    settings = Settings(
+        dict(dims or {}), bool(require_library), time_limit, memory, unpacked, timing_seconds, bool(reorder_sums)
+    )
     settings = replace(settings, time_limit=float(time_limit), timing_seconds=float(timing_seconds))
     entries = find_models(sources)
     folder, versions = Path(os.path.expanduser(report)).absolute(), installed_versions()

@@ -13,6 +13,8 @@ from ascend_onnx.ops.element_types import ALL_TYPES, BFLOAT16, BOOL, DOUBLE, INT
 V = TypeVar("V")
 Literal = int | list[int] | Array
 
+Case = tuple[V, Callable[[], V]]  # a condition, and what writes the nodes for it
+
 END = 2**63 - 1
 
 
@@ -30,7 +32,6 @@ class Builder(ABC, Generic[V]):
     def __init__(self, opset: int, elements: Collection[int] = ALL_TYPES) -> None:
         """`elements` are the types that the nodes must work for. Some faster spellings lack some."""
         self.opset, self.elements = opset, elements
-        self._control_nodes = 0
 
     @abstractmethod
     def node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
@@ -48,32 +49,33 @@ class Builder(ABC, Generic[V]):
         return self.op("Constant", value=value if isinstance(value, np.ndarray) else np.array(value, np.int64))
 
     def choose(self, condition: V, then: Callable[[], V], otherwise: Callable[[], V]) -> V:
-        """An If. onnxruntime settles it while loading if the condition is constant, as attributes are."""
-        before = self._control_nodes
+        """An If, which onnxruntime settles while loading if the condition is constant, as attributes are.
+
+        It can crash in doing so if a branch has an If or a Loop inside, so none may. Shapes are inferred in both
+        branches, so each must make sense for every valid call.
+        """
         then_branch, else_branch = self._subgraph((), lambda: [then()]), self._subgraph((), lambda: [otherwise()])
-        if self._control_nodes > before:
-            # It can crash in settling an If with subgraphs inside, so a Loop hides the condition from it.
-            visible = condition
-            condition = self.stack(self.constant(1), lambda number: visible)
-        self._control_nodes += 1
         return self.op("If", condition, then_branch=then_branch, else_branch=else_branch)
 
-    def fastest(self, like: V, shortcuts: Sequence[tuple[V, Callable[[], V]]], general: Callable[[], V]) -> V:
-        """The shortcut whose condition holds, else `general`, which is always right. `like` has the result's type.
-
-        The conditions must exclude each other and depend on attributes alone. Then only one spelling gets loaded.
-        """
-        if self.opset < 16 and ONNX_NUMBERS[BFLOAT16] in self.elements:
-            return general()  # If cannot return that type yet
-        any_holds = reduce(partial(self.op, "Or"), (condition for condition, _ in shortcuts))
-        result = self.choose(any_holds, lambda: self.part(self.flatten(like), [0], [0]), general)
-        for condition, spelling in shortcuts:
+    def overruled(self, result: V, cases: Sequence[Case[V]]) -> V:
+        """What the last case whose condition holds gives, else `result`."""
+        for condition, spelling in cases:
             result = self.choose(condition, spelling, partial(self.op, "Identity", result))
         return result
 
+    def nothing(self, like: V) -> V:
+        """An empty vector of the same type."""
+        return self.part(self.flatten(like), [0], [0])
+
+    def fastest(self, like: V, shortcuts: Sequence[Case[V]], general: Callable[[], V]) -> V:
+        """The shortcut whose condition holds, else `general`, which is always right. `like` has the result's type."""
+        if self.opset < 16 and ONNX_NUMBERS[BFLOAT16] in self.elements:
+            return general()  # If cannot return that type yet
+        any_holds = reduce(partial(self.op, "Or"), (condition for condition, _ in shortcuts))
+        return self.overruled(self.choose(any_holds, partial(self.nothing, like), general), shortcuts)
+
     def stack(self, count: V, item: Callable[[V], V]) -> V:
-        """`item(0)` to `item(count - 1)` along a new first axis. With none, the other axes may be lost."""
-        self._control_nodes += 1
+        """`item(0)` to `item(count - 1)` along a new first axis."""
         body = self._subgraph((INT64, BOOL), lambda number, going: [going, item(number)])
         return self.op("Loop", count, np.array(True), body=body)
 
@@ -185,5 +187,5 @@ class Builder(ABC, Generic[V]):
 
     def unless(self, value: V | Literal, *faults: V) -> V:
         """The int64 `value`, or a failed run if any element of any of `faults` is true."""
-        flags = self.join(*(self.flatten(self.int64(fault)) for fault in faults), [0])
+        flags = self.int64(self.join(*map(self.flatten, faults), np.array([False])))
         return self.op("Add", value, self.op("Gather", [0], self.op("ReduceSum", flags, keepdims=0)))

@@ -1,11 +1,10 @@
 """EmbeddingBag(table, indices, starts, ends, weights)."""
 
-from collections.abc import Callable
-from enum import IntEnum
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
+from ascend_onnx.ops.domain.bag_bodies import Bags, Mode
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
     Attribute,
@@ -23,20 +22,10 @@ from ascend_onnx.ops.domain.definition import (
 from ascend_onnx.ops.element_types import DOUBLE, FLOAT, FLOAT16, INDEX_TYPES, INT64, Array
 
 
-class Mode(IntEnum):
-    """Numbered as in CANN and PyTorch."""
-
-    SUM = 0
-    MEAN = 1
-    MAX = 2
-
-
-REDUCE_OPS = {Mode.SUM: "ReduceSum", Mode.MEAN: "ReduceMean", Mode.MAX: "ReduceMax"}
-
-
-def _check_weights(weights: Sizes, indices: Sizes) -> None:
-    if weights and (len(weights) != len(indices) or any(map(conflict, weights, indices))):
-        raise Malformed(f"weights has shape {list(weights)}, and must be a scalar or {list(indices)}")
+def _check_weights(attributes: Attributes, weights: Sizes, indices: Sizes) -> None:
+    wanted = indices if attributes["weighted"] else (0,)
+    if len(weights) != len(wanted) or any(map(conflict, weights, wanted)):
+        raise Malformed(f"weights has shape {list(weights)}, but needs {list(wanted)}")
 
 
 def _shape(
@@ -52,7 +41,8 @@ def _shape(
         return None
     if not indices.shape:
         raise Malformed("indices must have rank 1 or more")
-    _check_weights(weights.shape or (), indices.shape)
+    if weights.shape is not None:
+        _check_weights(attributes, weights.shape, indices.shape)
     if len(indices.shape) == 1:
         return bags, width
     if conflict(bags, 0):
@@ -75,7 +65,7 @@ def _pooled(mode: int, rows: Array, *, padded: bool) -> Array:
 def _compute(attributes: Attributes, table: Array, indices: Array, starts: Array, ends: Array, weights: Array) -> Array:
     in_range(indices, len(table), wrap_negative=1, strict=attributes["strict"])
     wide = np.promote_types(table.dtype, np.float32)
-    padded, weights = indices.ndim > 1, np.broadcast_to(weights, indices.shape).astype(wide)
+    padded, weights = indices.ndim > 1, (weights if attributes["weighted"] else np.ones(indices.shape)).astype(wide)
     shape = indices.shape[:-1] if padded else starts.shape
     out = np.empty((*shape, table.shape[1]), table.dtype)
     for at in np.ndindex(shape):
@@ -86,67 +76,8 @@ def _compute(attributes: Attributes, table: Array, indices: Array, starts: Array
     return out
 
 
-def ragged_bags(b: Builder[V], mode: Mode, table: V, ids: V, starts: V, ends: V, weights: V | None) -> V:
-    """One iteration for each bag. `ids` is a vector, and `weights` a column."""
-    firsts, lasts = b.unsqueeze(starts, [1]), b.unsqueeze(ends, [1])
-
-    def bag(number: V) -> V:
-        first, last = b.op("Gather", firsts, number), b.op("Gather", lasts, number)
-        rows = b.op("Gather", table, b.part(ids, first, last))
-        rows = rows if weights is None else b.op("Mul", rows, b.part(weights, first, last))
-        return b.reduced(REDUCE_OPS[mode], rows, 0)
-
-    return b.stack(b.op("Size", starts), bag)
-
-
-def padded_bags(b: Builder[V], mode: Mode, table: V, ids: V, weights: V | None) -> V:
-    """`ids` and `weights` are matrices. onnxruntime adds in order only along the first axis, so the bags go there."""
-    rows = b.op("Gather", table, b.transpose(ids, [1, 0]))
-    rows = rows if weights is None else b.op("Mul", rows, b.unsqueeze(b.transpose(weights, [1, 0]), [2]))
-    pooled = b.reduced(REDUCE_OPS[mode], rows, 0)
-    zeros = b.reduced("ReduceSum", b.part(table, [0], [0]), 0)
-    return pooled if mode == Mode.MAX else b.op("Add", pooled, zeros)
-
-
-def any_stray(b: Builder[V], table: V, ids: V) -> V:
-    rows = b.part(b.op("Shape", table), [0], [1])
-    return b.any_outside(ids, b.op("Neg", rows), rows)
-
-
-def _body(b: Builder[V], attributes: Attributes, table: V, indices: V, starts: V, ends: V, weights: V) -> V:
-    shape, bags, width = b.op("Shape", indices), b.op("Shape", starts), b.part(b.op("Shape", table), [1])
-    is_ragged = b.has_rank(indices, 1)
-    faults = (
-        b.op("Not", b.join(b.has_rank(table, 2), b.has_rank(starts, 1), b.has_rank(ends, 1))),
-        b.has_rank(indices, 0),
-        b.differ(bags, b.op("Shape", ends)),
-        b.op("And", b.op("Not", is_ragged), b.differ(bags, 0)),
-        b.op("And", b.op("Not", b.has_rank(weights, 0)), b.shapes_differ(b.op("Shape", weights), shape)),
-        b.op("And", b.flag(attributes["strict"]), any_stray(b, table, b.flatten(indices))),
-    )
-    ids = b.op("Reshape", indices, b.unless([-1], *faults))
-
-    sums, averages = b.given(attributes, mode=Mode.SUM), b.given(attributes, mode=Mode.MEAN)
-
-    def in_mode(pool: Callable[[Mode], V]) -> V:
-        others = partial(b.choose, averages, partial(pool, Mode.MEAN), partial(pool, Mode.MAX))
-        return b.choose(sums, partial(pool, Mode.SUM), others)
-
-    def ragged(factors: V | None) -> V:
-        column = None if factors is None else b.unsqueeze(factors, [1])
-        pooled = in_mode(lambda mode: ragged_bags(b, mode, table, ids, starts, ends, column))
-        return b.reshape(pooled, b.join(bags, width))
-
-    def padded(factors: V | None) -> V:
-        leading = b.part(shape, [0], [-1])
-        matrix = b.join(b.product(leading), b.part(shape, [-1]))
-        rows, factors = b.reshape(ids, matrix), None if factors is None else b.reshape(factors, matrix)
-        return b.reshape(in_mode(lambda mode: padded_bags(b, mode, table, rows, factors)), b.join(leading, width))
-
-    def pool(factors: V | None) -> V:
-        return b.choose(is_ragged, partial(ragged, factors), partial(padded, factors))
-
-    return b.choose(b.is_one(weights), lambda: pool(None), lambda: pool(b.flatten(b.op("Expand", weights, shape))))
+def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:
+    return Bags(b, *inputs).body(attributes)
 
 
 EMBEDDING_BAG = Definition(
@@ -159,7 +90,7 @@ EMBEDDING_BAG = Definition(
         Input("ends", frozenset({INT64})),
         Input("weights"),
     ),
-    attributes=(Attribute("mode", 0, tuple(map(int, Mode))), flag("strict", 0)),
+    attributes=(Attribute("mode", 0, tuple(map(int, Mode))), flag("weighted", 0), flag("strict", 0)),
     shape_rule=_shape,
     compute=_compute,
     body=_body,

@@ -13,17 +13,17 @@ CAST_LIKE_OPSET = 15
 def _zero_like(b: Builder[V], tensor: V) -> V:
     if b.opset >= CAST_LIKE_OPSET:
         return b.op("CastLike", [0], tensor)
-    return b.op("Pad", b.part(b.flatten(tensor), [0], [0]), [0, 1])
+    return b.op("Pad", b.nothing(tensor), [0, 1])
 
 
-def rows_or_zeros(b: Builder[V], table: V, rows: V, strays: V) -> V:
+def _rows_or_zeros(b: Builder[V], table: V, rows: V, strays: V) -> V:
     """The strays pick an extra row of zeros. That copies the table, unless it is a constant."""
     shape = b.op("Shape", table)
     zeros = b.repeated(_zero_like(b, table), b.join([1], b.part(shape, [1])))
     return b.op("Gather", b.join(table, zeros), b.op("Where", strays, b.part(shape, [0], [1]), rows))
 
 
-def rows_into_zeros(b: Builder[V], table: V, rows: V, strays: V) -> V:
+def _rows_into_zeros(b: Builder[V], table: V, rows: V, strays: V) -> V:
     """The same, from a table that is too large to copy."""
     zeros = b.repeated(_zero_like(b, table), b.join(b.op("Shape", rows), b.part(b.op("Shape", table), [1])))
     places = b.transpose(b.op("NonZero", b.op("Not", strays)), [1, 0])
@@ -43,12 +43,15 @@ class Gather(Generic[V]):
         along_rows = b.given(attributes, strict=1, wrap_negative=1, batch_dims=-1, axis=-1)
         no_strays = b.op("And", b.given(attributes, strict=1), b.op("Not", b.op("Or", plain, along_rows)))
         shortcuts = [
-            (b.given(attributes, strict=0, spelling=Spelling.SCATTER_ND), lambda: self._as_rows(rows_into_zeros)),
+            (b.given(attributes, strict=0, spelling=Spelling.SCATTER_ND), self.into_zeros),
             (no_strays, lambda: self._as_rows(lambda b, table, rows, strays: b.op("Gather", table, rows))),
             (along_rows, self._as_elements),
             (plain, lambda: b.op("Gather", self.params, self.indices, axis=attributes["axis"])),
         ]
-        return b.fastest(self.params, shortcuts, lambda: self._as_rows(rows_or_zeros))
+        return b.fastest(self.params, shortcuts, lambda: self._as_rows(_rows_or_zeros))
+
+    def into_zeros(self) -> V:
+        return self._as_rows(_rows_into_zeros)
 
     def _stretched(self, batch: V, index_batch: V) -> tuple[V, V]:
         """The batch axes along which one list of indices serves all, and those that do not pair up."""
@@ -61,10 +64,14 @@ class Gather(Generic[V]):
         before, index_shape = b.part(b.op("Shape", self.params), [0], [-1]), b.op("Shape", self.indices)
         index_batch, picks = b.part(index_shape, [0], [-1]), b.op("Gather", index_shape, [-1])
         batch_dims = b.op("Shape", index_batch)
-        _, unpaired = self._stretched(b.part(before, [0], batch_dims), index_batch)
-        between = b.filled(b.op("Shape", b.part(before, batch_dims)), 1)
-        aligned = b.reshape(self.indices, b.unless(b.join(index_batch, between, picks), unpaired))
-        return b.op("GatherElements", self.params, b.op("Expand", aligned, b.join(before, picks)), axis=-1)
+        # Joined, so that the lengths fit also where this branch is not taken, and is only inferred.
+        batch, between = b.part(b.join(before, index_batch), [0], batch_dims), b.part(before, batch_dims)
+        stretched, unpaired = self._stretched(batch, index_batch)
+        aligned = b.reshape(
+            self.indices, b.unless(b.join(index_batch, b.filled(b.op("Shape", between), 1), picks), unpaired)
+        )
+        every_row = b.op("Expand", aligned, b.join(b.op("Where", stretched, batch, 1), between, [1]))
+        return b.op("GatherElements", self.params, every_row, axis=-1)
 
     def _as_rows(self, pick: Callable[[Builder[V], V, V, V], V]) -> V:
         """`params` becomes a table of slices, from which `pick` takes rows."""

@@ -6,12 +6,18 @@ from typing import Generic
 
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import Attributes, Spelling
+from ascend_onnx.ops.element_types import FLOAT16
 
 
 def shape_with_an_axis(b: Builder[V], tensor: V) -> V:
     """A scalar counts as one slice."""
     shape = b.op("Shape", tensor)
     return b.join(shape, b.part(b.constant([1]), b.op("Shape", shape)))
+
+
+def has_scatter_nd(b: Builder[V], attributes: Attributes) -> bool:
+    """onnxruntime's ScatterND reduces no float16."""
+    return "reduction" not in attributes or FLOAT16 not in b.elements
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Scatter(Generic[V]):
             (b.op("And", by_slices, b.op("Not", on_first_axis)), self.by_slices),
             (b.op("And", by_slices, on_first_axis), self.by_rows),
         ]
-        return b.fastest(self.data, shortcuts, self._checked)
+        return b.fastest(self.data, shortcuts if has_scatter_nd(b, attributes) else shortcuts[:1], self._checked)
 
     @property
     def _reduction(self) -> Attributes:

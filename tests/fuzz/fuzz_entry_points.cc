@@ -183,6 +183,22 @@ void ask_scatter(Choices& choose, const Operator& op, Type type, Request& reques
   request.inputs.push_back(choose.values(type, choose.with_some_ones(updates)));
 }
 
+void ask_bags(Choices& choose, const Operator& op, Type type, Request& request) {
+  const int64_t rows = choose.size(), columns = choose.size();
+  request.result = choose.shape(2);
+  Shape index_shape = request.result;
+  index_shape.push_back(choose.size());
+  const Shape bounds = {request.result.empty() ? choose.size() : 0};
+  if (request.result.empty()) request.result = bounds;
+  request.result.push_back(columns);
+  if (element_count({index_shape.back(), element_count(request.result)}) > 16 * kMaxBytes) throw TooLarge{};
+  const bool weighted = std::get<int64_t>(request.attributes["weighted"]);
+  request.inputs = {choose.values(type, {rows, columns}), choose.indices(op.inputs[1], index_shape, rows),
+                    choose.indices(op.inputs[2], bounds, index_shape[0]),
+                    choose.indices(op.inputs[3], bounds, index_shape[0]),
+                    choose.values(type, weighted ? index_shape : Shape{0})};
+}
+
 // The operator's name and the attributes. A spoiled length would make addresses of other words, so lengths are honest.
 Words head_of(Choices& choose, const Operator& op, const Request& request) {
   constexpr int64_t kInteger = 2, kText = 3;  // as ONNX numbers the types of attributes
@@ -225,7 +241,11 @@ void fuzz_run(Choices& choose) {
   for (const AttributeSpec& spec : op.attributes) {
     if (!spec.choices.empty()) request.attributes[spec.name] = choose.one_of(spec.choices);
   }
-  (name == "OneHot" ? ask_one_hot : name == "GatherV2" ? ask_gather : ask_scatter)(choose, op, type, request);
+  const auto ask = name == "OneHot"         ? ask_one_hot
+                   : name == "GatherV2"     ? ask_gather
+                   : name == "EmbeddingBag" ? ask_bags
+                                            : ask_scatter;
+  ask(choose, op, type, request);
   Argument out = choose.values(type, request.result);
   const bool zeroed = choose.below(2);
   if (zeroed) std::fill(out.bytes.begin(), out.bytes.end(), 0);

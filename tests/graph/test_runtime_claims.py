@@ -114,6 +114,7 @@ CONTRIB_SEEDS = {
         ("Binarizer", "<threshold=0.5>", [MATRIX], 1),
         ("Imputer", "<imputed_value_floats=[1.0]>", [MATRIX], 1),
         ("Scaler", "<offset=[1.0], scale=[2.0]>", [ints([1, 2])], 1),
+        ("OneHotEncoder", "<cats_int64s=[1, 5, 7]>", [ints([1, 2])], 1),
         ("Normalizer", '<norm="L1">', [ints([1, 2])], 1),
     ],
     MICROSOFT: [

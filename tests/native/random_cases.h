@@ -52,6 +52,21 @@ class RandomCases {
       if (below(2)) test.inputs[3] = Array(type, {});  // an off_value of 0 takes other paths
       return test;
     }
+    if (test.op == "EmbeddingBag") {
+      attributes.mode = below(3);
+      attributes.weighted = below(2);
+      const int64_t bags = below(40), rows = shape[dim];
+      const Shape sizes = below(3) ? Shape{count} : Shape{bags, count / (bags + 1)};
+      Array starts(Type::kInt64, {sizes.size() == 1 ? bags : 0}), ends = starts;
+      for (int64_t at = 0; at < starts.size(); ++at) {
+        starts.set<int64_t>(at, below(9) ? at * count / bags : below(3 * count + 1) - 2 * count);
+        ends.set<int64_t>(at, below(9) ? (at + 1) * count / bags : below(3 * count + 1) - count);
+      }
+      test.inputs = {values(type, {rows, product(shape, dim + 1)}),
+                     indices(one_of(index_types()), sizes, rows, true, strays), starts, ends,
+                     values(type, attributes.weighted ? sizes : Shape{0})};
+      return test;
+    }
     if (test.op == "GatherV2") {
       attributes.batch_dims = below(dim + 1);
       attributes.broadcast_batch = below(2);

@@ -150,6 +150,52 @@ std::optional<Array> scatter(const Case& test) {
   return out;
 }
 
+// The running value of float16 is a float.
+template <class T, class Sum>
+T pooled(const Case& test, const std::vector<int64_t>& positions, int64_t begin, int64_t end, int64_t column) {
+  const Array &table = test.inputs[0], &weights = test.inputs[4];
+  const int64_t mode = test.attributes.mode, count = std::max<int64_t>(0, end - begin), width = table.shape[1];
+  Sum result = mode == 2 ? -INFINITY : count > 16 && (count > 256 || width > 256) ? -0.0 : 0.0;
+  for (int64_t at = begin; at < end; ++at) {
+    Sum term = double(table.get<T>(positions[at] * width + column));
+    if (test.attributes.weighted) term *= Sum(double(weights.get<T>(at)));
+    result = mode != 2 ? result + term : at == begin || term > result ? term : result;
+  }
+  if (mode == 1 && count > 0) result /= Sum(count);
+  if (mode != 2 && test.inputs[1].shape.size() > 1 && result == 0) result = 0;
+  if constexpr (std::is_same_v<T, Half>) {
+    return Half::nearest(result);
+  } else {
+    return result;
+  }
+}
+
+std::optional<Array> embedding_bag(const Case& test) {
+  const Array &table = test.inputs[0], &indices = test.inputs[1], &starts = test.inputs[2], &ends = test.inputs[3];
+  const auto positions = positions_of(indices, table.shape[0], true);
+  if (test.attributes.strict && has_stray(positions)) return {};
+  const bool padded = indices.shape.size() > 1;
+  const int64_t length = indices.shape.back(), width = table.shape[1];
+  const auto clamped = [&](int64_t bound) {
+    return bound < -length ? 0 : bound < 0 ? bound + length : std::min(bound, length);
+  };
+  Shape shape = padded ? Shape(indices.shape.begin(), indices.shape.end() - 1) : starts.shape;
+  const int64_t bags = product(shape);
+  shape.push_back(width);
+  Array out(table.type, shape);
+  for (int64_t bag = 0; bag < bags; ++bag) {
+    const int64_t begin = padded ? bag * length : clamped(starts.get<int64_t>(bag));
+    const int64_t end = padded ? begin + length : clamped(ends.get<int64_t>(bag));
+    if (begin < end && has_stray({positions.begin() + begin, positions.begin() + end})) return {};
+    for (int64_t column = 0, to = bag * width; column < width; ++column, ++to) {
+      if (out.type == Type::kFloat16) out.set(to, pooled<Half, float>(test, positions, begin, end, column));
+      if (out.type == Type::kFloat32) out.set(to, pooled<float, float>(test, positions, begin, end, column));
+      if (out.type == Type::kFloat64) out.set(to, pooled<double, double>(test, positions, begin, end, column));
+    }
+  }
+  return out;
+}
+
 bool is_nan(const Array& array, int64_t at) {
   if (array.type == Type::kFloat16) return std::isnan(double(array.get<Half>(at)));
   if (array.type == Type::kFloat32) return std::isnan(array.get<float>(at));
@@ -161,6 +207,7 @@ bool is_nan(const Array& array, int64_t at) {
 std::optional<Array> expected_result(const Case& test) {
   if (test.op == "OneHot") return one_hot(test.attributes, test.inputs);
   if (test.op == "GatherV2") return gather(test.attributes, test.inputs[0], test.inputs[1]);
+  if (test.op == "EmbeddingBag") return embedding_bag(test);
   return scatter(test);
 }
 

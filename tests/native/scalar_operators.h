@@ -36,7 +36,7 @@ struct Array {
 
 // The attributes of all operators. Each reads those that it has.
 struct Settings {
-  int64_t axis = 0, batch_dims = 0, broadcast_batch = 0, wrap_negative = 0, strict = 0;
+  int64_t axis = 0, batch_dims = 0, broadcast_batch = 0, wrap_negative = 0, strict = 0, mode = 0, weighted = 0;
   std::string reduction = "add";
 
   AttributeValue named(std::string_view name) const {
@@ -46,7 +46,10 @@ struct Settings {
                                                          {"batch_dims", batch_dims},
                                                          {"broadcast_batch", broadcast_batch},
                                                          {"wrap_negative", wrap_negative},
-                                                         {"strict", strict}};
+                                                         {"strict", strict},
+                                                         {"mode", mode},
+                                                         {"weighted", weighted},
+                                                         {"spelling", 0}};
     return numbers.at(name);
   }
 };

@@ -154,6 +154,7 @@ void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
     }
   }
   for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {
+    if (!std::count(op.element_types.begin(), op.element_types.end(), type)) continue;
     for (const Geometry& geometry : kLargeGeometries) {
       // Only OneHot and GatherV2 meet a stray index on the pool's threads.
       const bool strays = !op.may_run_in_place && type == Type::kFloat16;
@@ -171,7 +172,8 @@ void check_strategy(const Operator& op, const char* strategy, RandomCases& cases
   set_preference({strategy});
   tally.preferred_runs = 0;
   for (Type type : op.element_types) {
-    std::vector<Geometry> geometries = {{{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}, {{68, 90}, 1, 70}, {{8, 12, 50}, 2, 40}};
+    std::vector<Geometry> geometries = {
+        {{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}, {{68, 90}, 1, 70}, {{8, 12, 50}, 2, 40}};
     std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, [&] { return cases.geometry(); });
     for (const Geometry& geometry : geometries) check(op, type, geometry, cases.make(op, type, geometry, false), tally);
   }

@@ -44,7 +44,7 @@ def cases_of(op):
         matrix, bounds = data.reshape(shape[0], -1).astype("float32"), np.arange(0, 71, 7)
         inputs, attributes = {
             "OneHot": ([labels, np.array(length), three, zero], {"axis": dim}),
-            "EmbeddingBag": ([matrix, index % len(matrix), bounds[:-1], bounds[1:], three.astype("float32")], {}),
+            "EmbeddingBag": ([matrix, index % len(matrix), bounds[:-1], bounds[1:], np.zeros(0, "float32")], {}),
             "GatherV2": ([data, index], {"axis": dim}),
             "IndexFill": ([data, index, three], {"dim": dim}),
             "IndexCopy": ([data, index, source], {"dim": dim}),

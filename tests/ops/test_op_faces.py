@@ -41,7 +41,8 @@ def messages(weight, source_index=(2, 0, 1)):
     return Case("GatherReduce", [0 * E, i([0, 0, 2]), E, i(source_index), f(weight)], {"dim": 0, "reduction": "add"})
 
 
-def bags(ids, starts=(), ends=(), weights=1, table=E, **attributes):
+def bags(ids, starts=(), ends=(), weights=(), table=E, **attributes):
+    attributes.setdefault("weighted", int(len(weights) > 0))
     return Case("EmbeddingBag", [f(table), i(ids), i(starts), i(ends), f(weights)], attributes)
 
 
@@ -51,7 +52,6 @@ EXAMPLES = [
     (bags([0, 1, 2, -1], [0, 2], [2, 2], mode=2), [[4, 5, 6], [-np.inf] * 3]),
     (bags([0, 1, 2], [-2, 2, -9], [99, 1, 1]), [[11, 13, 15], [0, 0, 0], [1, 2, 3]]),
     (bags([0, 1], [0], [2], [2, -1]), [[-2, -1, 0]]),
-    (bags([0, 1], [0], [2], 2), [[10, 14, 18]]),
     (bags([0, 99], [0], [1]), [[1, 2, 3]]),
     (bags([[0, 1], [2, 2]], weights=[[1, 0], [1, 1]]), [[1, 2, 3], [14, 16, 18]]),
     (bags([[[0, 1]], [[2, 2]]], mode=1), [[[2.5, 3.5, 4.5]], [[7, 8, 9]]]),
@@ -120,6 +120,7 @@ MALFORMED = [
     (bags([[0]], [0], [1]), "must be empty"),
     (bags(0), "rank 1 or more"),
     (bags([0, 1], [0], [1], [2]), "weights has shape"),
+    (bags([0, 1], [0], [1], [2, 2], weighted=0), "weights has shape"),
     (hot([0], axis=-2), "axis -2"),
     (hot([0], axis=2), "axis 2"),
     (gather([0], axis=2), "axis 2"),
@@ -142,6 +143,10 @@ MALFORMED = [
 # Standard nodes cannot word an error. They fail on an index put out of range for the purpose, or on the misfit itself.
 GUARD = "out of data bounds|out of bounds for axis 0 with size 1"
 MISFITS = {
+    "ends has 1": "cannot be reshaped|cannot reshape",
+    "rank 1 or more": "Invalid attribute perm|index -?1 is out of bounds",
+    "axis 2": "axis must be in|axis 2 is out of bounds",
+    "dim 2": "index 2 is out of bounds",
     "batch_dims 2": "number of values in 'repeats'",
     "one element": "cannot be reshaped|cannot reshape",
     "source has shape": "Indices vs updates dimensions differs",
@@ -153,7 +158,7 @@ def index_error(face):
     if face in ("numpy", "reference_ops"):
         return pytest.raises(IndexError, match=r"index -?\d+ is out of range")
     if face == "function in onnx.reference":
-        return pytest.raises(IndexError, match=GUARD)
+        return pytest.raises(IndexError, match=r"index -?\d+ is out of bounds for axis")
     return pytest.raises(InvalidArgument if face == "kernel" else NODE_ERRORS, match=BAD_INDEX)
 
 
@@ -165,8 +170,10 @@ def malformed_error(face, cause):
 
 
 def _compares_nan_differently(face, case):
-    """onnx.reference takes max and min with NumPy's rules; onnxruntime is the judge."""
-    return face == "function in onnx.reference" and case.attributes.get("reduction") in ("max", "min")
+    """onnx.reference takes max and min, and reduces a bag, by NumPy's rules; onnxruntime is the judge."""
+    return face == "function in onnx.reference" and (
+        case.attributes.get("reduction") in ("max", "min") or case.op == "EmbeddingBag"
+    )
 
 
 @pytest.mark.parametrize(
@@ -175,6 +182,13 @@ def _compares_nan_differently(face, case):
 )
 def test_example(face, case, expected):
     assert_same_bits(FACES[face](case, 20), f(expected))
+
+
+@pytest.mark.parametrize("mode", range(3))
+@pytest.mark.parametrize("bounds", [([0, 1, 2], [0, 1], [1, 3], [2, 1, 4]), ([[0, 1], [2, 2]],), ([0], [], [])])
+def test_onnx_reference_runs_the_body_of_embedding_bag_on_ordinary_numbers(bounds, mode):
+    case = bags(*bounds, mode=mode)
+    assert_same_bits(FACES["function in onnx.reference"](case, 20), case.reference())
 
 
 @pytest.mark.parametrize("face", FACES)

@@ -131,9 +131,13 @@ def bag_case(draw, rng, dtype, sizes, index_type, strays):
     bounds = np.sort(rng.integers(0, shape[0] + 1, count + 1))
     if draw(st.booleans()):
         bounds = rng.choice([*range(-shape[0] - 2, shape[0] + 3), -(2**63), 2**63 - 1], count + 1)
-    weights = np.ones((), dtype) if draw(st.booleans()) else values(rng, draw(st.sampled_from([shape, ()])), dtype)
     table, ids = values(rng, (rows, draw(sizes)), dtype), indices(rng, shape, rows, index_type, strays)
-    attributes = {"mode": draw(st.integers(0, 2)), "strict": draw(st.integers(0, 1))}
+    attributes = {
+        "mode": draw(st.integers(0, 2)),
+        "weighted": draw(st.integers(0, 1)),
+        "strict": draw(st.integers(0, 1)),
+    }
+    weights = values(rng, shape if attributes["weighted"] else 0, dtype)
     return Case("EmbeddingBag", [table, ids, bounds[:-1], bounds[1:], weights], attributes)
 
 

@@ -9,8 +9,8 @@ from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.rules.readings.loops import Branch, Iterations, Part, Test
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.ops.domain.bag_bodies import REDUCE_OPS, Mode
 from ascend_onnx.ops.domain.definition import Size, Sizes
-from ascend_onnx.ops.domain.embedding_bag import REDUCE_OPS, Mode
 from ascend_onnx.ops.element_types import DOUBLE, FLOAT, INDEX_TYPES, INT64
 
 MODES = {op_type: mode for mode, op_type in REDUCE_OPS.items()}
@@ -149,7 +149,7 @@ def _is_any_length(facts: Facts, reshape: ir.Node) -> bool:
 def _results(context: Context, iterations: Iterations) -> tuple[list[object], ir.Node | None]:
     """What each branch adds to the Loop's one result, and the node that joins those, if one does."""
     facts, loop, body = context.facts, iterations.loop, iterations.body
-    used = [at for at, value in enumerate(loop.outputs) if value.uses() or value.is_graph_output()]
+    used = [at for at, value in enumerate(loop.outputs) if structure.is_needed(value)]
     if len(used) != 1:
         raise Declined("the model needs more of it than the pooled rows")
     (at,), carried = used, len(loop.inputs) - 2

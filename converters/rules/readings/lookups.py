@@ -1,16 +1,18 @@
 """Reads a tensor as rows of a table, perhaps each times a weight."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, element_readers
+from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import View
-from ascend_onnx.ops.element_types import FLOAT16
+from ascend_onnx.ops.element_types import DTYPES, FLOAT16
 
 
 @dataclass(frozen=True)
@@ -21,52 +23,76 @@ class Lookup:
     nodes: tuple[ir.Node, ...]
 
 
-def _gathered(context: Context, value: ir.Value | None, reader: ir.Node) -> Lookup | None:
+def bag_inputs(
+    editor: Editor,
+    element: int | None,
+    table: ir.Value,
+    ids: ir.Value,
+    bounds: Sequence[ir.Value],
+    weights: ir.Value | None,
+) -> list[ir.Value]:
+    """EmbeddingBag's inputs, with empty ones for the bounds of padded bags, and for no weights."""
+    no_bounds, no_weights = np.zeros(0, np.int64), np.zeros(0, DTYPES[element or 0])
+    return [table, ids, *(bounds or [editor.constant(no_bounds)] * 2), weights or editor.constant(no_weights)]
+
+
+def _maker(context: Context, value: ir.Value | None, reader: ir.Node) -> tuple[ir.Node, ...]:
+    """The node that computes the value, and then its copies. Empty unless they all may go once `reader` has."""
     facts, node = context.facts, None if value is None else value.producer()
-    if node is None or not _feeds_only(context, node, reader) or plain_gather_axis(facts, node) != 0:
+    if value is None or node is None or node.graph is not reader.graph or node in context.excluded:
+        return ()
+    others = set(element_readers(facts, value)) - set(structure.with_bodies(reader))
+    # Exporters leave copies that nothing reads.
+    unread = [each for each in others if facts.is_a(each, "Identity") and not structure.is_needed(each.outputs[0])]
+    if value.is_graph_output() or len(unread) < len(others):
+        return ()
+    unread.sort(key=structure.label)
+    if facts.is_a(node, "Identity", "Cast") and facts[node.inputs[0]].type == facts[value].type != FLOAT16:
+        earlier = _maker(context, node.inputs[0], node)
+        return (*earlier, node, *unread) if earlier else ()
+    return node, *unread
+
+
+def _gathered(context: Context, value: ir.Value | None, reader: ir.Node) -> Lookup | None:
+    facts, nodes = context.facts, _maker(context, value, reader)
+    if not nodes or plain_gather_axis(facts, nodes[0]) != 0:
         return None
-    table, ids = node.inputs[0], facts.view(node.inputs[1])
+    table, ids = nodes[0].inputs[0], facts.view(nodes[0].inputs[1])
     if table is None or ids is None or len(facts[table].shape or ()) != 2 or facts[value].fixed:
         return None
-    return Lookup(table, ids, None, (node,))
+    return Lookup(table, ids, None, nodes)
 
 
-def _feeds_only(context: Context, node: ir.Node, reader: ir.Node) -> bool:
-    """Whether the rows need not exist once `reader` is gone. Its bodies count as part of it."""
-    rows, inside = node.outputs[0], set(structure.with_bodies(reader))
-    is_free = node.graph is reader.graph and node not in context.excluded and not rows.is_graph_output()
-    return is_free and inside.issuperset(element_readers(context.facts, rows))
-
-
-def _weighted(facts: Facts, rows: Lookup, node: ir.Node, factor: ir.Value | None) -> Lookup | None:
-    shape, view = facts[node.outputs[0]].shape or (), facts.view(factor)
+def _weighted(facts: Facts, rows: Lookup, nodes: tuple[ir.Node, ...], factor: ir.Value | None) -> Lookup | None:
+    shape, view = facts[nodes[0].outputs[0]].shape or (), facts.view(factor)
     if view is None or len(shape) != len(rows.ids.shape) + 1 or shape[-1] != (facts[rows.table].shape or ())[1]:
         return None
     view = view.broadcast(shape)
     if view.axes[-1] is not None:
         return None
-    return replace(rows, weights=view.arranged(range(len(shape) - 1)), nodes=(*rows.nodes, node))
+    is_one = facts.scalar(factor) == 1
+    return replace(rows, weights=None if is_one else view.arranged(range(len(shape) - 1)), nodes=(*rows.nodes, *nodes))
 
 
 def lookup_of(context: Context, value: ir.Value, reader: ir.Node) -> Lookup | None:
     """None unless only `reader` needs these rows."""
-    facts, node = context.facts, value.producer()
+    facts, nodes = context.facts, _maker(context, value, reader)
     # onnxruntime may or may not round a float16 product.
-    if node is None or not facts.is_a(node, "Mul") or facts[value].type == FLOAT16:
+    if not nodes or not facts.is_a(product := nodes[0], "Mul") or facts[value].type == FLOAT16:
         return _gathered(context, value, reader)
-    for rows, factor in (node.inputs, node.inputs[::-1]) if _feeds_only(context, node, reader) else ():
-        if rows is not factor and (found := _gathered(context, rows, node)) is not None:
-            return _weighted(facts, found, node, factor)
+    for rows, factor in (product.inputs, product.inputs[::-1]):
+        if rows is not factor and (found := _gathered(context, rows, product)) is not None:
+            return _weighted(facts, found, nodes, factor)
     return None
 
 
 def masked_lookup_of(context: Context, value: ir.Value, reader: ir.Node) -> Lookup | None:
     """`where(mask, rows, 0)`. In a sum, that is a product with the mask, provided that the table is finite."""
-    facts, node = context.facts, value.producer()
-    if node is None or not facts.is_a(node, "Where") or not _feeds_only(context, node, reader):
+    facts, nodes = context.facts, _maker(context, value, reader)
+    if not nodes or not facts.is_a(node := nodes[0], "Where"):
         return None
     zero, rows = facts.scalar(node.inputs[2]), _gathered(context, node.inputs[1], node)
     if zero is None or zero != 0 or rows is None:
         return None
     table = facts.array(facts.view(rows.table), rows.table)
-    return _weighted(facts, rows, node, node.inputs[0]) if table is not None and np.isfinite(table).all() else None
+    return _weighted(facts, rows, nodes, node.inputs[0]) if table is not None and np.isfinite(table).all() else None

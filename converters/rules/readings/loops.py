@@ -7,7 +7,7 @@ and in entries of vectors from outside. What the other nodes mean is the caller'
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import onnx_ir as ir
@@ -297,13 +297,20 @@ class Vectors:
     count: ir.Value
 
     def passes(self, tests: Sequence[Test]) -> ir.Value:
-        editor = self.editor
+        return reduce(partial(self.editor.op, "And"), map(self._passes_one, tests))
 
-        def one(test: Test) -> ir.Value:
-            result = editor.op(test.op_type, editor.size(test.left), editor.size(test.right))
-            return result if test.holds else editor.op("Not", result)
+    def _passes_one(self, test: Test) -> ir.Value:
+        editor, (op_type, left, right, holds) = self.editor, test
 
-        return reduce(lambda left, right: editor.op("And", left, right), map(one, tests))
+        def write() -> ir.Value:
+            if not holds:
+                return editor.op("Not", self._passes_one(test.negated()))
+            if op_type == "Equal" and self.iterations.counter in (left, right):
+                # Compared as it is, the counter would pass for the classes of a one-hot.
+                return editor.op("Equal", editor.op("Sub", editor.size(left), editor.size(right)), 0)
+            return editor.op(op_type, editor.size(left), editor.size(right))
+
+        return editor.once(test, write)
 
     def by_branch(self, values: Sequence[ir.Value]) -> ir.Value:
         """For each iteration, the value of the branch that it takes."""

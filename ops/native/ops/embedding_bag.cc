@@ -9,7 +9,7 @@ void check_rank(const char* name, const Tensor& tensor, int64_t rank) {
   reject(std::string(name) + " must have rank " + std::to_string(rank) + ", but has shape " + to_text(tensor.shape));
 }
 
-void check_shapes(const Call& call) {
+void check_shapes(const Call& call, bool weighted) {
   const Tensor &indices = call.inputs[1], &starts = call.inputs[2], &ends = call.inputs[3], &weights = call.inputs[4];
   check_rank("table", call.inputs[0], 2);
   check_rank("starts", starts, 1);
@@ -18,8 +18,8 @@ void check_shapes(const Call& call) {
     reject("starts has " + std::to_string(starts.size()) + " entries, but ends has " + std::to_string(ends.size()));
   }
   if (indices.rank() == 0) reject("indices must have rank 1 or more");
-  if (weights.rank() > 0 && weights.shape != indices.shape) {
-    reject("weights has shape " + to_text(weights.shape) + ", and must be a scalar or " + to_text(indices.shape));
+  if (const Shape wanted = weighted ? indices.shape : Shape{0}; weights.shape != wanted) {
+    reject("weights has shape " + to_text(weights.shape) + ", but needs " + to_text(wanted));
   }
   if (indices.rank() > 1 && starts.size() > 0) {
     reject("starts and ends must be empty, since each row of indices is a bag");
@@ -56,7 +56,8 @@ void check_bags(const int64_t* indices, const std::vector<Bag>& bags, int64_t ro
 }
 
 void run(const Attributes& attributes, Call& call) {
-  check_shapes(call);
+  const bool weighted = attributes.get("weighted");
+  check_shapes(call, weighted);
   const Tensor &table = call.inputs[0], &indices = call.inputs[1], &starts = call.inputs[2], &weights = call.inputs[4];
   const int64_t rows = table.shape[0], columns = table.shape[1], count = indices.size();
   const bool padded = indices.rank() > 1, checks_all = padded || attributes.get("strict");
@@ -76,7 +77,7 @@ void run(const Attributes& attributes, Call& call) {
   if (!checks_all) check_bags(wide, bags, rows);
   if (product(shape) == 0) return;
   kBag.run({table.type, static_cast<Pooling>(attributes.get("mode")), table.data, rows, columns, wide, count,
-            is_one(weights) ? nullptr : weights.data, weights.rank() > 0, bags, padded, out},
+            weighted ? weights.data : nullptr, bags, padded, out},
            call);
 }
 
@@ -85,7 +86,7 @@ void run(const Attributes& attributes, Call& call) {
 Operator embedding_bag_operator() {
   return {"EmbeddingBag",
           {{"table"}, {"indices", index_types()}, {"starts", {Type::kInt64}}, {"ends", {Type::kInt64}}, {"weights"}},
-          {{"mode", int64_t{0}, false, {int64_t{0}, int64_t{1}, int64_t{2}}}, flag("strict", 0)},
+          {{"mode", int64_t{0}, false, {int64_t{0}, int64_t{1}, int64_t{2}}}, flag("weighted", 0), flag("strict", 0)},
           {Type::kFloat32, Type::kFloat64, Type::kFloat16},
           /*may_run_in_place=*/false,
           run,

@@ -4,6 +4,14 @@
 namespace ascend::ASCEND_TARGET {
 namespace {
 
+bool is_one(const Tensor& weight) {
+  if (weight.size() != 1) return false;
+  const uint64_t bits = scalar_pattern("weight", weight) >> (64 - 8 * weight.width());
+  if (weight.type == Type::kFloat16) return bits == 0x3c00;
+  if (weight.type == Type::kFloat32) return bits == 0x3f800000;
+  return bits == (weight.type == Type::kFloat64 ? 0x3ff0000000000000 : 1);
+}
+
 // The weight's shape at the rank of the messages that it multiplies.
 Shape aligned_weight_shape(const Tensor& weight, const Shape& messages) {
   Shape shape = weight.shape;

@@ -92,7 +92,10 @@ def verify(
     input_file: Inputs = None,
     dims: Dims = None,
 ) -> None:
-    """Run two models on the same inputs and compare their outputs bit for bit. Exits 0 only if they are the same."""
+    """Run two models on the same inputs and compare their outputs bit for bit. Exits 0 only if they are the same.
+
+    If B was converted with --reorder-sums, its floats must be close.
+    """
     from ascend_onnx.graph.io import files
     from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
 
@@ -105,11 +108,11 @@ def verify(
         raise typer.Exit(FAILED) from None
     show_inputs(baseline.feeds, given)
     result = baseline.check(second, kernels=True, subject=converted)
-    if result.status != "same":
+    if not result.agrees:
         verdict, style = ("different", "red") if result.status == "different" else ("not verified", "yellow")
         say(f"{verdict}: {result.reason}", style)
         raise typer.Exit(FAILED)
-    say("same: every output has the same bits", "green")
+    say("same: every output has the same bits" if result.status == "same" else f"close: {result.reason}", "green")
 
 
 app.command("zoo")(zoo.command)

@@ -55,6 +55,8 @@ class Report:
     nodes_after: int
     rewrites: list[Rewrite]
     skipped: list[LeftAlone]
+    reordered: list[Rewrite]
+    reorderable: list[Rewrite]
     output: str | None = None  # None: nothing was written
     files: list[str] = field(default_factory=list)  # all that were written
     verification: Verification = field(default_factory=lambda: Verification("not-verified", "you passed --no-verify"))
@@ -72,7 +74,17 @@ def describe(name: str, original: StoredModel, result: Conversion) -> Report:
     op_types = _op_types(original)
     skipped = [LeftAlone(node, op_types.get(node, ""), reason) for node, reason in result.skipped]
     before, after = (sum(1 for _ in walk.own_nodes(each.proto)) for each in (original, stored_result(result)))
-    return Report(name, result.changed, result.needs_library, before, after, result.rewrites, skipped)
+    return Report(
+        name,
+        result.changed,
+        result.needs_library,
+        before,
+        after,
+        result.rewrites,
+        skipped,
+        result.reordered,
+        result.reorderable,
+    )
 
 
 def _times(report: Report, original: StoredModel, converted: StoredModel, feeds: Feeds, threads: int) -> Times:
@@ -116,7 +128,7 @@ def measure(
         report.verification, feeds = baseline.check(converted, kernels=True), baseline.feeds
         if report.verification.status != "different" and report.changed and not report.needs_library:
             without = baseline.check(converted, kernels=False, subject="the converted model without the library")
-            if without.status != "same":
+            if not without.agrees or (without.error or 0) > (report.verification.error or 0):
                 report.verification = without
     if feeds is None:
         return

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from ascend_onnx._cli.conversion_report import Report, Times
 from ascend_onnx._cli.terminal import say
+from ascend_onnx.converters.convert import Rewrite
 from ascend_onnx.graph.runtime.timing import are_level
 from ascend_onnx.graph.wording import counted, duration
 
@@ -15,17 +16,29 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def _list_by_op(rewrites: list[Rewrite]) -> None:
+    by_op = defaultdict(list)
+    for each in rewrites:
+        by_op[each.op].append(each.node)
+    for op, names in by_op.items():
+        say(f"  {len(names):>4} x {op}, at {_some(names)}")
+
+
 def _show_rewrites(report: Report) -> None:
     if not report.rewrites:
         say("Nothing to rewrite" + ("; completed the model's ascend nodes" if report.changed else ""), "bold")
         return
     sizes = f"{report.nodes_before:,} nodes became {report.nodes_after:,}"
     say(f"Rewrote {counted(len(report.rewrites), 'subgraph')}; {sizes}", "bold")
-    by_op = defaultdict(list)
-    for each in report.rewrites:
-        by_op[each.op].append(each.node)
-    for op, names in by_op.items():
-        say(f"  {len(names):>4} x {op}, at {_some(names)}")
+    _list_by_op(report.rewrites)
+
+
+def _show_reordering(report: Report) -> None:
+    if report.reordered:
+        say(f"Sums are reordered in {len(report.reordered):,} of these, which changes the last bits", "yellow")
+    if report.reorderable:
+        say(f"--reorder-sums would add {counted(len(report.reorderable), 'rewrite')}, and change the last bits", "bold")
+        _list_by_op(report.reorderable)
 
 
 def _show_skipped(report: Report) -> None:
@@ -56,14 +69,16 @@ def _show_times(times: Times) -> None:
 
 def show(report: Report) -> None:
     _show_rewrites(report)
+    _show_reordering(report)
     _show_skipped(report)
     if report.generated_inputs:
         listed = ", ".join(f"{name} {shape}" for name, shape in report.generated_inputs.items())
         say(f"Generated inputs: {listed} (choose others with --input, --inputs or --dim)")
     status, reason = report.verification.status, report.verification.reason
-    if status == "same":
+    if report.verification.agrees:
         both_ways = report.timing and not report.needs_library
-        say("Verified: the same bits" + (", with the library and without" if both_ways else ""), "green")
+        ways = ", with the library and without" if both_ways else ""
+        say(f"Verified: the same bits{ways}" if status == "same" else f"Verified as close{ways}: {reason}", "green")
     elif status == "different":
         say(f"Results differ: {reason}", "red")
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, RequireLibrary, feed_files, parse_dims, read_feeds
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, ReorderSums, RequireLibrary, feed_files, parse_dims, read_feeds
 from ascend_onnx._cli.terminal import FAILED
 from ascend_onnx.graph.errors import InputError
 
@@ -30,6 +30,7 @@ def command(
         typer.Option("--exclude-nodes", "--exclude-node", metavar="NAME", help="Leave this node alone. Repeatable."),
     ] = None,
     require_library: RequireLibrary = False,
+    reorder_sums: ReorderSums = False,
     threads: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Threads for the timing.")] = 1,
     single_inputs: Input = None,
     input_file: Inputs = None,
@@ -49,7 +50,13 @@ def command(
     given, sizes = read_feeds(original.proto, single_inputs, input_file), parse_dims(dims)
     signature.check_dimensions(original.proto, sizes)
     wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
-    result = convert(original, ops=wanted, exclude_nodes=exclude_nodes or (), require_library=require_library)
+    result = convert(
+        original,
+        ops=wanted,
+        exclude_nodes=exclude_nodes or (),
+        require_library=require_library,
+        reorder_sums=reorder_sums,
+    )
 
     report = conversion_report.describe(model, original, result)
     if not no_verify:

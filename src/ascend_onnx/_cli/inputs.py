@@ -27,6 +27,9 @@ Dims = Annotated[
 RequireLibrary = Annotated[
     bool, typer.Option("--require-library", help="Also rewrite where the result runs only with the kernel library.")
 ]
+ReorderSums = Annotated[
+    bool, typer.Option("--reorder-sums", help="Also rewrite where floats are then added in another order.")
+]
 
 
 def _single_files(model: "ModelProto", single_inputs: list[str] | None) -> dict[str, Path]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ascend_onnx._cli.inputs import RequireLibrary, parse_dims
+from ascend_onnx._cli.inputs import ReorderSums, RequireLibrary, parse_dims
 from ascend_onnx._cli.terminal import FAILED, notice, say
 from ascend_onnx.graph.wording import counted, duration
 from ascend_onnx.models.zoo.results import SHARED_TIMING, ModelResult, ZooReport
@@ -22,6 +22,8 @@ def _show_model(model: ModelResult, done: int, total: int) -> None:
     if model.timing is not None and model.timing.converted is not None:
         times = f"{duration(model.timing.original)} -> {duration(model.timing.converted)}"
         remarks.append(f"{times}, {model.speedup:.2f}x{'*' if model.timing.shared else ''}")
+    if model.largest_error is not None:
+        remarks.append(f"sums reordered, largest error {model.largest_error:.2g}")
     if model.resumed:
         remarks.append("resumed")
     line = f"[{done:>{len(str(total))}}/{total}] {model.status:<15} {model.name}"
@@ -60,6 +62,7 @@ def command(
         typer.Option("--dim", metavar="NAME=SIZE", help="A dimension's size, in the models that have it. Repeatable."),
     ] = None,
     require_library: RequireLibrary = False,
+    reorder_sums: ReorderSums = False,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For each model.")] = TIME_LIMIT,
     memory_limit: Annotated[str, typer.Option(metavar="SIZE", help="Resident memory for each model.")] = MEMORY_LIMIT,
     unpack_limit: Annotated[str, typer.Option(metavar="SIZE", help="The most an archive may hold.")] = UNPACK_LIMIT,
@@ -95,6 +98,7 @@ def command(
                 scheduler=scheduler,
                 dims=sizes,
                 require_library=require_library,
+                reorder_sums=reorder_sums,
                 time_limit=time_limit,
                 memory_limit=memory_limit,
                 unpack_limit=unpack_limit,

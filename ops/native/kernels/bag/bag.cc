@@ -51,7 +51,7 @@ void pool_part(const BagJob& job, Bag bag, int64_t first, int64_t last, char* ou
     Lanes weight{};
     if (weights) {
       Number single;
-      Access<T, Number>::read(single, weights + number * job.weight_stride);
+      Access<T, Number>::read(single, weights + number);
       spread(weight, single);
     }
     const auto each_vector = [&](auto weigh) ASCEND_INLINE_LAMBDA {

@@ -23,8 +23,7 @@ struct BagJob {
   int64_t rows, columns;
   const int64_t* indices;
   int64_t index_count;
-  const char* weights;    // null: none
-  int64_t weight_stride;  // 0: one for all
+  const char* weights;  // null: none
   const std::vector<Bag>& bags;
   bool padded;  // the bags are the rows of the indices
   char* out;
