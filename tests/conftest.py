@@ -6,5 +6,4 @@ from hypothesis import HealthCheck, settings
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, **_shared)
 settings.register_profile("explore", derandomize=False, **_shared)
-settings.register_profile("q", derandomize=True, phases=["generate"], **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))

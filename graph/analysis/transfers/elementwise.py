@@ -34,7 +34,7 @@ ELEMENTWISE = (*_COMPARISONS, *_LOGIC, *_ARITHMETIC, "Cast", "CastLike")
 
 
 @transfer("Relu", "Sigmoid", "Tanh", "Exp", "Log", "Sqrt", "Erf", "Gelu", "LeakyRelu", "Elu", "Reciprocal", "Softmax")
-@transfer("Expm1", "Log1p", "LogCumSumExp", "GeGLU")
+@transfer("Expm1", "Log1p", "LogCumSumExp", "GeGLU", "GroupNormalization")
 def _activation(step: Step) -> Fact:
     return Fact(step.fact(0).type, step.fact(0).shape)
 

@@ -46,13 +46,10 @@ std::vector<Bag> padded_bags(const Shape& shape) {
   return bags;
 }
 
-// Bags that adjoin are checked in one pass.
-void check_bags(const int64_t* indices, const std::vector<Bag>& bags, int64_t rows) {
-  for (size_t at = 0; at < bags.size();) {
-    Bag run = bags[at];
-    while (++at < bags.size() && bags[at].begin == run.end) run.end = bags[at].end;
-    check_range({reinterpret_cast<const char*>(indices + run.begin), run.end - run.begin, true}, rows, true);
-  }
+bool cover_all(const std::vector<Bag>& bags, int64_t count) {
+  int64_t covered = 0;
+  for (const Bag& bag : bags) covered = bag.begin <= covered ? std::max(covered, bag.end) : covered;
+  return covered == count;
 }
 
 void run(const Attributes& attributes, Call& call) {
@@ -60,25 +57,28 @@ void run(const Attributes& attributes, Call& call) {
   check_shapes(call, weighted);
   const Tensor &table = call.inputs[0], &indices = call.inputs[1], &starts = call.inputs[2], &weights = call.inputs[4];
   const int64_t rows = table.shape[0], columns = table.shape[1], count = indices.size();
-  const bool padded = indices.rank() > 1, checks_all = padded || attributes.get("strict");
+  const bool padded = indices.rank() > 1;
   Shape shape = padded ? Shape(indices.shape.begin(), indices.shape.end() - 1) : starts.shape;
   shape.push_back(columns);
   char* out = call.output(shape);
-  if (checks_all) check_range(raw_indices(indices), rows, true);
-  if (padded && product(shape) == 0) return;
+  const bool is_empty = product(shape) == 0;
+  if (padded && is_empty) return static_cast<void>(check_range(raw_indices(indices), rows, true));
 
-  std::vector<int64_t> widened;
-  if (indices.type == Type::kInt32) {
-    widened.assign(reinterpret_cast<const int32_t*>(indices.data),
-                   reinterpret_cast<const int32_t*>(indices.data) + count);
-  }
+  const auto* narrow = reinterpret_cast<const int32_t*>(indices.data);
+  const std::vector<int64_t> widened(narrow, indices.type == Type::kInt32 ? narrow + count : narrow);
   const int64_t* wide = widened.empty() ? reinterpret_cast<const int64_t*>(indices.data) : widened.data();
   const std::vector<Bag> bags = padded ? padded_bags(indices.shape) : ragged_bags(starts, call.inputs[3], count);
-  if (!checks_all) check_bags(wide, bags, rows);
-  if (product(shape) == 0) return;
+  const auto check = [&](Bag bag) {
+    check_range({reinterpret_cast<const char*>(wide + bag.begin), bag.end - bag.begin, true}, rows, true);
+  };
+  if (attributes.get("strict") && !cover_all(bags, count)) check({0, count});
+  if (is_empty || call.output_is_borrowed) std::for_each(bags.begin(), bags.end(), check);
+  if (is_empty) return;
+  Strays strays;
   kBag.run({table.type, static_cast<Pooling>(attributes.get("mode")), table.data, rows, columns, wide, count,
-            weighted ? weights.data : nullptr, bags, padded, out},
+            weighted ? weights.data : nullptr, bags, padded, out, strays},
            call);
+  if (strays.seen()) std::for_each(bags.begin(), bags.end(), check);
 }
 
 }  // namespace

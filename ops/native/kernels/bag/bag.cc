@@ -30,79 +30,98 @@ struct Access<Half, Lanes> {
 // onnxruntime starts a long sum with its first term, and a short one with 0.0. Only a sum of -0.0s shows it.
 bool starts_with_first_term(int64_t count, int64_t columns) { return count > 16 && std::max(count, columns) > 256; }
 
-// Pools kHeld vectors of columns. The last starts at `last`, and may overlap the one before it.
-template <class T, class Lanes, bool kMax, int kHeld>
-void pool_part(const BagJob& job, Bag bag, int64_t first, int64_t last, char* out) {
+// kHeld vectors of columns from `first` on. The last starts at `last`, and may overlap the one before it.
+struct Part {
+  bool (*pool)(const BagJob&, Part, int64_t first_bag, int64_t end_bag);  // returns false for an index out of range
+  int64_t first, last;
+};
+
+template <class T, class Lanes, bool kMax, bool kWeighted, int kHeld>
+bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t end_bag) {
   using Io = Access<T, Lanes>;
   using Number = typename Io::Number;
-  constexpr int64_t kLanes = sizeof(Lanes) / sizeof(Number);
-  const int64_t *const indices = job.indices, rows = job.rows, columns = job.columns, count = bag.end - bag.begin;
-  const T *const table = reinterpret_cast<const T*>(job.table), *const weights =
-                                                                    reinterpret_cast<const T*>(job.weights);
-  const auto column = [&](int at) { return at + 1 < kHeld ? first + at * kLanes : last; };
+  constexpr int64_t kLanes = sizeof(Lanes) / sizeof(Number), kBytes = kHeld * kLanes * sizeof(T);
+  const int64_t *const indices = job.indices, columns = job.columns, last = part.last - part.first;
+  const uint64_t rows = job.rows;
+  const T* const table = reinterpret_cast<const T*>(job.table) + part.first;
+  const auto column = [last](int at) { return at + 1 < kHeld ? at * kLanes : last; };
+  // The rows of the next bags are asked for too. A prefetch does not mind an index that is negative or out of range.
+  const auto row_at = [&](int64_t member) {
+    return address_of(table) + indices[member] * static_cast<uint64_t>(columns) * sizeof(T);
+  };
+  const int64_t table_bytes = job.rows * job.row_bytes(), lookable = job.index_count - tuning::kFarRowsAhead;
+  // Of narrow rows, the processor has many under way by itself.
+  const int64_t prefetching_end = table_bytes > (kBytes <= kLine ? tuning::kNearby : tuning::kCached) ? lookable : 0;
+  const bool is_far = table_bytes > tuning::kFarTableBytes;
 
-  Lanes held[kHeld];
-  const Number start = kMax ? -INFINITY : starts_with_first_term(count, columns) ? -0.0 : 0.0;
+  for (int64_t number = first_bag; number < end_bag; ++number) {
+    const Bag bag = job.bags[number];
+    const int64_t count = bag.end - bag.begin;
+    T* out = reinterpret_cast<T*>(job.out) + number * columns + part.first;
+    prefetch(address_of(out), kBytes);
+    Lanes held[kHeld];
+    const Number start = kMax ? -INFINITY : starts_with_first_term(count, columns) ? -0.0 : 0.0;
 #pragma GCC unroll 8
-  for (int at = 0; at < kHeld; ++at) spread(held[at], start);
+    for (int at = 0; at < kHeld; ++at) spread(held[at], start);
 
-  const auto take = [&](int64_t number, auto combine) ASCEND_INLINE_LAMBDA {
-    const T* row = table + position_of(indices[number], rows) * columns;
-    Lanes weight{};
-    if (weights) {
-      Number single;
-      Access<T, Number>::read(single, weights + number);
-      spread(weight, single);
-    }
-    const auto each_vector = [&](auto weigh) ASCEND_INLINE_LAMBDA {
+    const auto take = [&](int64_t member) ASCEND_INLINE_LAMBDA {
+      uint64_t position = indices[member];
+      if (!ASCEND_LIKELY(position < rows) && (position += rows) >= rows) return false;
+      [[maybe_unused]] Lanes weight;
+      if constexpr (kWeighted) {
+        Number single;
+        Access<T, Number>::read(single, reinterpret_cast<const T*>(job.weights) + member);
+        spread(weight, single);
+      }
 #pragma GCC unroll 8
       for (int at = 0; at < kHeld; ++at) {
         Lanes term;
-        Io::read(term, row + column(at));
-        weigh(term);
-        combine(held[at], term);
+        Io::read(term, table + position * columns + column(at));
+        if constexpr (kWeighted) term *= weight;
+        if constexpr (kMax) {
+          held[at] = member == bag.begin ? term : term > held[at] ? term : held[at];  // only a first NaN stays
+        } else {
+          held[at] += term;
+        }
       }
+      return true;
     };
-    weights ? each_vector([&](Lanes& term) { term *= weight; }) : each_vector([](Lanes&) {});
-  };
-  const auto combine = [](Lanes& old, const Lanes& term) { old = kMax ? (term > old ? term : old) : old + term; };
-
-  int64_t number = bag.begin;
-  if (kMax && count > 0) take(number++, [](Lanes& old, const Lanes& term) { old = term; });  // a first NaN stays
-  // The rows of the next bags are asked for too. Their indices may be unchecked, which a prefetch does not mind.
-  constexpr int64_t kBytes = kHeld * kLanes * sizeof(T), kLead = std::min(kLookahead / kBytes, tuning::kMostRowsAhead);
-  const int64_t prefetching_end = rows * columns * sizeof(T) > tuning::kCached ? job.index_count - kLead : 0;
-  for (const int64_t end = std::min(bag.end, prefetching_end); number < end; ++number) {
-    prefetch(address_of(table + first) + position_of(indices[number + kLead], rows) * columns * sizeof(T), kBytes);
-    take(number, combine);
-  }
-  for (; number < bag.end; ++number) take(number, combine);
+    int64_t member = bag.begin;
+    for (const int64_t end = std::min(bag.end, prefetching_end); member < end; ++member) {
+      prefetch(address_of(indices + member) + kLookahead);
+      if constexpr (kWeighted) prefetch(address_of(job.weights) + member * sizeof(T) + kLookahead);
+      // One early line has the row's page found by the time that the others are asked for.
+      if (is_far) prefetch_far(row_at(member + tuning::kFarRowsAhead));
+      prefetch(row_at(member + tuning::kRowsAhead), kBytes);
+      if (!take(member)) return false;
+    }
+    for (; member < bag.end; ++member) {
+      if (!take(member)) return false;
+    }
 
 #pragma GCC unroll 8
-  for (int at = 0; at < kHeld; ++at) {
-    if (job.pooling == Pooling::kMean && count > 0) held[at] /= static_cast<Number>(count);
-    if (!kMax && job.padded) held[at] += Number{0};
-    Io::write(reinterpret_cast<T*>(out) + column(at), held[at]);
+    for (int at = 0; at < kHeld; ++at) {
+      if (!kMax && job.pooling == Pooling::kMean && count > 0) held[at] /= static_cast<Number>(count);
+      if (!kMax && job.padded) held[at] += Number{0};
+      Io::write(out + column(at), held[at]);
+    }
   }
+  return true;
 }
-
-struct Part {
-  void (*pool)(const BagJob&, Bag, int64_t first, int64_t last, char* out);
-  int64_t first, last;
-};
 
 // Divides the columns evenly among the fewest parts.
 template <class T, class Lanes, int... kHeld>
 std::vector<Part> parts_of(const BagJob& job, std::integer_sequence<int, kHeld...>) {
-  constexpr decltype(Part::pool) kSums[] = {pool_part<T, Lanes, false, kHeld + 1>...},
-                                 kMaxima[] = {pool_part<T, Lanes, true, kHeld + 1>...};
+  constexpr decltype(Part::pool) kLoops[2][2][sizeof...(kHeld)] = {
+      {{pool_part<T, Lanes, false, false, kHeld + 1>...}, {pool_part<T, Lanes, false, true, kHeld + 1>...}},
+      {{pool_part<T, Lanes, true, false, kHeld + 1>...}, {pool_part<T, Lanes, true, true, kHeld + 1>...}}};
   constexpr int64_t kLanes = sizeof(Lanes) / sizeof(typename Access<T, Lanes>::Number), kMost = sizeof...(kHeld);
   const int64_t vectors = (job.columns + kLanes - 1) / kLanes, count = (vectors + kMost - 1) / kMost;
   std::vector<Part> parts;
   for (int64_t part = 0; part < count; ++part) {
     const int64_t begin = part * vectors / count, end = (part + 1) * vectors / count;
     const int64_t last = std::min((end - 1) * kLanes, job.columns - kLanes);
-    const auto pool = (job.pooling == Pooling::kMax ? kMaxima : kSums)[end - begin - 1];
+    const auto pool = kLoops[job.pooling == Pooling::kMax][job.weights != nullptr][end - begin - 1];
     parts.push_back({pool, std::min(begin * kLanes, last), last});
   }
   return parts;
@@ -122,10 +141,11 @@ void pool_bags(const BagJob& job, const Pool& pool) {
                                                                : parts_for<kVectors, Half>(job);
   const int64_t bags = job.bags.size(), bytes = job.row_bytes();
   // A row costs a line at least, and more if it comes from far.
-  const int64_t row_cost = (bytes + kLine) * (job.rows * bytes > tuning::kNearby ? tuning::kFarRowCost : 1);
+  const int64_t row_cost = (bytes + kLine) * (job.rows * bytes > tuning::kFarTableBytes ? tuning::kFarRowCost : 1);
   for_ranges(pool, bags, (job.index_count / bags + 1) * row_cost, [&](int64_t begin, int64_t end) {
-    for (int64_t bag = begin; bag < end; ++bag) {
-      for (const Part& part : parts) part.pool(job, job.bags[bag], part.first, part.last, job.out + bag * bytes);
+    // The parts take turns by bag, so that the later ones find the rest of each row nearby.
+    for (int64_t bag = begin, step = parts.size() > 1 ? 1 : end - begin; bag < end; bag += step) {
+      for (const Part& part : parts) job.strays.note(part.pool(job, part, bag, bag + step));
     }
   });
 }

@@ -13,7 +13,7 @@ struct Bag {
   int64_t begin, end;
 };
 
-// The output is not empty, and every index in a bag is in [-rows, rows).
+// The output is not empty. An index in a bag that is outside [-rows, rows) goes to `strays`.
 struct BagJob {
   int64_t row_bytes() const { return columns * width_of(type); }
 
@@ -27,6 +27,7 @@ struct BagJob {
   const std::vector<Bag>& bags;
   bool padded;  // the bags are the rows of the indices
   char* out;
+  Strays& strays;
 };
 
 extern const Strategies<BagJob> kBag;

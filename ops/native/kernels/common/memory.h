@@ -94,6 +94,13 @@ ASCEND_INLINE void prefetch([[maybe_unused]] uintptr_t address) {
 #endif
 }
 
+// Only into the second level.
+ASCEND_INLINE void prefetch_far([[maybe_unused]] uintptr_t address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+#endif
+}
+
 ASCEND_INLINE uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 ASCEND_INLINE void prefetch(uintptr_t address, int64_t bytes) {

@@ -53,7 +53,9 @@ constexpr int64_t kFlowingBytes = 4 * kMegabyte;       // a source past this, in
 constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread scanning for its edges
 
 // EmbeddingBag.
-constexpr int64_t kMostRowsAhead = 32;  // are prefetched but not yet used
-constexpr int64_t kFarRowCost = 4;      // a row of a table that is not nearby, in rows that are
+constexpr int64_t kRowsAhead = 16;                  // are prefetched but not yet used
+constexpr int64_t kFarTableBytes = 16 * kMegabyte;  // past this, rows come from memory...
+constexpr int64_t kFarRowsAhead = 48;               // ...are first asked for this early...
+constexpr int64_t kFarRowCost = 4;                  // ...and cost this many cached ones
 
 }  // namespace ascend::tuning

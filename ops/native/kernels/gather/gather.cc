@@ -91,6 +91,9 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
     }
     for (size_t line = 0; line < kGroup * sizeof(Index); line += kLine)
       prefetch(address_of(indices + at) + kLookahead + line);
+    for (int64_t line = 0; kRows == 1 && line < kGroup * Fixed; line += kLine) {
+      prefetch(address_of(out) + at * Fixed + kLookahead + line);
+    }
 #pragma GCC unroll 4
     for (int64_t four = at; four < at + kGroup; four += 4) {
       if (const Four positions(indices + four); ASCEND_LIKELY(positions.below(axis.length))) {

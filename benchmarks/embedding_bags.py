@@ -1,0 +1,153 @@
+"""Times EmbeddingBag against PyTorch's embedding_bag, and a converted DLRM against its export at small batches.
+
+Both sides read the same table. Each call takes the next of several sets of ids, so that the rows of a large table are
+not in the cache from the call before.
+"""
+
+import argparse
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle, product
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import torch
+from harness import best_in_bursts, hardware, verdict
+from torch import nn
+
+import ascend_onnx
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import open_session
+from ascend_onnx.graph.wording import duration
+
+BAGS, MEAN_LENGTH, ID_SETS = 2048, 40, 32
+WAYS = {"sum": ("sum", False), "weighted sum": ("sum", True), "mean": ("mean", False), "max": ("max", False)}
+Feeds = dict[str, np.ndarray]
+
+
+def bag_model(mode: str, weighted: bool) -> onnx.ModelProto:
+    attributes = f"mode = {('sum', 'mean', 'max').index(mode)}, weighted = {int(weighted)}"
+    text = f"""<ir_version: 10, opset_import: ["": 18, "ascend": 1]>
+        g (float[R, D] table, int64[N] ids, int64[B] starts, int64[B] ends, float[W] weights) => (float[B, D] y) {{
+            y = ascend.EmbeddingBag<{attributes}>(table, ids, starts, ends, weights) }}"""
+    return onnx.parser.parse_model(text)
+
+
+def batches(table: np.ndarray, weighted: bool) -> Iterator[Feeds]:
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 2 * MEAN_LENGTH, BAGS)
+    ends, count = lengths.cumsum(), lengths.sum()
+    shared = {
+        "table": table,
+        "starts": ends - lengths,
+        "ends": ends,
+        "weights": rng.random(count * weighted, np.float32),
+    }
+    return (shared | {"ids": rng.integers(0, len(table), count)} for _ in range(ID_SETS))
+
+
+def contenders(table: np.ndarray, mode: str, weighted: bool, threads: int) -> dict[str, Callable[[], Any]]:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = ascend_onnx.InferenceSession(bag_model(mode, weighted), options)
+    feeds = list(batches(table, weighted))
+    tensors = [{name: torch.from_numpy(array) for name, array in each.items()} for each in feeds]
+    # Half a cycle apart, so that neither finds the rows that the other has just read.
+    ours, theirs = cycle(feeds), cycle(tensors[ID_SETS // 2 :] + tensors[: ID_SETS // 2])
+
+    def in_torch(given: dict[str, torch.Tensor]) -> torch.Tensor:
+        weights = given["weights"] if weighted else None
+        return nn.functional.embedding_bag(
+            given["ids"], given["table"], given["starts"], mode=mode, per_sample_weights=weights
+        )
+
+    np.testing.assert_allclose(session.run(None, feeds[0])[0], in_torch(tensors[0]), atol=1e-4)
+    return {"ours": lambda: session.run(None, next(ours)), "torch": lambda: in_torch(next(theirs))}
+
+
+def against_pytorch(seconds: float) -> None:
+    print("| Rows | Width | Threads | " + " | ".join(WAYS) + " |\n|--:|--:|--:|" + "--:|" * len(WAYS))
+    for rows, width in product((10_000, 5_000_000), (16, 64, 128)):
+        table = np.random.default_rng(0).random((rows, width), np.float32)
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            pause = 0.08 * (threads > 1)  # each side's idle threads spin for a while
+            times = [best_in_bursts(contenders(table, *way, threads), seconds, pause) for way in WAYS.values()]
+            cells = (f"{each['torch'] / each['ours']:.2f}x {verdict(each['ours'], each['torch'])}" for each in times)
+            print(f"| {rows:,} | {width} | {threads} | {' | '.join(cells)} |", flush=True)
+
+
+class Dlrm(nn.Module):
+    """One bag for each sparse feature, their dot products with each other, and two MLPs."""
+
+    def __init__(self, features: int = 26, rows: int = 10_000, width: int = 16) -> None:
+        super().__init__()
+        self.bags = nn.ModuleList(nn.EmbeddingBag(rows, width, mode="sum") for _ in range(features))
+        self.bottom = nn.Sequential(nn.Linear(13, 256), nn.ReLU(), nn.Linear(256, width))
+        self.top = nn.Sequential(nn.Linear((features + 1) ** 2, 256), nn.ReLU(), nn.Linear(256, 1))
+
+    def forward(self, dense: torch.Tensor, ids: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
+        pooled = [bag(ids[at], offsets[at]) for at, bag in enumerate(self.bags)]
+        vectors = torch.stack([self.bottom(dense), *pooled], dim=1)
+        return self.top((vectors @ vectors.transpose(1, 2)).flatten(1))
+
+
+def dlrm_feeds(batch: int) -> Feeds:
+    rng = np.random.default_rng(0)
+    ids, offsets = rng.integers(0, 10_000, (26, 10 * batch)), np.tile(10 * np.arange(batch), (26, 1))
+    return {"dense": rng.random((batch, 13), np.float32), "ids": ids, "offsets": offsets}
+
+
+def exported_dlrm(dynamo: bool) -> onnx.ModelProto:
+    model, feeds = Dlrm().eval(), dlrm_feeds(3)
+    arguments, axes = tuple(map(torch.from_numpy, feeds.values())), ({0: "batch"}, {1: "ids"}, {1: "batch"})
+    options = {"input_names": list(feeds), "opset_version": 18, "dynamo": dynamo}
+    logging.disable(logging.WARNING)
+    with warnings.catch_warnings(action="ignore"):
+        if dynamo:
+            return torch.onnx.export(model, arguments, dynamic_shapes=axes, verbose=False, **options).model_proto
+        torch.onnx.export(
+            model, arguments, file := io.BytesIO(), dynamic_axes=dict(zip(feeds, axes, strict=True)), **options
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def whole_dlrm(seconds: float) -> None:
+    print("| Exporter | Batch | Original | With the library | Without |\n|---|--:|--:|--:|--:|")
+    for exporter in ("TorchScript", "dynamo"):
+        original = exported_dlrm(dynamo=exporter == "dynamo")
+        converted = ascend_onnx.convert(original).model
+        ways = {"original": (original, False), "with": (converted, True), "without": (converted, False)}
+        sessions = {
+            name: open_session(StoredModel(model), kernels=kernels, optimize=True)
+            for name, (model, kernels) in ways.items()
+        }
+        for batch in (1, 16, 256):
+            calls = {name: partial(session.run, None, dlrm_feeds(batch)) for name, session in sessions.items()}
+            before, *after = best_in_bursts(calls, seconds).values()
+            print(
+                f"| {exporter} | {batch} | {duration(before)} | "
+                + " | ".join(f"{before / each:.1f}x" for each in after)
+                + " |"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=0.5, help="time spent on each case")
+    parser.add_argument("--only", choices=("operator", "dlrm"))
+    options = parser.parse_args()
+    print(f"{hardware()}, PyTorch {torch.__version__}")
+    for name, part in {"operator": against_pytorch, "dlrm": whole_dlrm}.items():
+        if options.only in (None, name):
+            print()
+            part(options.seconds)
+
+
+if __name__ == "__main__":
+    main()
