@@ -34,7 +34,7 @@ def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
 def _lower_node(context: Context, node: ir.Node) -> None:
     op, attributes = OPS[node.op_type], _attributes(context, node)
     inputs, element = op.all_inputs(node.inputs), context.facts[node.outputs[0]].type
-    editor, result = Editor(context, node, element), None
+    editor, result = Editor(context, node, element, attributes), None
     if node in context.facts.attributes:
         with suppress(Declined):  # the function body needs to know nothing
             result = plain_form(editor, op.name, attributes, inputs)
@@ -45,11 +45,9 @@ def _lower_node(context: Context, node: ir.Node) -> None:
                 f"node {structure.label(node)!r}: standard operators can express this {op.name} only from opset "
                 f"{needed} on, and the model has {context.opset}. Use the original model, or raise its opset."
             )
-        editor = Editor(context, node, element)
+        editor = Editor(context, node, element, attributes)
         result = op.body(editor, attributes, *inputs)
-    if bound_buffers.take_mark(node) and (last := result.producer()) and bound_buffers.inputs_read_by(last):
-        result = editor.op("Reshape", result, editor.op("Shape", result))  # onnxruntime would remove an Identity
-    editor.replace(node, result)
+    editor.replace(node, bound_buffers.copy_exposed_inputs(editor, node, result))
     describe(context, node)
 
 

@@ -4,8 +4,11 @@ The kernels and the function bodies allow that. Standard operators do not, and a
 copies that a rewrite removes. So `convert` marks where the original had one, and `lower` makes one there again.
 """
 
+import json
+
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis.addressing import SCATTERS
 from ascend_onnx.ops.domain.registry import runs_in_place
 
@@ -29,9 +32,19 @@ def inputs_read_by(node: ir.Node) -> set[ir.Value]:
 
 
 def mark_if_exposed(node: ir.Node, read_before: set[ir.Value]) -> None:
-    if node.outputs[0].is_graph_output() and inputs_read_by(node) - read_before:
-        node.metadata_props[_MARK] = "1"
+    if node.outputs[0].is_graph_output() and (exposed := inputs_read_by(node) - read_before):
+        node.metadata_props[_MARK] = json.dumps(sorted(each.name or "" for each in exposed))
 
 
-def take_mark(node: ir.Node) -> bool:
-    return node.metadata_props.pop(_MARK, None) is not None
+def copy_exposed_inputs(editor: Editor, node: ir.Node, result: ir.Value) -> ir.Value:
+    """The lowered node's result, from copies of the inputs that the original did not read while it wrote."""
+    marked, last = node.metadata_props.pop(_MARK, ""), result.producer()
+    exposed = {each for each in inputs_read_by(last) if json.dumps(each.name) in marked} if last else set()
+    if last is None or not exposed:
+        return result
+
+    def copy(value: ir.Value) -> ir.Value:  # onnxruntime would remove an Identity
+        return editor.reshape(editor.join(editor.flatten(value)), editor.op("Shape", value))
+
+    inputs = [copy(each) if each is not None and _buffer_of(each) in exposed else each for each in last.inputs]
+    return editor.node(last.op_type, inputs, last.attributes)

@@ -77,7 +77,9 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool, renew: bool)
         has_body = opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
         if has_body and (renew or function is None or _is_outdated(function, opset, nodes)):
             elements = {facts[node.outputs[0]].type or 0 for node in nodes}
-            proto = function_for(op, opset, op.element_types if 0 in elements else elements)
+            defaults = {each.name: each.default for each in op.attributes}
+            calls = [defaults | {key: each.value for key, each in node.attributes.items()} for node in nodes]
+            proto = function_for(op, opset, op.element_types if 0 in elements else elements, calls)
             function = model.functions[DOMAIN, name, ""] = ir.serde.deserialize_function(proto)
             _raise_ir_version(model)
             changed = True

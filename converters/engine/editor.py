@@ -54,8 +54,13 @@ def detach(node: ir.Node) -> None:
 class Editor(Builder[ir.Value]):
     """Nothing reaches the graph before `replace`; `discard` forgets the new nodes."""
 
-    def __init__(self, context: Context, node: ir.Node, element: int | None = None) -> None:
-        super().__init__(context.opset, ALL_TYPES if element is None else [element])
+    def __init__(
+        self, context: Context, node: ir.Node, element: int | None = None, attributes: Attributes | None = None
+    ) -> None:
+        """`element` and `attributes` are those of an `ascend` node whose body is to be written."""
+        super().__init__(
+            context.opset, ALL_TYPES if element is None else [element], [attributes] if attributes else None
+        )
         self.context, self.facts = context, context.facts
         self._node, self._stem = node, structure.label(node)
         self._nodes: list[ir.Node] = []

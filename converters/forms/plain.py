@@ -16,13 +16,13 @@ from ascend_onnx.ops.domain.bag_bodies import Bags, Mode
 from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Size, Sizes, Spelling
 from ascend_onnx.ops.domain.gather_bodies import CAST_LIKE_OPSET, Gather
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
+from ascend_onnx.ops.domain.one_hot_bodies import AS_SCATTERED, STANDARD_TYPES, Hot
 from ascend_onnx.ops.domain.registry import OPS
 from ascend_onnx.ops.domain.scatter_bodies import Scatter, has_scatter_nd
 from ascend_onnx.ops.element_types import DTYPES
 
 _FIRST_OPSET = 11
 _NEED_THEIR_BODYS_OPSET = ("IndexReduce", "GatherReduce", "EmbeddingBag")
-_STANDARD_ONE_HOT_TYPES = (ir.DataType.FLOAT, ir.DataType.INT64)  # those that onnxruntime runs
 
 
 def _shape(b: Editor, value: ir.Value) -> Sizes:
@@ -52,7 +52,9 @@ def _one_hot(
     b: Editor, attributes: Attributes, indices: ir.Value, classes: ir.Value, on: ir.Value, off: ir.Value
 ) -> ir.Value:
     rank, element, size = len(_shape(b, indices)), b.facts[on].type, b.facts.number(classes)
-    axis = attributes["axis"] % (rank + 1)
+    axis, hot = attributes["axis"] % (rank + 1), Hot(b, attributes, indices, classes, on, off)
+    if AS_SCATTERED.items() <= attributes.items():
+        return hot.as_scattered()
     count = b.constant(size) if is_static(size) else b.scalar(classes)
     if not b.facts.symbols.nonnegative(size):
         count = b.unless(count, b.op("Less", count, 0))
@@ -62,14 +64,14 @@ def _one_hot(
         positions = b.op("Gather", numbers, positions)
     choices = b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1]))
     never_empty = rank > 0 and is_static(size) and size > 0
-    if attributes["wrap_negative"] and never_empty and element in _STANDARD_ONE_HOT_TYPES:
+    if attributes["wrap_negative"] and never_empty and element in STANDARD_TYPES:
         return b.op("OneHot", positions, count, choices, axis=axis)
+    if not (_holds(b, on, 1) and _holds(b, off, 0)):
+        return hot.general()
     if attributes["wrap_negative"]:
         positions = b.from_end(positions, count)
     hits = b.op("Equal", b.unsqueeze(positions, [axis]), b.unsqueeze(numbers, list(range(1, rank - axis + 1))))
-    if _holds(b, on, 1) and _holds(b, off, 0):
-        return hits if element == ir.DataType.BOOL else b.op("Cast", hits, to=element)
-    return b.op("Gather", choices, b.op("Cast", hits, to=ir.DataType.INT32))
+    return hits if element == ir.DataType.BOOL else b.op("Cast", hits, to=element)
 
 
 def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Value) -> ir.Value | None:
@@ -78,8 +80,8 @@ def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Val
     if batch_dims and b.opset < 12:
         return None
     positions, length = _wide(b, indices), _scalar_size(b, shape[axis])
-    if not attributes["strict"] and attributes["spelling"] == Spelling.SCATTER_ND and b.opset >= CAST_LIKE_OPSET:
-        return Gather(b, attributes, params, indices).into_zeros()
+    if not attributes["strict"] and attributes["spelling"] == Spelling.ND and b.opset >= CAST_LIKE_OPSET:
+        return Gather(b, attributes, params, indices).with_strays_overwritten()
     if not attributes["strict"]:
         # An index out of range picks an extra slice of zeros.
         zero = b.constant(np.zeros((), DTYPES[element or 0]))
@@ -121,11 +123,7 @@ def _updates_shape(b: Editor, attributes: Attributes, data: ir.Value, index: ir.
 
 def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, updates: ir.Value) -> ir.Value:
     shape, dim = _updates_shape(b, attributes, data, index), attributes["dim"] % len(_shape(b, data))
-    if (
-        attributes["spelling"] == Spelling.SCATTER_ND
-        and b.opset >= FIRST_FUNCTION_OPSET
-        and has_scatter_nd(b, attributes)
-    ):
+    if attributes["spelling"] == Spelling.ND and b.opset >= FIRST_FUNCTION_OPSET and has_scatter_nd(b, attributes):
         scatter = Scatter(b, attributes, data, b.guarded(index), lambda wanted: updates)
         return scatter.by_slices() if dim else scatter.by_rows()
     new_axes = [axis for axis in range(len(shape)) if axis != dim or not _shape(b, index)]

@@ -13,6 +13,7 @@ from ascend_onnx.converters.rules.readings.transposes import reordered, transpos
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.views import Iota
+from ascend_onnx.ops.domain.definition import Spelling
 from ascend_onnx.ops.element_types import DTYPES
 
 # Up to this size, onnxruntime spends longer on finding a slice than on copying it.
@@ -73,15 +74,18 @@ def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[i
                 editor.equalities.give(slicing.data[each], editor.built_size(slicing.index, slicing.whole[each] or 0))
         return [data, editor.indices(slicing.index.arranged([*batch, *slicing.picks]))]
 
+    attributes = {"axis": axis, "batch_dims": batch_dims, "broadcast_batch": int(shared), "strict": 1}
     if batch_dims and axis == len(data_order) - 1 and len(slicing.picks) == 1:
-        axis = batch_dims = -1  # tells the function body that GatherElements will do
+        # Counted from the end, these tell the function body that GatherElements will do.
+        spelling = Spelling.ELEMENTS if batch_dims == axis else Spelling.GENERAL
+        attributes |= {"axis": -1, "batch_dims": -1, "spelling": int(spelling)}
 
     return _Gather(
         Region(slicing.node, followers=followers),
         "GatherV2",
         context.facts[data].type,
         inputs,
-        {"axis": axis, "batch_dims": batch_dims, "broadcast_batch": int(shared), "strict": 1},
+        attributes,
         checks=(slicing.check,),
         old_output=partial(reordered, shape=slicing.grid, order=order) if followers else None,
         slicing=slicing,

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from ascend_onnx.ops.domain.definition import Attributes
 from ascend_onnx.ops.element_types import ALL_TYPES, BFLOAT16, BOOL, DOUBLE, INT64, ONNX_NUMBERS, Array
 
 V = TypeVar("V")
@@ -26,12 +27,23 @@ class Reference:
     type: int
 
 
+@dataclass(frozen=True)
+class Shortcut(Generic[V]):
+    """A faster spelling of a body, for nodes whose attributes have the `wanted` values."""
+
+    wanted: Mapping[str, int]
+    write: Callable[[], V]
+    provided: Callable[[], V] | None = None  # a further condition, on the inputs
+
+
 class Builder(ABC, Generic[V]):
     """Sizes, axes and flags are int64 vectors of one element here, so that they concatenate into shapes."""
 
-    def __init__(self, opset: int, elements: Collection[int] = ALL_TYPES) -> None:
-        """`elements` are the types that the nodes must work for. Some faster spellings lack some."""
-        self.opset, self.elements = opset, elements
+    def __init__(
+        self, opset: int, elements: Collection[int] = ALL_TYPES, calls: Sequence[Attributes] | None = None
+    ) -> None:
+        """The nodes must work for the types `elements`, and should be fast for the attributes of `calls`, if given."""
+        self.opset, self.elements, self._calls = opset, elements, calls
 
     @abstractmethod
     def node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
@@ -67,12 +79,30 @@ class Builder(ABC, Generic[V]):
         """An empty vector of the same type."""
         return self.part(self.flatten(like), [0], [0])
 
-    def fastest(self, like: V, shortcuts: Sequence[Case[V]], general: Callable[[], V]) -> V:
-        """The shortcut whose condition holds, else `general`, which is always right. `like` has the result's type."""
+    def fastest(self, attributes: Attributes, like: V, shortcuts: Sequence[Shortcut[V]], general: Callable[[], V]) -> V:
+        """The first shortcut that fits, else `general`, which is always right. `like` has the result's type."""
         if self.opset < 16 and ONNX_NUMBERS[BFLOAT16] in self.elements:
             return general()  # If cannot return that type yet
-        any_holds = reduce(partial(self.op, "Or"), (condition for condition, _ in shortcuts))
-        return self.overruled(self.choose(any_holds, partial(self.nothing, like), general), shortcuts)
+        cases, taken = list[Case[V]](), None
+        for shortcut in self._useful(shortcuts):
+            fits = self.given(attributes, **shortcut.wanted)
+            fits = fits if shortcut.provided is None else self.op("And", fits, shortcut.provided())
+            cases.append((fits if taken is None else self.op("And", fits, self.op("Not", taken)), shortcut.write))
+            taken = fits if taken is None else self.op("Or", taken, fits)
+        return (
+            general()
+            if taken is None
+            else self.overruled(self.choose(taken, partial(self.nothing, like), general), cases)
+        )
+
+    def _useful(self, shortcuts: Sequence[Shortcut[V]]) -> Sequence[Shortcut[V]]:
+        """Without the library, every branch of every node costs time in loading."""
+        if self._calls is None:
+            return shortcuts
+        chosen = [
+            next((each for each in shortcuts if each.wanted.items() <= call.items()), None) for call in self._calls
+        ]
+        return [each for each in shortcuts if any(each is other for other in chosen)]
 
     def stack(self, count: V, item: Callable[[V], V]) -> V:
         """`item(0)` to `item(count - 1)` along a new first axis."""
@@ -167,6 +197,11 @@ class Builder(ABC, Generic[V]):
         lowest = self.op("ReduceMin", self.join(self.int64(vector), [0]))
         highest = self.op("ReduceMax", self.join(self.int64(vector), [-1]))
         return self.op("Or", self.op("Less", lowest, start), self.op("Not", self.op("Less", highest, end)))
+
+    def shape_with_an_axis(self, tensor: V) -> V:
+        """[1] for a scalar."""
+        shape = self.op("Shape", tensor)
+        return self.join(shape, self.part(self.constant([1]), self.op("Shape", shape)))
 
     def has_rank(self, value: V, rank: int) -> V:
         return self.op("Equal", self.op("Shape", self.op("Shape", value)), rank)

@@ -75,11 +75,11 @@ def flag(name: str, default: int) -> Attribute:
 
 
 class Spelling(IntEnum):
-    """Which standard operator a function body leans on. It changes no result, and the kernels ignore it."""
+    """Which standard operators a function body leans on. It changes no result, and the kernels ignore it."""
 
     GENERAL = 0
-    SCATTER_ELEMENTS = 1
-    SCATTER_ND = 2  # on several threads, it loses updates to a repeated index
+    ELEMENTS = 1  # ScatterElements or GatherElements
+    ND = 2  # ScatterND, which on several threads loses updates to a repeated index
 
 
 SPELLING = Attribute("spelling", 0, tuple(map(int, Spelling)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
 
-from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.builder import Builder, Shortcut, V
 from ascend_onnx.ops.domain.definition import Attributes, Spelling
 
 CAST_LIKE_OPSET = 15
@@ -16,18 +16,21 @@ def _zero_like(b: Builder[V], tensor: V) -> V:
     return b.op("Pad", b.nothing(tensor), [0, 1])
 
 
-def _rows_or_zeros(b: Builder[V], table: V, rows: V, strays: V) -> V:
+def _rows_or_zeros(b: Builder[V], table: V, rows: V, strays: Callable[[], V]) -> V:
     """The strays pick an extra row of zeros. That copies the table, unless it is a constant."""
     shape = b.op("Shape", table)
     zeros = b.repeated(_zero_like(b, table), b.join([1], b.part(shape, [1])))
-    return b.op("Gather", b.join(table, zeros), b.op("Where", strays, b.part(shape, [0], [1]), rows))
+    return b.op("Gather", b.join(table, zeros), b.op("Where", strays(), b.scalar(b.part(shape, [0], [1])), rows))
 
 
-def _rows_into_zeros(b: Builder[V], table: V, rows: V, strays: V) -> V:
-    """The same, from a table that is too large to copy."""
-    zeros = b.repeated(_zero_like(b, table), b.join(b.op("Shape", rows), b.part(b.op("Shape", table), [1])))
-    places = b.transpose(b.op("NonZero", b.op("Not", strays)), [1, 0])
-    return b.op("ScatterND", zeros, places, b.op("Gather", table, b.op("GatherND", rows, places)))
+def _rows_then_zeros(b: Builder[V], table: V, rows: V, strays: Callable[[], V]) -> V:
+    """The same with no copy of the table, which must have a row. `rows` must have an axis."""
+    is_stray = strays()
+    places = b.transpose(b.op("NonZero", is_stray), [1, 0])
+    zeros = b.repeated(
+        _zero_like(b, table), b.join(b.part(b.op("Shape", places), [0], [1]), b.part(b.op("Shape", table), [1]))
+    )
+    return b.op("ScatterND", b.op("Gather", table, b.op("Where", is_stray, 0, rows)), places, zeros)
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,31 @@ class Gather(Generic[V]):
     indices: V
 
     def body(self) -> V:
-        b, attributes = self.b, self.attributes
-        plain = b.given(attributes, strict=1, wrap_negative=1, batch_dims=0)
-        along_rows = b.given(attributes, strict=1, wrap_negative=1, batch_dims=-1, axis=-1)
-        no_strays = b.op("And", b.given(attributes, strict=1), b.op("Not", b.op("Or", plain, along_rows)))
+        b, standard = self.b, {"strict": 1, "wrap_negative": 1}
+        along_rows = {**standard, "batch_dims": -1, "axis": -1}
         shortcuts = [
-            (b.given(attributes, strict=0, spelling=Spelling.SCATTER_ND), self.into_zeros),
-            (no_strays, lambda: self._as_rows(lambda b, table, rows, strays: b.op("Gather", table, rows))),
-            (along_rows, self._as_elements),
-            (plain, lambda: b.op("Gather", self.params, self.indices, axis=attributes["axis"])),
+            Shortcut({**standard, "batch_dims": 0}, self._plainly),
+            Shortcut({**along_rows, "broadcast_batch": 0, "spelling": Spelling.ELEMENTS}, self._as_own_elements),
+            Shortcut(along_rows, self._as_elements),
+            Shortcut({"strict": 1}, self.without_strays),
+            Shortcut({"spelling": Spelling.ND}, self.with_strays_overwritten),
         ]
-        return b.fastest(self.params, shortcuts, lambda: self._as_rows(_rows_or_zeros))
+        return b.fastest(self.attributes, self.params, shortcuts, lambda: self._as_rows(_rows_or_zeros))
 
-    def into_zeros(self) -> V:
-        return self._as_rows(_rows_into_zeros)
+    def without_strays(self) -> V:
+        return self._as_rows(lambda b, table, rows, strays: b.op("Gather", table, rows))
+
+    def with_strays_overwritten(self) -> V:
+        return self._as_rows(_rows_then_zeros)
+
+    def _plainly(self) -> V:
+        return self.b.op("Gather", self.params, self.indices, axis=self.attributes["axis"])
+
+    def _as_own_elements(self) -> V:
+        """Each row has indices of its own. GatherElements alone would accept fewer rows."""
+        b, shape = self.b, self.b.op("Shape", self.indices)
+        unpaired = b.shapes_differ(b.part(shape, [0], [-1]), b.part(b.op("Shape", self.params), [0], [-1]))
+        return b.op("GatherElements", self.params, b.reshape(self.indices, b.unless(shape, unpaired)), axis=-1)
 
     def _stretched(self, batch: V, index_batch: V) -> tuple[V, V]:
         """The batch axes along which one list of indices serves all, and those that do not pair up."""
@@ -73,7 +87,7 @@ class Gather(Generic[V]):
         every_row = b.op("Expand", aligned, b.join(b.op("Where", stretched, batch, 1), between, [1]))
         return b.op("GatherElements", self.params, every_row, axis=-1)
 
-    def _as_rows(self, pick: Callable[[Builder[V], V, V, V], V]) -> V:
+    def _as_rows(self, pick: Callable[[Builder[V], V, V, Callable[[], V]], V]) -> V:
         """`params` becomes a table of slices, from which `pick` takes rows."""
         b, attributes = self.b, self.attributes
         shape, index_shape = b.op("Shape", self.params), b.op("Shape", self.indices)
@@ -96,8 +110,12 @@ class Gather(Generic[V]):
         positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
 
         rows = b.product(before)
-        table = b.reshape(self.params, b.join(b.op("Mul", rows, length), b.product(after)))
+        table = b.reshape(self.params, b.join(b.op("Mul", rows, length), after))
         row_shape = b.join(b.product(batch), b.product(b.part(shape, batch_dims, axis)), [1])
         chosen = b.op("Add", b.reshape(b.op("Mul", b.count_up(rows), length), row_shape), positions)
-        strays = b.op("Expand", b.outside(positions, 0, length), b.op("Shape", chosen))
-        return b.reshape(pick(b, table, chosen, strays), b.join(before, picks, after))
+        listed = b.join(before, picks)
+
+        def strays() -> V:
+            return b.reshape(b.op("Expand", b.outside(positions, 0, length), b.op("Shape", chosen)), listed)
+
+        return pick(b, table, b.reshape(chosen, listed), strays)

@@ -7,7 +7,7 @@ import numpy as np
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import Attributes, Indexes, Input, Malformed, Operand, Sizes, conflict
 from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE, check_reduction
-from ascend_onnx.ops.domain.scatter_bodies import Scatter, shape_with_an_axis
+from ascend_onnx.ops.domain.scatter_bodies import Scatter
 from ascend_onnx.ops.domain.scatters import check_source, index_length, positions_in, shape_with, slices_of
 from ascend_onnx.ops.element_types import INDEX_TYPES, Array
 
@@ -38,15 +38,12 @@ def _compute(
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
-    with_an_axis = b.reshape(source, shape_with_an_axis(b, source))
+    with_an_axis = b.reshape(source, b.shape_with_an_axis(source))
     picks = b.op("Reshape", source_index, b.join([-1], b.part(b.op("Shape", source_index), [1])))
     gathered = b.op("Gather", with_an_axis, picks, axis=attributes["dim"])
-
-    def weighted() -> V:
-        product, shape = b.op("Mul", gathered, weight), b.op("Shape", gathered)
-        return b.reshape(product, b.unless(shape, b.shapes_differ(b.op("Shape", product), shape)))
-
-    messages = b.choose(b.is_one(weight), lambda: gathered, weighted)
+    product = b.choose(b.is_one(weight), lambda: gathered, lambda: b.op("Mul", gathered, weight))
+    shape = b.op("Shape", gathered)  # which the weight must not have widened
+    messages = b.reshape(product, b.unless(shape, b.shapes_differ(b.op("Shape", product), shape)))
     return Scatter(b, attributes, data, index, lambda shape: messages).body()
 
 

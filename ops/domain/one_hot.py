@@ -4,6 +4,7 @@ import numpy as np
 
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
+    SPELLING,
     Attribute,
     Attributes,
     Definition,
@@ -17,6 +18,7 @@ from ascend_onnx.ops.domain.definition import (
     flag,
     in_range,
 )
+from ascend_onnx.ops.domain.one_hot_bodies import Hot
 from ascend_onnx.ops.element_types import INDEX_TYPES, INT64, Array
 
 
@@ -52,29 +54,8 @@ def _compute(attributes: Attributes, indices: Array, classes: Array, on: Array, 
     return np.where(hits, on.reshape(()), off.reshape(()))
 
 
-def _body(b: Builder[V], attributes: Attributes, indices: V, classes: V, on: V, off: V) -> V:
-    shape = b.op("Shape", indices)
-    slots = b.op("Add", b.op("Shape", shape), 1)
-    given_axis = b.integer(attributes["axis"])
-    axis = b.from_end(given_axis, slots)
-    count = b.op("Reshape", classes, [1])
-
-    flat = b.flatten(b.int64(indices))
-    positions = b.from_end(flat, b.op("Mul", count, b.integer(attributes["wrap_negative"])))
-    strays = b.outside(positions, 0, count)
-    rejected = b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, count))
-    count = b.unless(count, rejected, b.op("Less", count, 0), b.outside(given_axis, -1, slots))
-
-    # Each index writes one element into a tensor of `off`. A stray one writes `off` too, to the first class.
-    before, after = b.part(shape, [0], axis), b.part(shape, axis)
-    column = b.join(before, [1], after)
-    in_range = b.int64(b.op("Not", strays))
-    targets = b.reshape(b.op("Mul", positions, in_range), column)
-    # Gather stands in for Where, which onnxruntime lacks for many types.
-    updates = b.reshape(b.op("Gather", b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1])), in_range), column)
-    targets, updates = (b.op("Slice", each, [0], count, axis) for each in (targets, updates))  # none, with no class
-    background = b.repeated(off, b.join(before, count, after))
-    return b.op("ScatterElements", background, targets, updates, axis=attributes["axis"])
+def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:
+    return Hot(b, attributes, *inputs).body()
 
 
 ONE_HOT = Definition(
@@ -86,7 +67,7 @@ ONE_HOT = Definition(
         Input("on_value"),
         Input("off_value"),
     ),
-    attributes=(Attribute("axis", -1), flag("wrap_negative", 0), flag("strict", 0)),
+    attributes=(Attribute("axis", -1), flag("wrap_negative", 0), flag("strict", 0), SPELLING),
     shape_rule=_shape,
     compute=_compute,
     body=_body,

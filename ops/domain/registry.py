@@ -16,6 +16,7 @@ from ascend_onnx.ops.domain.definition import (
     DOMAIN,
     VERSION,
     Attribute,
+    Attributes,
     Definition,
     Input,
     Malformed,
@@ -43,8 +44,8 @@ def runs_in_place(domain: str, op_type: str) -> bool:
 
 
 class _FunctionBuilder(Builder[str]):
-    def __init__(self, opset: int, elements: Collection[int]) -> None:
-        super().__init__(opset, elements)
+    def __init__(self, opset: int, elements: Collection[int], calls: Sequence[Attributes] | None) -> None:
+        super().__init__(opset, elements, calls)
         self.nodes: list[onnx.NodeProto] = []
         self._outputs: dict[bytes, str] = {}
         self._names = map("t{}".format, count())
@@ -77,9 +78,11 @@ class _FunctionBuilder(Builder[str]):
         return self._outputs[key]
 
 
-def function_for(op: Definition, opset: int, elements: Collection[int] = ALL_TYPES) -> onnx.FunctionProto:
-    """The operator in standard operators of `opset`, for any rank and attributes, and these element types."""
-    builder = _FunctionBuilder(opset, op.element_types.intersection(elements))
+def function_for(
+    op: Definition, opset: int, elements: Collection[int] = ALL_TYPES, calls: Sequence[Attributes] | None = None
+) -> onnx.FunctionProto:
+    """The operator in standard operators of `opset`, for any rank and attributes. `Builder` explains the rest."""
+    builder = _FunctionBuilder(opset, op.element_types.intersection(elements), calls)
     inputs = [each.name for each in op.inputs]
     references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
     output = op.body(builder, references, *inputs)

@@ -1,18 +1,14 @@
 """IndexFill, IndexCopy, IndexReduce and GatherReduce in standard operators."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
-from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.builder import Builder, Shortcut, V
 from ascend_onnx.ops.domain.definition import Attributes, Spelling
-from ascend_onnx.ops.element_types import FLOAT16
+from ascend_onnx.ops.element_types import FLOAT16, INT32
 
-
-def shape_with_an_axis(b: Builder[V], tensor: V) -> V:
-    """A scalar counts as one slice."""
-    shape = b.op("Shape", tensor)
-    return b.join(shape, b.part(b.constant([1]), b.op("Shape", shape)))
+_LARGEST_INT32 = 2**31 - 1
 
 
 def has_scatter_nd(b: Builder[V], attributes: Attributes) -> bool:
@@ -31,14 +27,14 @@ class Scatter(Generic[V]):
     updates: Callable[[V], V]
 
     def body(self) -> V:
-        b, attributes = self.b, self.attributes
-        by_slices, on_first_axis = b.given(attributes, spelling=Spelling.SCATTER_ND), b.given(attributes, dim=0)
-        shortcuts = [
-            (b.given(attributes, spelling=Spelling.SCATTER_ELEMENTS), self.by_elements),
-            (b.op("And", by_slices, b.op("Not", on_first_axis)), self.by_slices),
-            (b.op("And", by_slices, on_first_axis), self.by_rows),
-        ]
-        return b.fastest(self.data, shortcuts if has_scatter_nd(b, attributes) else shortcuts[:1], self._checked)
+        by_elements = Shortcut({"spelling": Spelling.ELEMENTS}, self.by_elements)
+        if "reduction" in self.attributes:
+            by_elements = replace(by_elements, write=self._by_narrow_elements, provided=self._is_short)
+        shortcuts = [by_elements]
+        if has_scatter_nd(self.b, self.attributes):
+            shortcuts.append(Shortcut({"spelling": Spelling.ND, "dim": 0}, self.by_rows))
+            shortcuts.append(Shortcut({"spelling": Spelling.ND}, self.by_slices))
+        return self.b.fastest(self.attributes, self.data, shortcuts, self._checked)
 
     @property
     def _reduction(self) -> Attributes:
@@ -68,10 +64,19 @@ class Scatter(Generic[V]):
         coordinates = b.reshape(coordinates, b.join(listed, b.op("Shape", only_last)))
         return b.op("ScatterND", self.data, coordinates, self.updates(b.join(listed, after)), **self._reduction)
 
+    def _is_short(self) -> V:
+        return self.b.op("Less", self._around_dim(self.b.shape_with_an_axis(self.data))[1], _LARGEST_INT32)
+
+    def _by_narrow_elements(self) -> V:
+        """An export may repeat its index once for many scatters. Each body does so anew, and int32 halves that."""
+        b = self.b
+        clamped = b.op("Clip", b.int64(self.index), -_LARGEST_INT32, _LARGEST_INT32)
+        return replace(self, index=b.op("Cast", clamped, to=INT32)).by_elements()
+
     def by_elements(self) -> V:
         b = self.b
         before, _, after = self._around_dim(b.op("Shape", self.data))
-        positions = b.flatten(b.int64(self.index))
+        positions = b.flatten(self.index)
         count = b.op("Shape", positions)
         shape = b.join(before, count, after)
         targets = b.op("Expand", b.reshape(positions, b.join(count, b.filled(b.op("Shape", after), 1))), shape)
@@ -81,7 +86,7 @@ class Scatter(Generic[V]):
 
     def _checked(self) -> V:
         """Also for scalars, and with the checks that ScatterElements leaves out where a tensor is empty."""
-        b, shape = self.b, shape_with_an_axis(self.b, self.data)
+        b, shape = self.b, self.b.shape_with_an_axis(self.data)
         _, length, _ = self._around_dim(shape)
         has_axes = b.op("Less", 1, b.op("Shape", b.op("Shape", self.index)))
         positions = b.flatten(b.int64(self.index))
@@ -91,7 +96,7 @@ class Scatter(Generic[V]):
 
         def updates(wanted: V) -> V:
             given = self.updates(wanted)
-            return b.reshape(given, b.unless(wanted, b.shapes_differ(shape_with_an_axis(b, given), wanted)))
+            return b.reshape(given, b.unless(wanted, b.shapes_differ(b.shape_with_an_axis(given), wanted)))
 
         result = Scatter(b, self.attributes, b.reshape(self.data, shape), index, updates).by_elements()
         return b.reshape(result, b.op("Shape", self.data))

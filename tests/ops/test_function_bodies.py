@@ -25,7 +25,9 @@ def gathers():
                 index = RNG.integers(-2, 2, SIZES[:batch_dims] + picks)
                 places = {"axis": axis - rank, "batch_dims": -len(picks) or batch_dims}
                 yield Case(
-                    "GatherV2", [floats(SIZES[:rank]), index], places | {"strict": strict, "spelling": len(picks) % 3}
+                    "GatherV2",
+                    [floats(SIZES[:rank]), index],
+                    places | {"strict": strict, "spelling": 2 if len(picks) > 1 else int(batch_dims == rank - 1)},
                 )
 
 
@@ -64,5 +66,5 @@ def test_no_branch_has_a_subgraph(op):
     """onnxruntime 1.32 can crash in settling such an If."""
     model = onnx.ModelProto(functions=[function_for(OPS[op], 18)])
     branches = [each.g for node in walk.nodes(model) if node.op_type == "If" for each in node.attribute]
-    assert branches or op == "OneHot"
+    assert branches
     assert not [node for branch in branches for node in branch.node if node.op_type in ("If", "Loop")]

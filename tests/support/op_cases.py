@@ -156,8 +156,13 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
 
     if op == "OneHot":
         classes = draw(sizes)
-        inputs = [indices(rng, shape, classes, index_type, strays), np.array(classes), one(), one()]
-        return Case(op, inputs, {"axis": draw(st.integers(-1, len(shape))), **flags})
+        levels = [np.ones((), dtype), np.zeros((), dtype)] if draw(st.booleans()) else [one(), one()]
+        inputs = [indices(rng, shape, classes, index_type, strays), np.array(classes), *levels]
+        return Case(
+            op,
+            inputs,
+            {"axis": draw(st.integers(-1, len(shape))), "spelling": draw(st.integers(0, min(classes, 1))), **flags},
+        )
 
     data, full = values(rng, shape, dtype), shape or [1]
     dim = draw(st.integers(-len(full), len(full) - 1))
@@ -166,6 +171,7 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
         batch_dims, stretch = draw(st.integers(0, dim % len(shape))), draw(st.integers(0, 1))
         batch = [1 if stretch and draw(st.booleans()) else size for size in shape[:batch_dims]]
         picks = draw(st.lists(sizes, max_size=max_rank // 2))
+        spelling = 0 if not picks or (spelling == 1 and batch_dims < len(shape) - 1) else spelling
         batch_dims = -len(picks) if picks and draw(st.booleans()) else batch_dims
         attributes = {"axis": dim, "batch_dims": batch_dims, "broadcast_batch": stretch, "spelling": spelling, **flags}
         return Case(op, [data, indices(rng, batch + picks, shape[dim], index_type, strays)], attributes)

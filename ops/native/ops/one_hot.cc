@@ -26,7 +26,7 @@ void run(const Attributes& attributes, Call& call) {
 Operator one_hot_operator() {
   return {"OneHot",
           {{"indices", index_types()}, {"num_classes", {Type::kInt64}}, {"on_value"}, {"off_value"}},
-          {{"axis", int64_t{-1}}, flag("wrap_negative", 0), flag("strict", 0)},
+          {{"axis", int64_t{-1}}, flag("wrap_negative", 0), flag("strict", 0), spelling()},
           all_types(),
           /*may_run_in_place=*/false,
           run,
