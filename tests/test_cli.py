@@ -308,3 +308,15 @@ def test_names_stay_text_on_any_terminal(tmp_path):
     done = subprocess.run(command, capture_output=True, env={"PYTHONIOENCODING": "ascii"}, check=True)
     assert rb"\x1b[2J\u540d\u524d\n" in done.stdout
     assert ascend_ops(onnx.load(path)) == ["GatherV2"]
+
+
+def test_reordered_sums_are_offered_and_then_verified_as_close(cli):
+    text = "(int64[B, L] ids) => (float[B, 1, 12] y) { rows = Gather(table, ids) y = ReduceSum(rows, one) }"
+    onnx.save(parse(text, table=floats(11, 12), one=[1]), "pooled.onnx")
+    assert "--reorder-sums would add 1 rewrite" in cli("convert pooled.onnx --dry-run")[1]
+    for line in ("convert pooled.onnx -o out.onnx --reorder-sums", "verify pooled.onnx out.onnx"):
+        status, printed = cli(line)
+        assert (status, "the tolerance 0.0001" in printed, "same bits" in printed) == (0, True, False)
+    report = json.loads(cli("convert pooled.onnx --dry-run --json --reorder-sums")[1])
+    assert (report["reordered"], report["reorderable"]) == (report["rewrites"], [])
+    assert (report["verification"]["status"], report["verification"]["tolerance"]) == ("close", 1e-4)

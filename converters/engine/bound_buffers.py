@@ -1,7 +1,8 @@
 """With IOBinding, a model's output may be the very buffer of one of its inputs.
 
-The kernels and the function bodies allow that. Standard operators do not, and an export gets by only through the
-copies that a rewrite removes. So `convert` marks where the original had one, and `lower` makes one there again.
+The kernels allow that, and so does the general spelling of a function body. Standard operators do not, and an export
+gets by only through the copies that a rewrite removes. So `convert` marks where the original had one, and `lower`
+makes one there again.
 """
 
 import json
@@ -10,6 +11,8 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis.addressing import SCATTERS
+from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.ops.domain.definition import SPELLING, Spelling, conflict
 from ascend_onnx.ops.domain.registry import runs_in_place
 
 _MARK = "ascend.output_may_overlap_inputs"
@@ -31,9 +34,19 @@ def inputs_read_by(node: ir.Node) -> set[ir.Value]:
     return {each for each in buffers if each is not None and each.is_graph_input()}
 
 
-def mark_if_exposed(node: ir.Node, read_before: set[ir.Value]) -> None:
-    if node.outputs[0].is_graph_output() and (exposed := inputs_read_by(node) - read_before):
-        node.metadata_props[_MARK] = json.dumps(sorted(each.name or "" for each in exposed))
+def _could_be_one_buffer(facts: Facts, left: ir.Value, right: ir.Value) -> bool:
+    shapes = facts[left].shape, facts[right].shape
+    differ = shapes[0] and shapes[1] and len(shapes[0]) == len(shapes[1]) and any(map(conflict, shapes[0], shapes[1]))
+    return facts[left].type == facts[right].type and not differ
+
+
+def mark_if_exposed(facts: Facts, node: ir.Node, read_before: set[ir.Value]) -> None:
+    output = node.outputs[0]
+    if not output.is_graph_output() or not (exposed := inputs_read_by(node) - read_before):
+        return
+    node.metadata_props[_MARK] = json.dumps(sorted(each.name or "" for each in exposed))
+    if SPELLING.name in node.attributes and any(_could_be_one_buffer(facts, each, output) for each in exposed):
+        node.attributes[SPELLING.name] = ir.AttrInt64(SPELLING.name, int(Spelling.GENERAL))
 
 
 def copy_exposed_inputs(editor: Editor, node: ir.Node, result: ir.Value) -> ir.Value:
@@ -43,8 +56,5 @@ def copy_exposed_inputs(editor: Editor, node: ir.Node, result: ir.Value) -> ir.V
     if last is None or not exposed:
         return result
 
-    def copy(value: ir.Value) -> ir.Value:  # onnxruntime would remove an Identity
-        return editor.reshape(editor.join(editor.flatten(value)), editor.op("Shape", value))
-
-    inputs = [copy(each) if each is not None and _buffer_of(each) in exposed else each for each in last.inputs]
+    inputs = [editor.copied(each) if each is not None and _buffer_of(each) in exposed else each for each in last.inputs]
     return editor.node(last.op_type, inputs, last.attributes)

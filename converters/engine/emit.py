@@ -74,7 +74,7 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     new = editor.node(op.name, inputs, attributes, DOMAIN)
     if widened:
         return editor.op("Cast", new, to=match.element)
-    if float16.may_stand_alone(context, elements, region.last.outputs[0]):
+    if float16.may_stand_alone(context, elements, region.last.outputs[0], rounds=match.rounds):
         return editor.op("Reshape", new, editor.op("Shape", new))  # company that copies nothing
     return new
 
@@ -104,7 +104,7 @@ def emit(context: Context, match: Match) -> None:
         editor.replace(target, finished)
     finally:
         editor.discard()
-    bound_buffers.mark_if_exposed(target, read_before)
+    bound_buffers.mark_if_exposed(context.facts, target, read_before)
 
     if match.old_output:
         context.facts.moved[anchor.outputs[0]] = match.old_output(target.outputs[0] if finished is result else result)

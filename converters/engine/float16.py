@@ -80,11 +80,11 @@ def runs_widened(context: Context, node: ir.Node, followers: Sequence[ir.Node]) 
     return True
 
 
-def may_stand_alone(context: Context, inputs: Sequence[ir.Value], output: ir.Value) -> bool:
+def may_stand_alone(context: Context, inputs: Sequence[ir.Value], output: ir.Value, *, rounds: bool) -> bool:
     """Whether a new node that must round might find itself run widened."""
     at_boundary = output.is_graph_output() and output.graph not in context.function_graphs
     return (
         context.facts[output].type == FLOAT16
         and not at_boundary
-        and not all(_is_exact(context, each) for each in inputs)
+        and (rounds or not all(_is_exact(context, each) for each in inputs))
     )

@@ -52,6 +52,7 @@ class Match:
     epilogue: Callable[[Editor, ir.Value], ir.Value] | None = None
     # The anchor's output as a view of the new node's, where their axes differ in order.
     old_output: Callable[[ir.Value], View] | None = None
+    rounds: bool = False  # it computes new floats, and so rounds also where its inputs are exact
     reorders: bool = False  # it adds floats in another order, which the user must allow
 
     def check_gain(self, facts: Facts) -> None:

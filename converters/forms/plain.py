@@ -16,6 +16,7 @@ from ascend_onnx.ops.domain.bag_bodies import Bags, Mode
 from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Size, Sizes, Spelling
 from ascend_onnx.ops.domain.gather_bodies import CAST_LIKE_OPSET, Gather
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
+from ascend_onnx.ops.domain.one_hot import one_hot_shape
 from ascend_onnx.ops.domain.one_hot_bodies import AS_SCATTERED, STANDARD_TYPES, Hot
 from ascend_onnx.ops.domain.registry import OPS
 from ascend_onnx.ops.domain.scatter_bodies import Scatter, has_scatter_nd
@@ -52,7 +53,9 @@ def _one_hot(
     b: Editor, attributes: Attributes, indices: ir.Value, classes: ir.Value, on: ir.Value, off: ir.Value
 ) -> ir.Value:
     rank, element, size = len(_shape(b, indices)), b.facts[on].type, b.facts.number(classes)
-    axis, hot = attributes["axis"] % (rank + 1), Hot(b, attributes, indices, classes, on, off)
+    axis = attributes["axis"] % (rank + 1)
+    known_shape = b.shape(one_hot_shape(_shape(b, indices), size, axis)) if is_static(size) else None
+    hot = Hot(b, attributes, indices, classes, on, off, known_shape)
     if AS_SCATTERED.items() <= attributes.items():
         return hot.as_scattered()
     count = b.constant(size) if is_static(size) else b.scalar(classes)
@@ -80,7 +83,7 @@ def _gather(b: Editor, attributes: Attributes, params: ir.Value, indices: ir.Val
     if batch_dims and b.opset < 12:
         return None
     positions, length = _wide(b, indices), _scalar_size(b, shape[axis])
-    if not attributes["strict"] and attributes["spelling"] == Spelling.ND and b.opset >= CAST_LIKE_OPSET:
+    if not attributes["strict"] and attributes["spelling"] == Spelling.SLICES and b.opset >= CAST_LIKE_OPSET:
         return Gather(b, attributes, params, indices).with_strays_overwritten()
     if not attributes["strict"]:
         # An index out of range picks an extra slice of zeros.
@@ -123,7 +126,7 @@ def _updates_shape(b: Editor, attributes: Attributes, data: ir.Value, index: ir.
 
 def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value, updates: ir.Value) -> ir.Value:
     shape, dim = _updates_shape(b, attributes, data, index), attributes["dim"] % len(_shape(b, data))
-    if attributes["spelling"] == Spelling.ND and b.opset >= FIRST_FUNCTION_OPSET and has_scatter_nd(b, attributes):
+    if attributes["spelling"] == Spelling.SLICES and b.opset >= FIRST_FUNCTION_OPSET and has_scatter_nd(b, attributes):
         scatter = Scatter(b, attributes, data, b.guarded(index), lambda wanted: updates)
         return scatter.by_slices() if dim else scatter.by_rows()
     new_axes = [axis for axis in range(len(shape)) if axis != dim or not _shape(b, index)]

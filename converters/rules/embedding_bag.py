@@ -78,8 +78,11 @@ class _Writer:
             table, ids, weights = self.bags.source
             return table, ids or editor.count_up(editor.size(self.length)), weights
         editor.require_equal((lookup.ids.shape[0], self.length))
-        weights = None if lookup.weights is None else editor.tensor(lookup.weights, self.element)
-        return lookup.table, editor.indices(lookup.ids), weights
+        if lookup.weights is None:
+            return lookup.table, editor.indices(lookup.ids), None
+        # The kernel compares the two lengths itself.
+        editor.equalities.give(editor.built_size(lookup.ids, 0), editor.built_size(lookup.weights, 0))
+        return lookup.table, editor.indices(lookup.ids), editor.tensor(lookup.weights, self.element)
 
     def inputs(self, editor: Editor) -> list[ir.Value]:
         starts = [each.rows.start if each else 0 for each in self._pooled]
@@ -150,4 +153,6 @@ def match(context: Context, bags: Bags) -> Match:
     region = Region(bags.iterations.loop, feeders, (bags.concatenation,) if bags.concatenation else ())
     is_weighted = (writer.lookup or bags.source).weights is not None
     attributes = {"mode": int(writer.mode), "weighted": int(is_weighted), "strict": int(writer.lookup is not None)}
-    return Match(region, "EmbeddingBag", writer.element, writer.inputs, attributes, epilogue=writer.epilogue)
+    return Match(
+        region, "EmbeddingBag", writer.element, writer.inputs, attributes, epilogue=writer.epilogue, rounds=True
+    )

@@ -49,10 +49,10 @@ class _Gather(Match):
             raise Declined("it takes a range, which onnxruntime turns into a Slice")
         if slicing.dim == 0:
             inner, dtype = product(slicing.data[1:]), DTYPES.get(facts[data].type or 0)
-            if dtype is None or not is_static(inner) or inner * dtype.itemsize > _NARROW_SLICE_BYTES:
+            is_narrow = dtype is not None and is_static(inner) and inner * dtype.itemsize <= _NARROW_SLICE_BYTES
+            if not is_narrow or (data.producer() is None and not facts[data].fixed):
                 raise Declined("it is a plain embedding look-up, which onnxruntime does at full speed and may fuse")
-            is_table = data.producer() is None or facts[data].fixed
-            if is_table and (facts[indices].static_size or _LEAST_TABLE_PICKS) < _LEAST_TABLE_PICKS:
+            if facts[data].fixed and (facts[indices].static_size or _LEAST_TABLE_PICKS) < _LEAST_TABLE_PICKS:
                 raise Declined("it looks up so few rows that onnxruntime does it as fast")
 
 
@@ -74,18 +74,18 @@ def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[i
                 editor.equalities.give(slicing.data[each], editor.built_size(slicing.index, slicing.whole[each] or 0))
         return [data, editor.indices(slicing.index.arranged([*batch, *slicing.picks]))]
 
-    attributes = {"axis": axis, "batch_dims": batch_dims, "broadcast_batch": int(shared), "strict": 1}
+    places, spelling = {"axis": axis, "batch_dims": batch_dims}, Spelling.SLICES
     if batch_dims and axis == len(data_order) - 1 and len(slicing.picks) == 1:
         # Counted from the end, these tell the function body that GatherElements will do.
-        spelling = Spelling.ELEMENTS if batch_dims == axis else Spelling.GENERAL
-        attributes |= {"axis": -1, "batch_dims": -1, "spelling": int(spelling)}
+        places = dict.fromkeys(places, -1)
+        spelling = Spelling.ELEMENTS if batch_dims == axis and not shared else spelling
 
     return _Gather(
         Region(slicing.node, followers=followers),
         "GatherV2",
         context.facts[data].type,
         inputs,
-        attributes,
+        {**places, "broadcast_batch": int(shared), "strict": 1, "spelling": int(spelling)},
         checks=(slicing.check,),
         old_output=partial(reordered, shape=slicing.grid, order=order) if followers else None,
         slicing=slicing,

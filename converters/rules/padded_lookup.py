@@ -161,7 +161,7 @@ def match(context: Context, slicing: Slicing) -> Match | None:
     # The general function body copies the table, which only a constant or a narrow one affords.
     width = product(slicing.data[slicing.dim + 1 :])
     is_cheap = facts[table].fixed or not slicing.picks or (is_static(width) and width < _LEAST_WIDE_ROW)
-    spelling = Spelling.ND if facts.symbols.nonnegative(tidy(length - 1)) and not is_cheap else Spelling.GENERAL
+    spelling = Spelling.SLICES if facts.symbols.nonnegative(tidy(length - 1)) and not is_cheap else Spelling.GENERAL
     return Match(
         region, "GatherV2", element, inputs, {"axis": slicing.dim, "wrap_negative": 0, "spelling": int(spelling)}
     )

@@ -11,6 +11,7 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match
 from ascend_onnx.converters.rules.readings.hot import Hot
 from ascend_onnx.graph.analysis.evaluate import has_negative_zero
+from ascend_onnx.ops.domain.definition import Spelling
 
 
 def _product_after(context: Context, hot: Hot) -> ir.Node | None:
@@ -43,6 +44,7 @@ def match(context: Context, hot: Hot) -> Match | None:
     if product.op_type == "Gemm" and (len(hot_shape) != 2 or bias is hot.value):
         return None
     attributes = {"axis": 0, "wrap_negative": hot.wrap_negative, "strict": hot.strict}
+    attributes["spelling"] = int(Spelling.SLICES if hot.strict else Spelling.GENERAL)
     try:
         context.permit("GatherV2", facts[hot.value].type, attributes)
     except Declined:

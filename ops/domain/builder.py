@@ -75,6 +75,17 @@ class Builder(ABC, Generic[V]):
             result = self.choose(condition, spelling, partial(self.op, "Identity", result))
         return result
 
+    def veiled(self, value: V) -> V:
+        """The same value, with sizes that inference finds only once constants are folded.
+
+        An If fails where its result lacks the inferred shape, which is sometimes wrong. Other nodes only warn.
+        """
+        return self.op("Reshape", value, self.filled(self.op("Shape", self.op("Shape", value)), 0))
+
+    def copied(self, value: V) -> V:
+        """In a buffer of its own. onnxruntime would remove an Identity."""
+        return self.reshape(self.join(self.flatten(value)), self.op("Shape", value))
+
     def nothing(self, like: V) -> V:
         """An empty vector of the same type."""
         return self.part(self.flatten(like), [0], [0])

@@ -77,9 +77,9 @@ def flag(name: str, default: int) -> Attribute:
 class Spelling(IntEnum):
     """Which standard operators a function body leans on. It changes no result, and the kernels ignore it."""
 
-    GENERAL = 0
+    GENERAL = 0  # takes every call, and lets the output overlap any input
     ELEMENTS = 1  # ScatterElements or GatherElements
-    ND = 2  # ScatterND, which on several threads loses updates to a repeated index
+    SLICES = 2  # Gather or ScatterND, which on several threads loses updates to a repeated index
 
 
 SPELLING = Attribute("spelling", 0, tuple(map(int, Spelling)))

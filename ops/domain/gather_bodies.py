@@ -41,18 +41,18 @@ class Gather(Generic[V]):
     indices: V
 
     def body(self) -> V:
-        b, standard = self.b, {"strict": 1, "wrap_negative": 1}
+        b, slices, standard = self.b, {"spelling": Spelling.SLICES}, {"strict": 1, "wrap_negative": 1}
         along_rows = {**standard, "batch_dims": -1, "axis": -1}
         shortcuts = [
-            Shortcut({**standard, "batch_dims": 0}, self._plainly),
             Shortcut({**along_rows, "broadcast_batch": 0, "spelling": Spelling.ELEMENTS}, self._as_own_elements),
-            Shortcut(along_rows, self._as_elements),
-            Shortcut({"strict": 1}, self.without_strays),
-            Shortcut({"spelling": Spelling.ND}, self.with_strays_overwritten),
+            Shortcut({**slices, **standard, "batch_dims": 0}, self._plainly),
+            Shortcut({**slices, **along_rows}, self._as_elements),
+            Shortcut({**slices, "strict": 1}, self._without_strays),
+            Shortcut(slices, self.with_strays_overwritten),
         ]
         return b.fastest(self.attributes, self.params, shortcuts, lambda: self._as_rows(_rows_or_zeros))
 
-    def without_strays(self) -> V:
+    def _without_strays(self) -> V:
         return self._as_rows(lambda b, table, rows, strays: b.op("Gather", table, rows))
 
     def with_strays_overwritten(self) -> V:

@@ -40,11 +40,11 @@ def _compute(
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
     with_an_axis = b.reshape(source, b.shape_with_an_axis(source))
     picks = b.op("Reshape", source_index, b.join([-1], b.part(b.op("Shape", source_index), [1])))
-    gathered = b.op("Gather", with_an_axis, picks, axis=attributes["dim"])
+    gathered = b.op("Gather", with_an_axis, b.veiled(picks), axis=attributes["dim"])
     product = b.choose(b.is_one(weight), lambda: gathered, lambda: b.op("Mul", gathered, weight))
     shape = b.op("Shape", gathered)  # which the weight must not have widened
     messages = b.reshape(product, b.unless(shape, b.shapes_differ(b.op("Shape", product), shape)))
-    return Scatter(b, attributes, data, index, lambda shape: messages).body()
+    return Scatter(b, attributes, b.veiled(data), index, lambda shape: messages).body()
 
 
 GATHER_REDUCE = replace(

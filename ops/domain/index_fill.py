@@ -32,7 +32,7 @@ def _compute(attributes: Attributes, data: Array, index: Array, value: Array) ->
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, value: V) -> V:
-    return Scatter(b, attributes, data, index, partial(b.repeated, value)).body()
+    return Scatter(b, attributes, b.veiled(data), index, partial(b.repeated, value)).body()
 
 
 INDEX_FILL = Definition(

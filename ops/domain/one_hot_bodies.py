@@ -22,6 +22,7 @@ class Hot(Generic[V]):
     classes: V
     on: V
     off: V
+    known_shape: V | None = None  # the output's, in a form that inference can read
 
     def body(self) -> V:
         shortcuts = [Shortcut(AS_SCATTERED, self.as_scattered)]
@@ -53,7 +54,8 @@ class Hot(Generic[V]):
 
     def _into_off(self, targets: V, updates: V) -> V:
         b, (before, count, after) = self.b, self._around_axis()
-        background = b.repeated(self.off, b.join(before, b.op("Where", b.op("Less", count, 0), 0, count), after))
+        shape = self.known_shape or b.join(before, b.op("Where", b.op("Less", count, 0), 0, count), after)
+        background = b.repeated(self.off, shape)
         return b.op("ScatterElements", background, targets, updates, axis=self.attributes["axis"])
 
     def as_scattered(self) -> V:
@@ -78,7 +80,7 @@ class Hot(Generic[V]):
 
     def _as_standard(self) -> V:
         b = self.b
-        indices = b.reshape(b.int64(self.indices), b.shape_with_an_axis(self.indices))
+        indices = b.reshape(b.copied(b.int64(self.indices)), b.shape_with_an_axis(self.indices))
         return b.op("OneHot", indices, b.scalar(self.classes), self._off_and_on(), axis=self.attributes["axis"])
 
     def _off_and_on(self) -> V:

@@ -32,8 +32,8 @@ class Scatter(Generic[V]):
             by_elements = replace(by_elements, write=self._by_narrow_elements, provided=self._is_short)
         shortcuts = [by_elements]
         if has_scatter_nd(self.b, self.attributes):
-            shortcuts.append(Shortcut({"spelling": Spelling.ND, "dim": 0}, self.by_rows))
-            shortcuts.append(Shortcut({"spelling": Spelling.ND}, self.by_slices))
+            shortcuts.append(Shortcut({"spelling": Spelling.SLICES, "dim": 0}, self.by_rows))
+            shortcuts.append(Shortcut({"spelling": Spelling.SLICES}, self.by_slices))
         return self.b.fastest(self.attributes, self.data, shortcuts, self._checked)
 
     @property

@@ -21,6 +21,7 @@ CASES = [
     Case("IndexCopy", [SQUARE, ORDER, OTHER], {"dim": 0}),
     Case("IndexReduce", [SQUARE, ORDER, OTHER], SUM),
     Case("GatherReduce", [SQUARE, ORDER, OTHER, ORDER[::-1].copy(), SQUARE.T.copy()], SUM),
+    Case("EmbeddingBag", [SQUARE / 2, ORDER, ORDER // 2, ORDER[::-1].copy(), OTHER[0] / 2], {"weighted": 1}),
 ]
 
 
@@ -43,9 +44,9 @@ def test_every_operator_has_a_case():
 def test_the_output_may_overlap_any_input(case, name, shift, kernels):
     expected, given = case.reference(), case.feeds[name]
     memory = np.zeros(expected.size + given.size + 10, np.int64)
-    moved = memory[5 + shift :][: given.size].reshape(given.shape)
+    moved = memory[5 + shift :][: given.size].view(given.dtype).reshape(given.shape)
     moved[...] = given
-    output = memory[5:][: expected.size].reshape(expected.shape)
+    output = memory[5:][: expected.size].view(expected.dtype).reshape(expected.shape)
     opened = session(case.model(), kernels, optimize=True)
     assert_same_bits(run_into(opened, case.feeds | {name: moved}, output), expected)
 

@@ -188,7 +188,7 @@ def test_new_nodes_carry_every_attribute_and_a_shape():
         n = Neg(x) {FILL.format("n", "f")} y = Gather<axis=1>(f, i) }}"""
     model = ascend_onnx.convert(parse(text, **CONSTANTS)).model
     onnx.checker.check_model(model, full_check=True)
-    assert [len(node.attribute) for node in model.graph.node if node.domain] == [1, 5]
+    assert [len(node.attribute) for node in model.graph.node if node.domain] == [2, 6]
     shapes = {
         each.name: [size.dim_param or size.dim_value for size in each.type.tensor_type.shape.dim]
         for each in model.graph.value_info

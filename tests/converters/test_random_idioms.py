@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from model_tools import Trial, outcome, session
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph, NotImplemented
 from random_bodies import nested, with_stale_shapes
-from random_idioms import IDIOMS, Sketch
+from random_idioms import BAGS, IDIOMS, Sketch
 
 import ascend_onnx
 
@@ -43,7 +43,11 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
             trial.check(unequal, may_fail=True)
     if not sketch.missed and sketch.dtype != "float16":
         is_split = idiom == "padded_lookup" and "Where" not in [node.op_type for node in model.graph.node]
-        assert trial.ops or (in_bodies and (is_split or "it feeds a" in trial.reasons)), trial.reasons
+        is_split |= idiom == "appending_loop" and "ConcatFromSequence" not in [
+            node.op_type for node in model.graph.node
+        ]
+        is_converted = "EmbeddingBag" in trial.ops if IDIOMS[idiom] in BAGS else trial.ops
+        assert is_converted or (in_bodies and (is_split or "it feeds a" in trial.reasons)), trial.reasons
     return True
 
 

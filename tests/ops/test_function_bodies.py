@@ -27,7 +27,7 @@ def gathers():
                 yield Case(
                     "GatherV2",
                     [floats(SIZES[:rank]), index],
-                    places | {"strict": strict, "spelling": 2 if len(picks) > 1 else int(batch_dims == rank - 1)},
+                    places | {"strict": strict, "spelling": (2 - (batch_dims == rank - 1) * strict) * bool(picks)},
                 )
 
 

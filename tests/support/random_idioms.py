@@ -2,10 +2,12 @@
 
 import random
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from op_cases import values
+from random_bags import appending_loop, stacking_loop
 
 
 def onnx_type(dtype):
@@ -17,6 +19,7 @@ class Port:
     dims: list  # names of sizes
     dtype: str
     indexes: str | None  # the size that its numbers index
+    divides: str | None  # the size that its numbers divide into bags
 
 
 class Sketch:
@@ -33,6 +36,14 @@ class Sketch:
         self.dynamic = {name for name in "ABCDEKLN" if self.chance(0.5)} if self.chance(0.6) else set()
         self.anonymous = {name for name in sorted(self.dynamic) if self.miss(0.1)}
         self.ports, self.nodes, self.initializers, self.outputs, self.types = {}, [], [], [], {}
+        self._numbers = count()
+
+    @property
+    def element(self):
+        return onnx_type(self.dtype)
+
+    def name(self):
+        return f"v{next(self._numbers)}"
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -46,9 +57,9 @@ class Sketch:
         self.missed |= chosen
         return chosen
 
-    def input(self, dims, dtype=None, indexes=None):
+    def input(self, dims, dtype=None, indexes=None, divides=None):
         name = f"x{len(self.ports)}"
-        self.ports[name] = Port(list(dims), dtype or self.dtype, indexes)
+        self.ports[name] = Port(list(dims), dtype or self.dtype, indexes, divides)
         return name
 
     def index(self, dims, indexes="N"):
@@ -67,7 +78,7 @@ class Sketch:
 
     def op(self, op_type, *inputs, **attributes):
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        self.nodes.append(helper.make_node(op_type, names, [f"v{len(self.nodes)}"], **attributes))
+        self.nodes.append(helper.make_node(op_type, names, [self.name()], **attributes))
         return self.nodes[-1].output[0]
 
     def shared(self, value, dtype=None):
@@ -198,6 +209,12 @@ class Sketch:
         for name, port in self.ports.items():
             free = self.dynamic if unequal else self.anonymous if resized else ()
             shape = [int(rng.choice([1, 2])) if dim in free and rng.random() < 0.3 else sizes[dim] for dim in port.dims]
+            if port.divides:
+                # Stray offsets are out of order, negative or too large. They are no error.
+                length = sizes[port.divides]
+                offsets = rng.integers(-length - 2, length + 3, shape)
+                feeds[name] = offsets if stray or resized else np.sort(offsets % (length + 1))
+                continue
             if port.indexes is None:
                 feeds[name] = values(rng, shape, port.dtype)
                 continue
@@ -404,4 +421,7 @@ def one_hot(s):
     return s.model(hot)
 
 
-IDIOMS = {each.__name__: each for each in (one_hot, gather, padded_lookup, fill, copy_or_reduce, message_passing)}
+BAGS = (stacking_loop, appending_loop)
+IDIOMS = {
+    each.__name__: each for each in (one_hot, gather, padded_lookup, fill, copy_or_reduce, message_passing, *BAGS)
+}

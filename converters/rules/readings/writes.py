@@ -47,7 +47,7 @@ class Write:
         inner = product(self.slicing.data[axis] for axis in self.order[self.dim + 1 :])
         is_narrow = self.dim > 0 and is_static(inner) and inner < _LEAST_SCATTER_ND_SLICE
         is_faster = self.slicing.node.op_type == "ScatterND" and not is_narrow
-        return Spelling.ND if is_faster else Spelling.ELEMENTS
+        return Spelling.SLICES if is_faster else Spelling.ELEMENTS
 
     def as_match(self, op: str, updates: Callable[[Editor], Sequence[ir.Value]]) -> Match:
         """For an operator that takes the data, the list of slices, and then what `updates` gives."""
