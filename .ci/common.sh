@@ -66,12 +66,3 @@ need_onnxruntime_c() {
   ort_include=$(dirname "$(find "$cache/onnxruntime/include" -name onnxruntime_c_api.h -print -quit)")
   ort_lib=$cache/onnxruntime/lib
 }
-
-# test_wheel NAME PYTHON REQUIREMENT...: the tests, less the slow ones, on the wheel in a new environment.
-test_wheel() {
-  local wheel
-  wheel=$(built_wheel)
-  new_environment "$cache/$1" "$2" "${wheel}[test]" "${@:3}"
-  "$cache/$1/bin/python" -c "import sys, onnx, onnxruntime as ort; print(sys.version, onnx.__version__, ort.__version__)"
-  "$cache/$1/bin/python" -m pytest -q -n "$(nproc)" -m "not slow"
-}

@@ -139,7 +139,7 @@ def whole_dlrm(seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=0.5, help="time spent on each case")
+    parser.add_argument("--seconds", type=float, default=1.0, help="time spent on each case")
     parser.add_argument("--only", choices=("operator", "dlrm"))
     options = parser.parse_args()
     print(f"{hardware()}, PyTorch {torch.__version__}")

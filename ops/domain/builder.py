@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ascend_onnx.ops.domain.definition import Attributes
-from ascend_onnx.ops.element_types import ALL_TYPES, BFLOAT16, BOOL, DOUBLE, INT64, ONNX_NUMBERS, Array
+from ascend_onnx.ops.element_types import ALL_TYPES, BFLOAT16, BOOL, DOUBLE, DTYPES, INT64, ONNX_NUMBERS, Array
 
 V = TypeVar("V")
 Literal = int | list[int] | Array
@@ -87,7 +87,9 @@ class Builder(ABC, Generic[V]):
         return self.reshape(self.join(self.flatten(value)), self.op("Shape", value))
 
     def nothing(self, like: V) -> V:
-        """An empty vector of the same type."""
+        """An empty vector of the same type. One more reader of `like` can keep its buffer from being reused."""
+        if len(self.elements) == 1:
+            return self.constant(np.zeros(0, DTYPES[min(self.elements)]))
         return self.part(self.flatten(like), [0], [0])
 
     def fastest(self, attributes: Attributes, like: V, shortcuts: Sequence[Shortcut[V]], general: Callable[[], V]) -> V:

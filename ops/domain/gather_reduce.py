@@ -44,7 +44,7 @@ def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, s
     product = b.choose(b.is_one(weight), lambda: gathered, lambda: b.op("Mul", gathered, weight))
     shape = b.op("Shape", gathered)  # which the weight must not have widened
     messages = b.reshape(product, b.unless(shape, b.shapes_differ(b.op("Shape", product), shape)))
-    return Scatter(b, attributes, b.veiled(data), index, lambda shape: messages).body()
+    return Scatter(b, attributes, data, index, lambda shape: messages).body()
 
 
 GATHER_REDUCE = replace(

@@ -1,7 +1,5 @@
 """IndexFill(data, index, value)."""
 
-from functools import partial
-
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import (
     SPELLING,
@@ -32,7 +30,7 @@ def _compute(attributes: Attributes, data: Array, index: Array, value: Array) ->
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, value: V) -> V:
-    return Scatter(b, attributes, b.veiled(data), index, partial(b.repeated, value)).body()
+    return Scatter(b, attributes, data, index, lambda shape: b.repeated(value, shape())).body()
 
 
 INDEX_FILL = Definition(

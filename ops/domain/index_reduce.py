@@ -50,7 +50,7 @@ def _compute(attributes: Attributes, data: Array, index: Array, source: Array) -
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -> V:
-    return Scatter(b, attributes, b.veiled(data), index, lambda shape: source).body()
+    return Scatter(b, attributes, data, index, lambda shape: source).body()
 
 
 INDEX_REDUCE = Definition(

@@ -6,9 +6,9 @@ from typing import Generic
 
 from ascend_onnx.ops.domain.builder import Builder, Shortcut, V
 from ascend_onnx.ops.domain.definition import Attributes, Spelling
-from ascend_onnx.ops.element_types import FLOAT16, INT32
+from ascend_onnx.ops.element_types import FLOAT16
 
-_LARGEST_INT32 = 2**31 - 1
+_SHAPE_SLICES_OPSET = 15
 
 
 def has_scatter_nd(b: Builder[V], attributes: Attributes) -> bool:
@@ -18,19 +18,24 @@ def has_scatter_nd(b: Builder[V], attributes: Attributes) -> bool:
 
 @dataclass(frozen=True)
 class Scatter(Generic[V]):
-    """Each method spells the same scatter. `updates` gives the new slices, given the shape that they must have."""
+    """Each method spells the same scatter. `updates` gives the new slices, and may ask for their shape.
+
+    Even a Shape that nothing needs could keep the scatter from reusing the buffer of `data`.
+    """
 
     b: Builder[V]
     attributes: Attributes
     data: V
     index: V
-    updates: Callable[[V], V]
+    updates: Callable[[Callable[[], V]], V]
 
     def body(self) -> V:
-        by_elements = Shortcut({"spelling": Spelling.ELEMENTS}, self.by_elements)
-        if "reduction" in self.attributes:
-            by_elements = replace(by_elements, write=self._by_narrow_elements, provided=self._is_short)
-        shortcuts = [by_elements]
+        shortcuts = [Shortcut({"spelling": Spelling.ELEMENTS}, lambda: self._by_elements(self._targets(self.index)))]
+        if self.b.opset >= _SHAPE_SLICES_OPSET:
+            by_row_elements = Shortcut(
+                {"spelling": Spelling.ELEMENTS, "dim": 0}, lambda: self._by_elements(self._row_targets())
+            )
+            shortcuts.insert(0, by_row_elements)
         if has_scatter_nd(self.b, self.attributes):
             shortcuts.append(Shortcut({"spelling": Spelling.SLICES, "dim": 0}, self.by_rows))
             shortcuts.append(Shortcut({"spelling": Spelling.SLICES}, self.by_slices))
@@ -49,7 +54,7 @@ class Scatter(Generic[V]):
     def by_rows(self) -> V:
         b = self.b
         rows = b.flatten(b.int64(self.index))
-        updates = self.updates(b.join(b.op("Shape", rows), b.part(b.op("Shape", self.data), [1])))
+        updates = self.updates(lambda: b.join(b.op("Shape", rows), b.part(b.op("Shape", self.data), [1])))
         return b.op("ScatterND", self.data, b.unsqueeze(rows, [1]), updates, **self._reduction)
 
     def by_slices(self) -> V:
@@ -62,31 +67,32 @@ class Scatter(Generic[V]):
         coordinates = b.op("Add", b.unsqueeze(rows, [1]), b.op("Mul", b.unsqueeze(positions, [1]), only_last))
         listed = b.join(before, b.op("Shape", positions))
         coordinates = b.reshape(coordinates, b.join(listed, b.op("Shape", only_last)))
-        return b.op("ScatterND", self.data, coordinates, self.updates(b.join(listed, after)), **self._reduction)
+        return b.op("ScatterND", self.data, coordinates, self.updates(lambda: b.join(listed, after)), **self._reduction)
 
-    def _is_short(self) -> V:
-        return self.b.op("Less", self._around_dim(self.b.shape_with_an_axis(self.data))[1], _LARGEST_INT32)
-
-    def _by_narrow_elements(self) -> V:
-        """An export may repeat its index once for many scatters. Each body does so anew, and int32 halves that."""
+    def _row_targets(self) -> V:
+        """`_targets` with no constant. onnxruntime can then share them among scatters, as an export may have."""
         b = self.b
-        clamped = b.op("Clip", b.int64(self.index), -_LARGEST_INT32, _LARGEST_INT32)
-        return replace(self, index=b.op("Cast", clamped, to=INT32)).by_elements()
+        positions, after = b.op("Flatten", b.int64(self.index), axis=0), b.op("Shape", self.data, start=1)
+        count, ones = b.op("Shape", positions, start=1), b.int64(b.op("Equal", after, after))
+        return b.op("Expand", b.reshape(positions, b.join(count, ones)), b.join(count, after))
 
-    def by_elements(self) -> V:
-        b = self.b
-        before, _, after = self._around_dim(b.op("Shape", self.data))
-        positions = b.flatten(self.index)
+    def _targets(self, index: V) -> V:
+        """The position of each updated element."""
+        b, positions = self.b, self.b.flatten(index)
+        before, _, after = self._around_dim(b.shape_with_an_axis(self.data))
         count = b.op("Shape", positions)
-        shape = b.join(before, count, after)
-        targets = b.op("Expand", b.reshape(positions, b.join(count, b.filled(b.op("Shape", after), 1))), shape)
-        return b.op(
-            "ScatterElements", self.data, targets, self.updates(shape), axis=self.attributes["dim"], **self._reduction
-        )
+        column = b.reshape(b.int64(positions), b.join(count, b.filled(b.op("Shape", after), 1)))
+        return b.op("Expand", column, b.join(before, count, after))
+
+    def _by_elements(self, targets: V) -> V:
+        b, axis = self.b, self.attributes["dim"]
+        updates = self.updates(lambda: b.op("Shape", targets))
+        return b.op("ScatterElements", self.data, targets, updates, axis=axis, **self._reduction)
 
     def _checked(self) -> V:
         """Also for scalars, and with the checks that ScatterElements leaves out where a tensor is empty."""
-        b, shape = self.b, self.b.shape_with_an_axis(self.data)
+        b, own_shape = self.b, self.b.op("Shape", self.b.veiled(self.data))
+        shape = b.shape_with_an_axis(self.data)
         _, length, _ = self._around_dim(shape)
         has_axes = b.op("Less", 1, b.op("Shape", b.op("Shape", self.index)))
         positions = b.flatten(b.int64(self.index))
@@ -94,9 +100,9 @@ class Scatter(Generic[V]):
             "Reshape", positions, b.unless([-1], b.any_outside(positions, b.op("Neg", length), length), has_axes)
         )
 
-        def updates(wanted: V) -> V:
-            given = self.updates(wanted)
+        def updates(shape: Callable[[], V]) -> V:
+            given, wanted = self.updates(shape), shape()
             return b.reshape(given, b.unless(wanted, b.shapes_differ(b.shape_with_an_axis(given), wanted)))
 
-        result = Scatter(b, self.attributes, b.reshape(self.data, shape), index, updates).by_elements()
-        return b.reshape(result, b.op("Shape", self.data))
+        result = replace(self, data=b.reshape(self.data, shape), updates=updates)._by_elements(self._targets(index))
+        return b.reshape(result, own_shape)

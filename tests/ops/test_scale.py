@@ -145,6 +145,26 @@ def test_memory_is_flat_over_many_runs():
     assert int(done.stdout) < ALLOWED_GROWTH
 
 
+BAGS_UNDER_A_MEMORY_CAP = """
+import resource, numpy as np
+from op_cases import Case, run_model
+
+resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+count, bounds = 1 << 21, np.array([0, 1 << 20, 1 << 21])
+inputs = [np.ones((3, 1024), "float32"), np.arange(count) % 3, bounds[:-1], bounds[1:], np.ones(count, "float32")]
+case = Case("EmbeddingBag", inputs, {"weighted": 1})
+print(*np.unique(run_model(case.model(function=False), case.feeds, kernels=True)[0]).astype(int))
+"""
+
+
+def test_bags_whose_rows_would_take_8_gb_are_pooled_without_them():
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(
+        [sys.executable, "-c", BAGS_UNDER_A_MEMORY_CAP], env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.split() == [str(1 << 20)], done.stderr
+
+
 # Each would take 40 GB or more.
 PAST_THE_LIMITS = {
     "input": parse("(float[100000, 100000] x, int64[3] i) => (float[] y) { y = Gather<axis=1>(x, i) }"),

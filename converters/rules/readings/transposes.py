@@ -38,9 +38,11 @@ def transposes_after(
     axes, chain, wanted = list(range(len(shape))), list[ir.Node](), without_ones(order)
     best: tuple[ir.Node, ...] | None = () if without_ones(axes) == wanted else None
     value = node.outputs[0]
-    while (
-        len(chain) < _MAX_FOLLOWERS and (reader := context.sole_reader(value)) is not None and reader.inputs[0] is value
-    ):
+    while len(chain) < _MAX_FOLLOWERS and (reader := context.sole_reader(value)) is not None:
+        if reader.inputs[0] is not value:
+            # A scatter takes its updates in any order of axes.
+            takes_any = past_scatters and reader.op_type in SCATTERS and reader.inputs[1] is not value
+            return (*chain, reader) if best is None and takes_any else best
         if reader.op_type == "Transpose":
             perm = list(context.facts.attribute(reader, "perm", range(len(axes))[::-1]))
             if sorted(perm) != list(range(len(axes))):

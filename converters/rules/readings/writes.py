@@ -31,6 +31,7 @@ class Write:
     data: ir.Value  # from before any transposes that the followers undo
     order: tuple[int, ...]  # the scatter's axis that lies at each of the data's
     followers: tuple[ir.Node, ...]
+    spelling: Spelling
 
     @property
     def dim(self) -> int:
@@ -40,14 +41,6 @@ class Write:
     def must_equal(self) -> Pairs:
         updates, slicing = self.updates, self.slicing
         return (*slicing.must_equal, *zip(updates.shape, slicing.grid, strict=True), *sorted(updates.assumes, key=str))
-
-    @property
-    def spelling(self) -> Spelling:
-        """ScatterND loses updates on several threads, so only a model that had one gets one back."""
-        inner = product(self.slicing.data[axis] for axis in self.order[self.dim + 1 :])
-        is_narrow = self.dim > 0 and is_static(inner) and inner < _LEAST_SCATTER_ND_SLICE
-        is_faster = self.slicing.node.op_type == "ScatterND" and not is_narrow
-        return Spelling.SLICES if is_faster else Spelling.ELEMENTS
 
     def as_match(self, op: str, updates: Callable[[Editor], Sequence[ir.Value]]) -> Match:
         """For an operator that takes the data, the list of slices, and then what `updates` gives."""
@@ -78,6 +71,20 @@ class Write:
         )
 
 
+def _spelling(context: Context, slicing: Slicing, order: Sequence[int]) -> Spelling:
+    """ScatterND loses updates on several threads, so only a model that had one gets one back."""
+    facts, node, dim = context.facts, slicing.node, order.index(slicing.dim)
+    # Only the general spelling survives where onnxruntime infers a fixed shape for the data, and is wrong.
+    is_open = node.graph in context.function_graphs or any(
+        facts.follows_inputs(size, context.model.graph) for size in slicing.data
+    )
+    if not is_open and not all(map(is_static, slicing.data)):
+        return Spelling.GENERAL
+    inner = product(slicing.data[axis] for axis in order[dim + 1 :])
+    is_narrow = dim > 0 and is_static(inner) and inner < _LEAST_SCATTER_ND_SLICE
+    return Spelling.SLICES if node.op_type == "ScatterND" and not is_narrow else Spelling.ELEMENTS
+
+
 def write_of(context: Context, node: ir.Node) -> Write:
     facts, (given_data, _, given_updates) = context.facts, node.inputs
     assert given_data is not None and given_updates is not None
@@ -93,5 +100,6 @@ def write_of(context: Context, node: ir.Node) -> Write:
     updates = whole if isinstance(view.source, Computed) else facts.current(view)
     for data, order in untransposed(facts, given_data):
         if (followers := transposes_after(context, node, order, past_scatters=True)) is not None:
-            return Write(slicing, updates, reduction, facts[given_data].type, data, tuple(order), followers)
+            spelling = _spelling(context, slicing, order)
+            return Write(slicing, updates, reduction, facts[given_data].type, data, tuple(order), followers, spelling)
     raise AssertionError("the data as it stands always fits")

@@ -28,13 +28,15 @@ void check_shapes(const Call& call, bool weighted) {
 
 // As Slice reads its bounds.
 std::vector<Bag> ragged_bags(const Tensor& starts, const Tensor& ends, int64_t length) {
-  const auto bound = [length](const Tensor& bounds, size_t at) {
-    const int64_t given = reinterpret_cast<const int64_t*>(bounds.data)[at];
-    return std::clamp<int64_t>(given < 0 ? given + length : given, 0, length);
+  const auto bound = [length](int64_t given) {
+    if (ASCEND_LIKELY(static_cast<uint64_t>(given) <= static_cast<uint64_t>(length))) return given;
+    return given < 0 ? std::max<int64_t>(given + length, 0) : length;
   };
+  const auto *start = reinterpret_cast<const int64_t*>(starts.data), *end = reinterpret_cast<const int64_t*>(ends.data);
   std::vector<Bag> bags(starts.size());
-  for (size_t at = 0; at < bags.size(); ++at) {
-    bags[at] = {bound(starts, at), std::max(bound(starts, at), bound(ends, at))};
+  for (Bag& bag : bags) {
+    const int64_t begin = bound(*start++);
+    bag = {begin, std::max(begin, bound(*end++))};
   }
   return bags;
 }

@@ -44,6 +44,7 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
   const int64_t *const indices = job.indices, columns = job.columns, last = part.last - part.first;
   const uint64_t rows = job.rows;
   const T* const table = reinterpret_cast<const T*>(job.table) + part.first;
+  [[maybe_unused]] const T* const weights = reinterpret_cast<const T*>(job.weights);
   const auto column = [last](int at) { return at + 1 < kHeld ? at * kLanes : last; };
   // The rows of the next bags are asked for too. A prefetch does not mind an index that is negative or out of range.
   const auto row_at = [&](int64_t member) {
@@ -52,6 +53,10 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
   const int64_t table_bytes = job.rows * job.row_bytes(), lookable = job.index_count - tuning::kFarRowsAhead;
   // Of narrow rows, the processor has many under way by itself.
   const int64_t prefetching_end = table_bytes > (kBytes <= kLine ? tuning::kNearby : tuning::kCached) ? lookable : 0;
+  const auto prefetch_lists = [&](int64_t member) {
+    prefetch(address_of(indices + member) + kLookahead);
+    if constexpr (kWeighted) prefetch(address_of(weights + member) + kLookahead);
+  };
   const bool is_far = table_bytes > tuning::kFarTableBytes;
 
   for (int64_t number = first_bag; number < end_bag; ++number) {
@@ -70,7 +75,7 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
       [[maybe_unused]] Lanes weight;
       if constexpr (kWeighted) {
         Number single;
-        Access<T, Number>::read(single, reinterpret_cast<const T*>(job.weights) + member);
+        Access<T, Number>::read(single, weights + member);
         spread(weight, single);
       }
 #pragma GCC unroll 8
@@ -88,14 +93,14 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
     };
     int64_t member = bag.begin;
     for (const int64_t end = std::min(bag.end, prefetching_end); member < end; ++member) {
-      prefetch(address_of(indices + member) + kLookahead);
-      if constexpr (kWeighted) prefetch(address_of(job.weights) + member * sizeof(T) + kLookahead);
+      prefetch_lists(member);
       // One early line has the row's page found by the time that the others are asked for.
       if (is_far) prefetch_far(row_at(member + tuning::kFarRowsAhead));
       prefetch(row_at(member + tuning::kRowsAhead), kBytes);
       if (!take(member)) return false;
     }
     for (; member < bag.end; ++member) {
+      prefetch_lists(member);
       if (!take(member)) return false;
     }
 
