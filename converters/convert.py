@@ -151,8 +151,7 @@ class ConvertPass(ir.passes.InPlacePass):
             bundling.drop_import(model, NPU_DOMAIN)
         if self.reordered:
             reordering.record(model.metadata_props, [each.node for each in self.reordered])
-        completed = bundling.bundle(model, facts, require_library=self._require_library, renew=bool(self.rewrites))
-        modified = completed or bool(self.rewrites)
+        modified = bundling.bundle(model, facts, require_library=self._require_library) or bool(self.rewrites)
         if modified:
             body_shapes.declare()
             correct_declared_shapes(model, facts)

@@ -5,8 +5,6 @@ gets by only through the copies that a rewrite removes. So `convert` marks where
 makes one there again.
 """
 
-import json
-
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.editor import Editor
@@ -44,15 +42,15 @@ def mark_if_exposed(facts: Facts, node: ir.Node, read_before: set[ir.Value]) -> 
     output = node.outputs[0]
     if not output.is_graph_output() or not (exposed := inputs_read_by(node) - read_before):
         return
-    node.metadata_props[_MARK] = json.dumps(sorted(each.name or "" for each in exposed))
+    node.metadata_props[_MARK] = "\n".join(sorted(each.name or "" for each in exposed))
     if SPELLING.name in node.attributes and any(_could_be_one_buffer(facts, each, output) for each in exposed):
         node.attributes[SPELLING.name] = ir.AttrInt64(SPELLING.name, int(Spelling.GENERAL))
 
 
 def copy_exposed_inputs(editor: Editor, node: ir.Node, result: ir.Value) -> ir.Value:
     """The lowered node's result, from copies of the inputs that the original did not read while it wrote."""
-    marked, last = node.metadata_props.pop(_MARK, ""), result.producer()
-    exposed = {each for each in inputs_read_by(last) if json.dumps(each.name) in marked} if last else set()
+    marked, last = node.metadata_props.pop(_MARK, "").split("\n"), result.producer()
+    exposed = {each for each in inputs_read_by(last) if each.name in marked} if last else set()
     if last is None or not exposed:
         return result
 

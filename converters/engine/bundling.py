@@ -9,7 +9,7 @@ from ascend_onnx.converters.engine.editor import attribute_for
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Malformed
+from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Definition, Malformed
 from ascend_onnx.ops.domain.registry import OPS, definition_of, function_for
 
 DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
@@ -49,9 +49,25 @@ def _raise_ir_version(model: ir.Model) -> None:
     model.ir_version = max(model.ir_version, _FUNCTIONS_IR_VERSION)
 
 
-def _is_outdated(function: ir.Function, opset: int, nodes: list[ir.Node]) -> bool:
-    lacks_one = any(name not in function.attributes for node in nodes for name in node.attributes)
-    return lacks_one or function.opset_imports.get("") != opset
+def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[ir.Node]) -> bool:
+    """Such a body lacks an attribute, and works for every element type. It serves while no node has that attribute."""
+    lacks_one = any(each.name not in function.attributes for each in OPS[function.name].attributes)
+    serves = all(name in function.attributes for node in nodes for name in node.attributes)
+    return lacks_one and serves and function.opset_imports.get("") == opset
+
+
+def _function_for(facts: Facts, op: Definition, opset: int, nodes: list[ir.Node]) -> ir.Function:
+    elements = {facts[node.outputs[0]].type or 0 for node in nodes}
+    defaults = {each.name: each.default for each in op.attributes}
+    calls = [defaults | {name: each.value for name, each in node.attributes.items()} for node in nodes]
+    return ir.serde.deserialize_function(
+        function_for(op, opset, op.element_types if 0 in elements else elements, calls)
+    )
+
+
+def _same_body(left: ir.Function, right: ir.Function) -> bool:
+    first, second = map(ir.serde.serialize_function, (left, right))
+    return bool(first.node == second.node and first.opset_import == second.opset_import)
 
 
 def _complete_node(node: ir.Node, known: Container[str] | None) -> bool:
@@ -62,8 +78,8 @@ def _complete_node(node: ir.Node, known: Container[str] | None) -> bool:
     return bool(added)
 
 
-def bundle(model: ir.Model, facts: Facts, *, require_library: bool, renew: bool) -> bool:
-    """Returns whether anything was missing. A body that an earlier release wrote stays, unless `renew`."""
+def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
+    """Returns whether anything was missing."""
     changed, used = False, defaultdict[str, list[ir.Node]](list)
     for root in structure.roots(model):
         for node in ascend_nodes(root):
@@ -75,14 +91,12 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool, renew: bool)
     for name, nodes in used.items():
         op, opset, function = OPS[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
         has_body = opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
-        if has_body and (renew or function is None or _is_outdated(function, opset, nodes)):
-            elements = {facts[node.outputs[0]].type or 0 for node in nodes}
-            defaults = {each.name: each.default for each in op.attributes}
-            calls = [defaults | {key: each.value for key, each in node.attributes.items()} for node in nodes]
-            proto = function_for(op, opset, op.element_types if 0 in elements else elements, calls)
-            function = model.functions[DOMAIN, name, ""] = ir.serde.deserialize_function(proto)
-            _raise_ir_version(model)
-            changed = True
+        if has_body and not (function is not None and _is_from_an_earlier_release(function, opset, nodes)):
+            wanted = _function_for(facts, op, opset, nodes)
+            if function is None or not _same_body(function, wanted):
+                function = model.functions[DOMAIN, name, ""] = wanted
+                _raise_ir_version(model)
+                changed = True
         for node in nodes:
             changed |= _complete_node(node, None if function is None else function.attributes)
     return changed

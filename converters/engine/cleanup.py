@@ -54,13 +54,14 @@ def _rejects_indices(context: Context, checked: Container[Hashable], node: ir.No
     return False
 
 
+def _is_understood(context: Context, node: ir.Node) -> bool:
+    is_new_standard_node = node in context.changes.made and node.domain == ""
+    return node in context.changes.absorbed or is_new_standard_node or context.facts.is_a(node, node.op_type)
+
+
 def _dispensable(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
     return all(
-        (
-            each in context.changes.absorbed
-            or context.facts.is_a(each, each.op_type)
-            or (each in context.changes.made and each.domain == "")
-        )
+        _is_understood(context, each)
         and each not in context.excluded
         and each.op_type not in RANDOM_OPS
         and not _rejects_indices(context, checked, each)
@@ -94,13 +95,8 @@ def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> N
     for node in reversed(list(graph)):
         outputs = node.outputs
         if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
-            is_intermediate = node.op_type in _INTERMEDIATES or node in context.changes.absorbed
-            if (
-                is_intermediate
-                and len(outputs) == 1
-                and any(each.uses() for each in outputs)
-                and _dispensable(context, checked, node)
-            ):
+            is_intermediate = len(outputs) == 1 and (node.op_type in _INTERMEDIATES or node in context.changes.absorbed)
+            if is_intermediate and outputs[0].uses() and _dispensable(context, checked, node):
                 _recompute_shapes(context, node)
             if not any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 released.update(structure.values_read_by(node))

@@ -410,3 +410,13 @@ def test_a_tensor_of_an_unknown_type_is_named():
     model.graph.initializer[0].data_type = 99
     with pytest.raises(ValueError, match="tensor 'w' has the unknown type 99"):
         ascend_onnx.convert(model)
+
+
+def test_converting_again_fits_the_functions_to_new_element_types():
+    model = ascend_onnx.convert(
+        parse("(float[2, 5] x, int64[K] i) => (float[2, K] y) { y = Gather<axis=1>(x, i) }")
+    ).model
+    for port in (model.graph.input[0], model.graph.output[0]):
+        port.type.tensor_type.elem_type = onnx.TensorProto.INT32
+    x = np.arange(10, dtype=np.int32).reshape(2, 5)
+    assert session(ascend_onnx.convert(model).model).run(None, {"x": x, "i": ints(4)})[0].tolist() == [[4], [9]]
