@@ -75,7 +75,9 @@ def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[i
         return [data, editor.indices(slicing.index.arranged([*batch, *slicing.picks]))]
 
     places, spelling = {"axis": axis, "batch_dims": batch_dims}, Spelling.SLICES
-    if batch_dims and axis == len(data_order) - 1 and len(slicing.picks) == 1:
+    if 0 in slicing.data:
+        spelling = Spelling.GENERAL
+    elif batch_dims and axis == len(data_order) - 1 and len(slicing.picks) == 1:
         # Counted from the end, these tell the function body that GatherElements will do.
         places = dict.fromkeys(places, -1)
         spelling = Spelling.ELEMENTS if batch_dims == axis and not shared else spelling

@@ -69,7 +69,10 @@ class ModelResult:
         return self.timing.original / self.timing.converted if self.timing and self.timing.converted else None
 
     def as_json(self) -> dict[str, Any]:
-        return {**asdict(self), "speedup": self.speedup}
+        content = {**asdict(self), "speedup": self.speedup}
+        if self.largest_error is None:
+            del content["largest_error"], content["tolerance"]
+        return content
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "ModelResult":

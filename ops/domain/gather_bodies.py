@@ -104,7 +104,7 @@ class Gather(Generic[V]):
         stretched, unpaired = self._stretched(batch, index_batch)
         rejected = b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, length))
         length = b.unless(length, unpaired, rejected)
-        # Tile, because older onnxruntime optimises away an Expand from size 1 to size 0.
+        # Tile, because onnxruntime optimises away an Expand from size 1 to size 0.
         repeats = b.join([1], b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
         positions = b.op("Tile", b.reshape(positions, b.join([1], index_shape)), repeats)
         positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
@@ -112,10 +112,11 @@ class Gather(Generic[V]):
         rows = b.product(before)
         table = b.reshape(self.params, b.join(b.op("Mul", rows, length), after))
         row_shape = b.join(b.product(batch), b.product(b.part(shape, batch_dims, axis)), [1])
-        chosen = b.op("Add", b.reshape(b.op("Mul", b.count_up(rows), length), row_shape), positions)
+        starts = b.reshape(b.op("Mul", b.count_up(rows), length), row_shape)
+        chosen = b.op("Add", starts, positions)
         listed = b.join(before, picks)
 
         def strays() -> V:
-            return b.reshape(b.op("Expand", b.outside(positions, 0, length), b.op("Shape", chosen)), listed)
+            return b.reshape(b.outside(b.op("Sub", chosen, starts), 0, length), listed)
 
         return pick(b, table, b.reshape(chosen, listed), strays)

@@ -31,7 +31,7 @@ def expressible(case):
         indices = np.broadcast_to(indices, params.shape[:batch_dims] + indices.shape[batch_dims:]).copy()
         attributes = {name: case.attributes[name] for name in ("axis", "batch_dims", "strict")}
         return replace(case, inputs=[params, indices], attributes=attributes)
-    return case
+    return replace(case, attributes={name: each for name, each in case.attributes.items() if name != "spelling"})
 
 
 def call(case, inputs, **options):

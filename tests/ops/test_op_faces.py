@@ -73,6 +73,7 @@ EXAMPLES = [
     (gather([[2]], axis=1, batch_dims=1, broadcast_batch=1), [[3], [6], [9]]),
     (gather([-1, 3, -4], axis=0), [[7, 8, 9], [0, 0, 0], [0, 0, 0]]),
     (gather([-1], axis=0, wrap_negative=0), [[0, 0, 0]]),
+    (Case("GatherV2", [f(np.zeros((0, 3, 3))), i(0)], {"axis": 2}), np.zeros((0, 3))),
     (Case("IndexFill", [E, i([0, 2]), f(0)], {"dim": 0}), [[0, 0, 0], [4, 5, 6], [0, 0, 0]]),
     (Case("IndexFill", [E, i([0, 2]), f(0)], {"dim": 1}), [[0, 2, 0], [0, 5, 0], [0, 8, 0]]),
     (Case("IndexFill", [E, i([-1, 2]), f(0)], {"dim": -1}), [[1, 2, 0], [4, 5, 0], [7, 8, 0]]),
@@ -145,7 +146,7 @@ GUARD = "out of data bounds|out of bounds for axis 0 with size 1"
 MISFITS = {
     "ends has 1": "cannot be reshaped|cannot reshape",
     "rank 1 or more": "Invalid attribute perm|index -?1 is out of bounds",
-    "axis 2": "axis must be in|axis 2 is out of bounds",
+    "axis 2": "axis'? must be in|axis 2 is out of bounds",
     "dim 2": "index 2 is out of bounds",
     "batch_dims 2": "number of values in 'repeats'",
     "one element": "cannot be reshaped|cannot reshape",

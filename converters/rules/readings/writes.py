@@ -74,11 +74,11 @@ class Write:
 def _spelling(context: Context, slicing: Slicing, order: Sequence[int]) -> Spelling:
     """ScatterND loses updates on several threads, so only a model that had one gets one back."""
     facts, node, dim = context.facts, slicing.node, order.index(slicing.dim)
-    # Only the general spelling survives where onnxruntime infers a fixed shape for the data, and is wrong.
+    # Only the general spelling survives empty data, or a fixed shape that onnxruntime infers wrongly.
     is_open = node.graph in context.function_graphs or any(
         facts.follows_inputs(size, context.model.graph) for size in slicing.data
     )
-    if not is_open and not all(map(is_static, slicing.data)):
+    if 0 in slicing.data or not (is_open or all(map(is_static, slicing.data))):
         return Spelling.GENERAL
     inner = product(slicing.data[axis] for axis in order[dim + 1 :])
     is_narrow = dim > 0 and is_static(inner) and inner < _LEAST_SCATTER_ND_SLICE

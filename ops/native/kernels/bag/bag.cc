@@ -20,7 +20,7 @@ template <class Lanes>
 struct Access<Half, Lanes> {
   using Number = float;
   static ASCEND_INLINE void read(Lanes& lanes, const Half* from) { widen(lanes, from); }
-  static ASCEND_INLINE void write(Half* to, const Lanes& lanes) {
+  static ASCEND_NOINLINE void write(Half* to, const Lanes lanes) {
     float numbers[sizeof lanes / sizeof(float)];
     std::memcpy(numbers, &lanes, sizeof lanes);
     for (float number : numbers) *to++ = to_half(number);
@@ -43,7 +43,7 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
   constexpr int64_t kLanes = sizeof(Lanes) / sizeof(Number), kBytes = kHeld * kLanes * sizeof(T);
   const int64_t *const indices = job.indices, columns = job.columns, last = part.last - part.first;
   const uint64_t rows = job.rows;
-  const T* const table = reinterpret_cast<const T*>(job.table) + part.first;
+  const T* const table = reinterpret_cast<const T*>(job.table) + (rows ? part.first : 0);  // null, with no row
   [[maybe_unused]] const T* const weights = reinterpret_cast<const T*>(job.weights);
   const auto column = [last](int at) { return at + 1 < kHeld ? at * kLanes : last; };
   // The rows of the next bags are asked for too. A prefetch does not mind an index that is negative or out of range.
