@@ -75,11 +75,12 @@ def match_total_weight(context: Context, summation: Summation) -> Match | None:
     if "EmbeddingBag" not in context.allowed_ops or context.opset < 13 or not _weighs_a_bag(context, summation.terms):
         return None
     column = view.arranged(range(len(view.shape)), (*view.shape[:-1], 1))
+    axis = len(view.shape) - 2  # with a negative one, onnxruntime 1.31 gives an empty tensor the wrong shape
     return Match(
         Region(summation.node),
         "ReduceSum",
         summation.element,
-        lambda editor: [editor.tensor(column, summation.element), editor.constant([-2])],
+        lambda editor: [editor.tensor(column, summation.element), editor.constant([axis])],
         {"keepdims": int(summation.keeps_axis)},
         domain="",
         epilogue=lambda editor, total: editor.op("Expand", total, editor.size(summation.shape[-1])),

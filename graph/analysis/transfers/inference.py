@@ -96,6 +96,12 @@ def _matmul(step: Step) -> Fact:
     return Fact(step.fact(0).type, (*broadcast_shapes(step.symbols, left[:-2], right[:-2]), left[-2], right[-1]))
 
 
+@transfer("STFT")
+def _short_time_fourier(step: Step) -> Fact:
+    """onnx 1.23 infers no rank unless every size is known."""
+    return Fact(step.fact(0).type, (None,) * 4)
+
+
 @transfer("Pow", "PRelu")
 def _broadcast_pair(step: Step) -> Fact:
     return Fact(step.fact(0).type, broadcast_shapes(step.symbols, step.shape(0), step.shape(1)))
