@@ -66,7 +66,10 @@ def _function_for(facts: Facts, op: Definition, opset: int, nodes: list[ir.Node]
 
 
 def _same_body(left: ir.Function, right: ir.Function) -> bool:
-    first, second = map(ir.serde.serialize_function, (left, right))
+    try:
+        first, second = map(ir.serde.serialize_function, (left, right))
+    except ir.serde.SerdeError:
+        return False  # a damaged body is replaced
     return bool(first.node == second.node and first.opset_import == second.opset_import)
 
 
