@@ -65,10 +65,9 @@ def _one_hot(
     if attributes["strict"]:
         positions = positions if attributes["wrap_negative"] else _past_end_if_negative(b, positions, count)
         positions = b.op("Gather", numbers, positions)
-    choices = b.join(b.op("Reshape", off, [1]), b.op("Reshape", on, [1]))
     never_empty = rank > 0 and is_static(size) and size > 0
     if attributes["wrap_negative"] and never_empty and element in STANDARD_TYPES:
-        return b.op("OneHot", positions, count, choices, axis=axis)
+        return b.op("OneHot", positions, count, hot.off_and_on(), axis=axis)
     if not (_holds(b, on, 1) and _holds(b, off, 0)):
         return hot.general()
     if attributes["wrap_negative"]:

@@ -9,7 +9,7 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.bags import MODES, reduced_axes
 from ascend_onnx.converters.rules.readings.lookups import Lookup, bag_inputs, lookup_of, masked_lookup_of
-from ascend_onnx.ops.domain.definition import Sizes
+from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Sizes
 from ascend_onnx.ops.element_types import DOUBLE, FLOAT
 
 
@@ -70,9 +70,10 @@ def _weighs_a_bag(context: Context, value: ir.Value) -> bool:
 def match_total_weight(context: Context, summation: Summation) -> Match | None:
     """A masked mean divides by the sum of the mask, which models first repeat for every column."""
     view = context.facts.view(summation.terms)
-    if view is None or view.axes[-1] is not None or summation.shape[-1] == 1 or summation.node.op_type != "ReduceSum":
+    if view is None or view.axes[-1] is not None or summation.shape[-1] == 1:
         return None
-    if "EmbeddingBag" not in context.allowed_ops or context.opset < 13 or not _weighs_a_bag(context, summation.terms):
+    may_pool = "EmbeddingBag" in context.allowed_ops and context.opset >= FIRST_FUNCTION_OPSET
+    if not may_pool or not _weighs_a_bag(context, summation.terms):
         return None
     column = view.arranged(range(len(view.shape)), (*view.shape[:-1], 1))
     axis = len(view.shape) - 2  # with a negative one, onnxruntime 1.31 gives an empty tensor the wrong shape

@@ -26,6 +26,7 @@ class RoleFinder:
     def __init__(self, model: StoredModel) -> None:
         self._stored = model
         self._op_types = {node.op_type for node in walk.own_nodes(model.proto)}
+        self._may_have_bags = not self._op_types.isdisjoint(("Loop", "EmbeddingBag"))
 
     @cached_property
     def _model(self) -> "ir.Model":
@@ -36,7 +37,7 @@ class RoleFinder:
     @cached_property
     def list_axes(self) -> dict[tuple[str, int], str]:
         """The free axes along which an input lists the members of bags, each with the input that has the offsets."""
-        if self._op_types.isdisjoint(("Loop", "EmbeddingBag")):
+        if not self._may_have_bags:
             return {}
         from ascend_onnx.graph.analysis import forward, index_ranges, sizes
 
@@ -56,9 +57,8 @@ class RoleFinder:
         from ascend_onnx.graph.analysis import columns, forward, index_ranges, sizes
 
         model, facts = self._model, forward.analyse(self._model, shapes)
-        offsets = {
-            name: each for name, each in index_ranges.offset_ranges(model, facts).items() if sizes.is_static(each)
-        }
+        lengths = index_ranges.offset_ranges(model, facts) if self._may_have_bags else {}
+        offsets = {name: each for name, each in lengths.items() if sizes.is_static(each)}
         roles = Roles(index_ranges.index_ranges(model, facts), offsets)
         for (matrix, position), categories in columns.known_categories(facts, model.graph).items():
             roles.categories.setdefault(matrix.name or "", {})[position] = categories

@@ -102,11 +102,9 @@ class Builder(ABC, Generic[V]):
             fits = fits if shortcut.provided is None else self.op("And", fits, shortcut.provided())
             cases.append((fits if taken is None else self.op("And", fits, self.op("Not", taken)), shortcut.write))
             taken = fits if taken is None else self.op("Or", taken, fits)
-        return (
-            general()
-            if taken is None
-            else self.overruled(self.choose(taken, partial(self.nothing, like), general), cases)
-        )
+        if taken is None:
+            return general()
+        return self.overruled(self.choose(taken, partial(self.nothing, like), general), cases)
 
     def _useful(self, shortcuts: Sequence[Shortcut[V]]) -> Sequence[Shortcut[V]]:
         """Without the library, every branch of every node costs time in loading."""

@@ -67,11 +67,10 @@ class Hot(Generic[V]):
         b, (before, count, _), positions = self.b, self._around_axis(), self._positions()
         in_range = b.int64(b.op("Not", b.outside(positions, 0, count)))
         # Gather stands in for Where, which onnxruntime lacks for many types.
-        levels = b.op("Gather", self._off_and_on(), in_range)
+        levels = b.op("Gather", self.off_and_on(), in_range)
         columns = (self._column(each) for each in (b.op("Mul", positions, in_range), levels))
-        return self._into_off(
-            *(b.op("Slice", each, [0], count, b.op("Shape", before)) for each in columns)
-        )  # with no class, nothing
+        # With no class, there is nothing to write.
+        return self._into_off(*(b.op("Slice", each, [0], count, b.op("Shape", before)) for each in columns))
 
     def _suits_the_standard(self) -> V:
         b, (_, count, _) = self.b, self._around_axis()
@@ -81,9 +80,9 @@ class Hot(Generic[V]):
     def _as_standard(self) -> V:
         b = self.b
         indices = b.reshape(b.copied(b.int64(self.indices)), b.shape_with_an_axis(self.indices))
-        return b.op("OneHot", indices, b.scalar(self.classes), self._off_and_on(), axis=self.attributes["axis"])
+        return b.op("OneHot", indices, b.scalar(self.classes), self.off_and_on(), axis=self.attributes["axis"])
 
-    def _off_and_on(self) -> V:
+    def off_and_on(self) -> V:
         return self.b.join(self.b.op("Reshape", self.off, [1]), self.b.op("Reshape", self.on, [1]))
 
     def _is_one_and_zero(self) -> V:

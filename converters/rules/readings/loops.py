@@ -4,7 +4,6 @@ The body is followed down every branch. Integers become polynomials in the count
 and in entries of vectors from outside. What the other nodes mean is the caller's to say.
 """
 
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -17,6 +16,7 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import Recipe, is_static, symbols_in, tidy
+from ascend_onnx.graph.analysis.transfers.elementwise import ON_SIZES
 from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import BOOL, INDEX_TYPES, INT64
 
@@ -24,7 +24,6 @@ Meaning = TypeVar("Meaning")
 
 _MAX_BRANCHES = 8
 _ENDLESS = 2**62  # exporters give a while loop such a trip count
-_ARITHMETIC: dict[str, Callable[..., Size]] = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 # Each as Equal or Less: whether the operands swap, and whether it holds or fails.
 _COMPARISONS = {
     "Equal": ("Equal", False, True),
@@ -98,7 +97,7 @@ class Iterations:
         for inner, first in zip(self.body.inputs[2:], loop.inputs[2:], strict=True):
             if facts[first].type == INT64 and (start := self.number(Branch(), first)) is not None:
                 meanings[inner] = Number(start + self.counter)
-        self.branches = list(self._follow(Branch(meanings=meanings), self.body))
+        self.branches = self._follow(Branch(meanings=meanings), self.body)
         self._check_counters(meanings)
         self.count = self._trip_count()
         if not all(entry in self._checked or self._exists(entry) for entry in self._entries):
@@ -175,9 +174,9 @@ class Iterations:
         if op_type == "Slice":
             return self.part(branch, node)
         size = None
-        if result.type == INT64 and op_type in _ARITHMETIC:
+        if result.type == INT64 and op_type in ON_SIZES:
             left, right = (self.number(branch, each) for each in node.inputs)
-            size = None if None in (left, right) else tidy(_ARITHMETIC[op_type](left, right))
+            size = None if None in (left, right) else tidy(ON_SIZES[op_type](left, right))
         elif result.type in (INT64, facts[first].type) and op_type in _KEEP_A_NUMBER:
             size = self.number(branch, first)
         elif result.type in INDEX_TYPES and op_type == "Gather" and first and self.is_outside(first):

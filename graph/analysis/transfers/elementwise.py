@@ -27,6 +27,7 @@ _COMPARISONS = {
     "Greater": operator.gt,
     "GreaterOrEqual": operator.ge,
 }
+ON_SIZES: dict[str, Callable[..., Size]] = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 _LOGIC = ("And", "Or", "Xor", "Not")
 _CHOICES = ("Min", "Max", "Clip", "Where")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", *_CHOICES)
@@ -86,9 +87,8 @@ def _on_items(step: Step, *items: Size) -> Size:
         signed = not all(map(symbols.nonnegative, items))
         name = (op_type, step.attribute("fmod", 0))
         return symbols.derive(name, _divide if op_type == "Div" else _remainder, *items, signed=signed)
-    arithmetic: dict[str, Callable[..., Size]] = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
-    if op_type in arithmetic or op_type == "Neg":
-        return tidy(arithmetic.get(op_type, operator.neg)(*items))
+    if op_type in ON_SIZES or op_type == "Neg":
+        return tidy(ON_SIZES.get(op_type, operator.neg)(*items))
     if op_type in ("Not", "And", "Or") and all(map(is_static, items)):
         return {"Not": not items[0], "And": all(items), "Or": any(items)}[op_type]
     return None
