@@ -17,7 +17,7 @@ from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.emit import emit, rehearse
 from ascend_onnx.converters.engine.match import Idiom, Match
-from ascend_onnx.converters.rules import SWEEPS
+from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS, Sweep
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import Unreadable
@@ -32,6 +32,7 @@ from ascend_onnx.ops.domain.registry import OPS
 
 # In these first rounds any node may anchor a rewrite, also one that a rewrite has made.
 _OPEN_ROUNDS = 4
+_PICKING = ("Gather", "Slice", "SequenceAt")
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,18 @@ def _as_names(names: Iterable[str]) -> list[str]:
 
 def _is_indexing(node: ir.Node) -> bool:
     """Whether a user expects to hear why this node was left alone."""
-    indexes = node.op_type == "OneHot" or node.op_type.startswith("Gather") or "Scatter" in node.op_type
+    if (node.domain, node.op_type) == ("", "Loop"):
+        return any(
+            each.op_type.startswith(_PICKING) or "Scatter" in each.op_type for each in structure.with_bodies(node)
+        )
+    indexes = node.op_type.startswith(("OneHot", "NonZero", "TopK", "Gather")) or "Scatter" in node.op_type
     return indexes and node.domain in ("", "com.microsoft")
+
+
+def _default_reason(node: ir.Node) -> str:
+    if node.op_type == "Loop":
+        return "its body neither pools bags of rows nor repeats slices, so it runs one iteration at a time"
+    return f"no operator of the ascend domain does the work of {node.op_type}"
 
 
 def _decline_if_free(facts: Facts, node: ir.Node) -> None:
@@ -75,7 +86,8 @@ def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Matc
             raise Declined(context.excluded[node])
         if not is_understood:
             raise Declined("it is malformed, or takes an attribute that differs between the calls of its function")
-        _decline_if_free(context.facts, node)
+        if node.op_type != "Loop":
+            _decline_if_free(context.facts, node)
     for idiom in idioms if is_understood else ():
         if (match := idiom.match(context, node)) is not None:
             if reason := next(filter(None, map(context.excluded.get, match.region.nodes_at_any_depth)), None):
@@ -161,12 +173,15 @@ class ConvertPass(ir.passes.InPlacePass):
 
     def _round(self, context: Context, nodes: list[ir.Node]) -> tuple[set[ir.Node], dict[ir.Node, str]]:
         """Tries every rule once. Returns the nodes that anchored a rewrite, and why others were left."""
+        reasons = {node: _default_reason(node) for node in filter(_is_indexing, nodes)}
+        anchors = self._sweep(context, SWEEPS, nodes, reasons) or self._sweep(context, LAST_SWEEPS, nodes, reasons)
+        return anchors, reasons
+
+    def _sweep(
+        self, context: Context, sweeps: Iterable[Sweep], nodes: list[ir.Node], reasons: dict[ir.Node, str]
+    ) -> set[ir.Node]:
         anchors = set()
-        reasons = {
-            node: f"no operator of the ascend domain does the work of {node.op_type}"
-            for node in filter(_is_indexing, nodes)
-        }
-        for sweep, node in product(SWEEPS, nodes):
+        for sweep, node in product(sweeps, nodes):
             idioms = [idiom for idiom in sweep if idiom.starts_at(node)]
             if not idioms or node in context.changes.absorbed or node in context.changes.made:
                 continue
@@ -175,7 +190,7 @@ class ConvertPass(ir.passes.InPlacePass):
                     anchors.add(node)
             except (Declined, Unreadable) as reason:
                 reasons[node] = str(reason)
-        return anchors, reasons
+        return anchors
 
     def _apply(self, context: Context, match: Match) -> bool:
         """False for a match that is only noted, because it would reorder a sum."""

@@ -33,7 +33,7 @@ def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
 
 def _lower_node(context: Context, node: ir.Node) -> None:
     op, attributes = OPS[node.op_type], _attributes(context, node)
-    inputs, element = op.all_inputs(node.inputs), context.facts[node.outputs[0]].type
+    inputs, element = op.all_inputs(node.inputs), bundling.element_of(context.facts, node)
     editor, result = Editor(context, node, element, attributes), None
     if node in context.facts.attributes:
         with suppress(Declined):  # the function body needs to know nothing

@@ -27,7 +27,7 @@ ONNX_NUMBERS: dict[DType, int] = {
     BFLOAT16: 16,
 }
 DTYPES = {number: dtype for dtype, number in ONNX_NUMBERS.items()}
-FLOAT, UINT16, INT16, INT32, INT64, STRING, BOOL, FLOAT16, DOUBLE = 1, 4, 5, 6, 7, 8, 9, 10, 11
+FLOAT, UINT8, UINT16, INT16, INT32, INT64, STRING, BOOL, FLOAT16, DOUBLE = 1, 2, 4, 5, 6, 7, 8, 9, 10, 11
 
 
 def _numbers(*names: str) -> frozenset[int]:

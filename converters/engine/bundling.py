@@ -21,6 +21,10 @@ def ascend_nodes(root: ir.Graph) -> list[ir.Node]:
     return [node for node in structure.nodes_within(root) if node.domain == DOMAIN]
 
 
+def element_of(facts: Facts, node: ir.Node) -> int | None:
+    return facts[node.inputs[0] if OPS[node.op_type].result else node.outputs[0]].type
+
+
 def check_node(facts: Facts, node: ir.Node) -> None:
     """Raises, naming the node, if what is known of it breaks its operator's specification."""
     try:
@@ -57,7 +61,7 @@ def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[i
 
 
 def _function_for(facts: Facts, op: Definition, opset: int, nodes: list[ir.Node]) -> ir.Function:
-    elements = {facts[node.outputs[0]].type or 0 for node in nodes}
+    elements = {element_of(facts, node) or 0 for node in nodes}
     defaults = {each.name: each.default for each in op.attributes}
     calls = [defaults | {name: each.value for name, each in node.attributes.items()} for node in nodes]
     return ir.serde.deserialize_function(
@@ -109,7 +113,7 @@ def needs_library(model: ir.Model, facts: Facts) -> bool:
     """Whether some `ascend` node has no function body that works for it."""
     for node in (each for root in structure.roots(model) for each in ascend_nodes(root)):
         attributes = {name: each.value for name, each in node.attributes.items()}
-        needed = OPS[node.op_type].body_opset(facts[node.outputs[0]].type, attributes)
+        needed = OPS[node.op_type].body_opset(element_of(facts, node), attributes)
         if node.op_identifier() not in model.functions or model.opset_imports[""] < needed:
             return True
     return False

@@ -1,6 +1,7 @@
 """Removes what the rewrites have left without a reader, and nothing else."""
 
 from collections.abc import Container, Hashable
+from contextlib import suppress
 
 import onnx_ir as ir
 
@@ -69,6 +70,18 @@ def _dispensable(context: Context, checked: Container[Hashable], node: ir.Node) 
     )
 
 
+def compute_from_sizes(context: Context, reader: ir.Node) -> None:
+    """Makes a Shape or Size node give the same without reading its input."""
+    editor, items = Editor(context, reader), context.facts[reader.outputs[0]].items
+    try:
+        if items is None:
+            raise Declined("one of its sizes cannot be recomputed")
+        sizes = editor.shape(tuple(items.flat))
+        editor.replace(reader, sizes if items.ndim else editor.scalar(sizes))
+    finally:
+        editor.discard()
+
+
 def _recompute_shapes(context: Context, node: ir.Node) -> None:
     """Frees the node's output from its readers, if they all want only sizes that come from elsewhere."""
     facts, value = context.facts, node.outputs[0]
@@ -80,14 +93,9 @@ def _recompute_shapes(context: Context, node: ir.Node) -> None:
     own = any(each is None or (isinstance(each, AxisOf) and each.value is value) for each in origins)
     if own or len(results) < len(readers) or facts[value].shape is None:
         return
-    for reader, items in zip(readers, results, strict=True):
-        editor = Editor(context, reader)
-        try:
-            sizes = editor.shape(tuple(items.flat))
-        except Declined:
-            editor.discard()
-        else:
-            editor.replace(reader, sizes if items.ndim else editor.scalar(sizes))
+    for reader in readers:
+        with suppress(Declined):
+            compute_from_sizes(context, reader)
 
 
 def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> None:

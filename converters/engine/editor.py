@@ -13,7 +13,7 @@ from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
-from ascend_onnx.ops.domain.builder import Builder, Literal, Reference
+from ascend_onnx.ops.domain.builder import Builder, Literal, Reference, unused_outputs
 from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes, conflict
 from ascend_onnx.ops.element_types import ALL_TYPES, DTYPES, INDEX_TYPES, ONNX_NUMBERS, Array
 
@@ -76,7 +76,8 @@ class Editor(Builder[ir.Value]):
         output = ir.Value(name=names.fresh("ascend"))
         converted = [attribute_for(name, value) for name, value in attributes.items()]
         name = names.fresh(f"{self._stem}/{op_type}")
-        self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=[output], name=name))
+        unused = [ir.Value(name=names.fresh("ascend")) for _ in range(unused_outputs(op_type))]
+        self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=[*unused, output], name=name))
         return output
 
     def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[ir.Value]]) -> ir.Graph:
@@ -145,6 +146,9 @@ class Editor(Builder[ir.Value]):
         operands = [self.size(each) for each in origin.operands]
         if origin.kind == "min":
             return self.op("Where", self.op("Less", *operands), *operands)
+        if origin.kind == "slice":
+            size, start, end, step = operands
+            return self.op("Shape", self.op("Slice", self.count_up(size), start, end, [0], step))
         # Adding empty tensors broadcasts their sizes at no cost, and fails where the original would.
         empties = [self.op("ConstantOfShape", self.join(each, [0])) for each in operands]
         return self.op("Gather", self.op("Shape", reduce(lambda a, b: self.op("Add", a, b), empties)), [0])
@@ -153,6 +157,13 @@ class Editor(Builder[ir.Value]):
         if all(map(is_static, sizes)):
             return self.constant(list(sizes))
         return self.size(sizes[0]) if len(sizes) == 1 else self.join(*map(self.size, sizes))
+
+    def vector(self, parts: Sequence[ir.Value]) -> ir.Value:
+        """The parts joined: one constant, if they all are."""
+        arrays = {value: np.frombuffer(key[2], key[0]) for key, value in self._constants.items()}
+        if all(each in arrays for each in parts):
+            return self.constant(np.concatenate([arrays[each] for each in parts]))
+        return self.join(*parts)
 
     def require_equal(self, *pairs: tuple[Size, Size]) -> None:
         """The new nodes are right only for equal sizes. Unless they always are, `guarded` fails a run where not."""
@@ -265,7 +276,8 @@ class Editor(Builder[ir.Value]):
 
     def replace(self, target: ir.Node, result: ir.Value) -> None:
         """Makes `target` compute `result`. Its output stays the same object, so that its readers need no change."""
-        if not self._nodes or result.producer() is not self._nodes[-1]:
+        is_last = bool(self._nodes) and result in self._nodes[-1].outputs[: len(target.outputs)]
+        if not is_last:
             self.op("Identity", result)
         last = self._nodes.pop()
         self.context.changes.released.update(structure.values_read_by(target))
@@ -284,7 +296,7 @@ class Editor(Builder[ir.Value]):
 
         needed = []
         for node in reversed(self._nodes):
-            if node.outputs[0].uses():
+            if node.outputs[-1].uses():
                 needed.append(node)
             else:
                 detach(node)
@@ -294,6 +306,20 @@ class Editor(Builder[ir.Value]):
             target.prepend(reversed(needed))
         for node in (*needed, target):
             self._reach_past_hiding_names(node)
+
+    def hand_over(self, target: ir.Node, heir: ir.Value) -> None:
+        """The target's last output, with its readers, takes the place of a new node's."""
+        value, old = target.outputs[-1], heir.producer()
+        assert old is not None
+        readers = [*value.uses(), *heir.uses()]
+        for node, at in readers:
+            node.replace_input_with(at, None)
+        target.resize_outputs(len(target.outputs) - 1)
+        new = ir.Node(old.domain, old.op_type, old.inputs, old.attributes.values(), outputs=[value], name=old.name)
+        self._nodes[self._nodes.index(old)] = new
+        detach(old)
+        for node, at in readers:
+            node.replace_input_with(at, value)
 
     def _reach_past_hiding_names(self, node: ir.Node) -> None:
         for at, value in enumerate(node.inputs):

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine import bound_buffers, float16
-from ascend_onnx.converters.engine.cleanup import check_key
+from ascend_onnx.converters.engine.cleanup import check_key, compute_from_sizes
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match
@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.transfers.contrib import ML
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH
-from ascend_onnx.ops.domain.definition import DOMAIN
+from ascend_onnx.ops.domain.definition import DOMAIN, Sizes
 from ascend_onnx.ops.domain.registry import OPS, runs_in_place
 from ascend_onnx.ops.element_types import DTYPES
 
@@ -94,13 +94,27 @@ def rehearse(context: Context, match: Match) -> None:
         editor.discard()
 
 
+def _resize_outputs(context: Context, node: ir.Node, shape: Sizes) -> None:
+    """Those that read an output's shape keep getting the old one."""
+    for value in node.outputs:
+        for reader in [use.node for use in value.uses() if context.facts.is_a(use.node, "Shape", "Size")]:
+            compute_from_sizes(context, reader)
+    for value in node.outputs:
+        context.facts[value].shape, value.shape = shape, None
+
+
 def emit(context: Context, match: Match) -> None:
     """Raises `Declined`, with the graph as it was, if the new nodes cannot be written here."""
     anchor, target, replaced = match.region.anchor, match.region.last, match.region.nodes_at_any_depth
     editor = Editor(context, anchor)
     try:
         result, finished = _draft(editor, match)
+        if match.new_shape is not None:
+            _resize_outputs(context, target, match.new_shape)
         read_before = bound_buffers.inputs_read_by(target)
+        if len(target.outputs) == 2 and finished is not result:
+            editor.hand_over(target, result)
+            context.changes.released.add(target.outputs[0])
         editor.replace(target, finished)
     finally:
         editor.discard()

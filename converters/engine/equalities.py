@@ -27,9 +27,10 @@ class Equalities:
         while pending:
             each = pending.pop()
             origin = self._symbols.origins.get(each)
-            splits = isinstance(origin, Recipe) and all(self._symbols.agree(part, each) for part in origin.operands)
-            if isinstance(origin, Recipe) and splits and len(parts) + len(pending) < _MAX_PARTS:
-                pending += origin.operands
+            operands = origin.operands if isinstance(origin, Recipe) and origin.kind != "slice" else ()
+            splits = operands and all(self._symbols.agree(part, each) for part in operands)
+            if splits and len(parts) + len(pending) < _MAX_PARTS:
+                pending += operands
             else:
                 parts.append(each)
         return parts

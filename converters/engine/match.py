@@ -11,7 +11,7 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import View
-from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size
+from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size, Sizes
 
 Reading = TypeVar("Reading")
 
@@ -48,10 +48,11 @@ class Match:
     attributes: Attributes = field(default_factory=dict)
     domain: str = DOMAIN  # "" for a standard operator, which helps in every runtime
     checks: tuple[tuple[View, Size], ...] = ()  # (index, axis length) that the new node range-checks
-    # Adds standard nodes after the new one.
+    # Adds standard nodes after the new one. Of two outputs it gives the first, and the new node the second.
     epilogue: Callable[[Editor, ir.Value], ir.Value] | None = None
     # The anchor's output as a view of the new node's, where their axes differ in order.
     old_output: Callable[[ir.Value], View] | None = None
+    new_shape: Sizes | None = None  # of the outputs, where their readers need only a part of the old ones
     rounds: bool = False  # it computes new floats, and so rounds also where its inputs are exact
     reorders: bool = False  # it adds floats in another order, which the user must allow
 

@@ -5,29 +5,51 @@ A rule returns a match, raises `Declined` with a reason, or returns None to let 
 
 from typing import Any
 
+import onnx_ir as ir
+
+from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.match import Idiom
 from ascend_onnx.converters.rules import (
+    box_write,
     embedding_bag,
     gather,
     index_write,
+    masked_select,
+    masked_write,
     message_passing,
     npu_one_hot,
     one_hot,
     one_hot_columns,
     padded_lookup,
     padded_pooling,
+    repeat,
+    sorted_prefix,
     table_product,
+    where_fill,
 )
 from ascend_onnx.converters.rules.readings.bags import bags_of
 from ascend_onnx.converters.rules.readings.hot import hot_of
+from ascend_onnx.converters.rules.readings.masks import whole_masking_of
+from ascend_onnx.converters.rules.readings.repeats import pieces_of_concat, pieces_of_loop
 from ascend_onnx.converters.rules.readings.slicing import slicing_of
 from ascend_onnx.converters.rules.readings.writes import write_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 from ascend_onnx.graph.analysis.transfers.contrib import ML
 
+Sweep = tuple[Idiom[Any], ...]
+
+
+def _itself(context: Context, node: ir.Node) -> ir.Node:
+    return node
+
+
 # Each sweep visits the whole model. Gathers come last, because a scatter or a bag may absorb the one that feeds it.
-SWEEPS: tuple[tuple[Idiom[Any], ...], ...] = (
+SWEEPS: tuple[Sweep, ...] = (
     (
+        Idiom(("Loop",), pieces_of_loop, (repeat.match_pieces,)),
+        Idiom(("Concat",), pieces_of_concat, (repeat.match_pieces,)),
+        Idiom(("Gather",), _itself, (repeat.match_runs,)),
+        Idiom(SCATTERS, _itself, (box_write.match_read_back,)),
         Idiom(("Loop",), bags_of, (embedding_bag.match,)),
         Idiom(("ReduceSum",), padded_pooling.summation_of, (padded_pooling.match_total_weight,)),
         Idiom(("MatMul",), one_hot_columns.linear_of, (one_hot_columns.match,)),
@@ -35,9 +57,29 @@ SWEEPS: tuple[tuple[Idiom[Any], ...], ...] = (
     ),
     (
         Idiom(("ReduceSum", "ReduceMean"), padded_pooling.summation_of, (padded_pooling.match,)),
-        Idiom(("NPUOneHot",), lambda context, node: node, (npu_one_hot.match,), npu_one_hot.NPU_DOMAIN),
+        Idiom(("NPUOneHot",), _itself, (npu_one_hot.match,), npu_one_hot.NPU_DOMAIN),
+        Idiom(
+            ("ScatterND",),
+            masked_write.masked_write_of,
+            (masked_write.match_fill, masked_write.match_copy, masked_write.match_in_order),
+        ),
+        Idiom(SCATTERS, box_write.reading_of, (box_write.match,)),
         Idiom(("OneHot", "Equal", *SCATTERS), hot_of, (table_product.match, one_hot.match)),
         Idiom(SCATTERS, write_of, (message_passing.match, index_write.match_fill, index_write.match_slices)),
     ),
-    (Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match)),),
+    (
+        Idiom(("GatherND",), _itself, (repeat.match_runs,)),
+        Idiom(("Gather", "GatherND"), whole_masking_of, (masked_select.match,)),
+        Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match)),
+    ),
+)
+
+# For nodes that the rules above may yet absorb or leave without a reader. These run once those find nothing more.
+LAST_SWEEPS: tuple[Sweep, ...] = (
+    (
+        Idiom(("NonZero",), _itself, (masked_select.match_positions,)),
+        Idiom(("Where",), _itself, (where_fill.match,)),
+        Idiom(("Expand", "Tile"), _itself, (repeat.match_number,)),
+    ),
+    (Idiom(("TopK",), sorted_prefix.sort_of, (sorted_prefix.match,)),),
 )

@@ -97,6 +97,11 @@ class Facts:
         """Whether this is a well-formed standard node of one of these types."""
         return node is not None and node.op_type in op_types and node.domain == "" and node in self.attributes
 
+    def maker(self, value: ir.Value | None, *op_types: str) -> ir.Node | None:
+        """The node that computes the value, if it is one of these."""
+        node = None if value is None else value.producer()
+        return node if self.is_a(node, *op_types) else None
+
     def attribute(self, node: ir.Node, name: str, default: Any = None) -> Any:
         attribute = self.attributes[node].get(name)
         return default if attribute is None else attribute.value
@@ -108,6 +113,11 @@ class Facts:
             return fact.items
         if not 0 < (size := fact.static_size or 0) <= MAX_ITEMS:
             return None
+        # One number has one symbol, however it is reshaped.
+        source = fact.view.source if fact.view is not None and size == 1 else None
+        origin = source.value if isinstance(source, Tensor) and source.value not in self.moved else None
+        if self[origin].static_size == 1 and (items := self.items(origin)) is not None:
+            return items.reshape(fact.shape)
         if value not in self._invented:
             invented = [self.symbols.fresh(signed=True) for _ in range(size)]
             self.symbols.origins.update({symbol: ItemOf(value, at) for at, symbol in enumerate(invented)})

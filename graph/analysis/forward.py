@@ -124,6 +124,8 @@ class ForwardPass:
         with suppress(Unknown):
             if is_standard and node.op_type in TRANSFERS:
                 return [TRANSFERS[node.op_type](step)]
+            if is_standard and node.op_type == "TopK":
+                return inference.infer_top_k(step)
             if not is_standard and (node.domain, node.op_type) in CONTRIB_TRANSFERS:
                 return CONTRIB_TRANSFERS[node.domain, node.op_type](step)
         return [] if schema is None else inference.infer_with_onnx(step, schema, opset)

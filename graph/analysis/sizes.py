@@ -34,7 +34,7 @@ class ItemOf:
 
 @dataclass(frozen=True)
 class Recipe:
-    kind: str  # "broadcast" or "min"
+    kind: str  # "broadcast", "min", or "slice": the length that (size, start, end, step) leave
     operands: tuple[Size, ...]
 
 

@@ -19,6 +19,11 @@ Case = tuple[V, Callable[[], V]]  # a condition, and what writes the nodes for i
 END = 2**63 - 1
 
 
+def unused_outputs(op_type: str) -> int:
+    """How many come before the one that a builder returns. Of TopK, that is the positions."""
+    return int(op_type == "TopK")
+
+
 @dataclass(frozen=True)
 class Reference:
     """An attribute of the function that is being written."""
@@ -53,7 +58,7 @@ class Builder(ABC, Generic[V]):
         """A graph with scalar inputs of these types. `build` gets them, adds its nodes and returns its outputs."""
 
     def op(self, op_type: str, /, *inputs: V | Literal, **attributes: Any) -> V:
-        """Adds a node with one output. An int, a list of ints or an array as an input becomes a constant."""
+        """Adds a node. An int, a list of ints or an array as an input becomes a constant."""
         values = [self.constant(each) if isinstance(each, int | list | np.ndarray) else each for each in inputs]
         return self.node(op_type, values, attributes)
 
@@ -98,6 +103,8 @@ class Builder(ABC, Generic[V]):
             return general()  # If cannot return that type yet
         cases, taken = list[Case[V]](), None
         for shortcut in self._useful(shortcuts):
+            if taken is None and shortcut.provided is None and shortcut.wanted.items() <= attributes.items():
+                return shortcut.write()  # the attributes are known, as in lowering
             fits = self.given(attributes, **shortcut.wanted)
             fits = fits if shortcut.provided is None else self.op("And", fits, shortcut.provided())
             cases.append((fits if taken is None else self.op("And", fits, self.op("Not", taken)), shortcut.write))
@@ -187,6 +194,21 @@ class Builder(ABC, Generic[V]):
             return self.op("Expand", self.scalar(element), shape)
         return self.op("Gather", self.op("Reshape", element, [1]), self.filled(shape, 0))
 
+    def expanded(self, value: V, shape: V) -> V:
+        """As `repeated`, for a tensor."""
+        if ONNX_NUMBERS[BFLOAT16] not in self.elements:
+            return self.op("Expand", value, shape)
+        flat = self.flatten(value)
+        positions = self.reshape(self.count_up(self.op("Shape", flat)), self.op("Shape", value))
+        return self.op("Gather", flat, self.op("Expand", positions, shape))
+
+    def with_rows_replaced(self, data: V, length: V, width: V, rows: V, updates: V) -> V:
+        """Sees the data as a matrix of that size, and writes the updates into `rows`, of which none may repeat."""
+        column = self.op("Reshape", rows, [-1, 1])
+        updates = self.reshape(updates, self.join(self.part(self.op("Shape", column), [0], [1]), width))
+        written = self.op("ScatterND", self.reshape(data, self.join(length, width)), column, updates)
+        return self.reshape(written, self.op("Shape", data))
+
     def reshape(self, value: V, shape: V) -> V:
         """A 0 in `shape` means an empty axis."""
         if self.opset >= 14:
@@ -199,6 +221,10 @@ class Builder(ABC, Generic[V]):
 
     def from_end(self, position: V, size: V) -> V:
         return self.op("Where", self.op("Less", position, 0), self.op("Add", position, size), position)
+
+    def axis_of(self, attribute: int | Reference, tensor: V) -> V:
+        """Counted from the start. Fails at run time unless the tensor has that axis."""
+        return self.op("Gather", self.count_up(self.op("Shape", self.op("Shape", tensor))), self.integer(attribute))
 
     def outside(self, value: V, start: V | Literal, end: V | Literal) -> V:
         return self.op("Or", self.op("Less", value, start), self.op("Not", self.op("Less", value, end)))

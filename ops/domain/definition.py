@@ -78,7 +78,7 @@ class Spelling(IntEnum):
     """Which standard operators a function body leans on. It changes no result, and the kernels ignore it."""
 
     GENERAL = 0  # takes every call, and lets the output overlap any input
-    ELEMENTS = 1  # ScatterElements or GatherElements
+    ELEMENTS = 1  # ScatterElements or GatherElements, for most operators
     SLICES = 2  # Gather or ScatterND, which on several threads loses updates to a repeated index
 
 
@@ -95,6 +95,7 @@ class Definition:
     compute: Callable[..., Array]  # (attributes, *arrays), after the checks
     body: Callable[..., Any]  # (builder, attributes, *values)
     element_types: frozenset[int] = ALL_TYPES
+    result: int | None = None  # the output's type, where that is not the element type
     in_place: bool = False  # the output may reuse the first input's buffer
     # The first opset whose standard operators can write the body, given the element type and attributes.
     body_opset: Callable[[int | None, Attributes], int] = lambda element, attributes: FIRST_FUNCTION_OPSET
@@ -154,7 +155,7 @@ class Definition:
 
     def infer(self, attributes: Attributes, operands: Sequence[Operand | None]) -> Operand:
         element = self.element_type(operands)
-        return Operand(element, self.shape_rule(self.complete(attributes), *self.all_inputs(operands)))
+        return Operand(self.result or element, self.shape_rule(self.complete(attributes), *self.all_inputs(operands)))
 
     def reference(self, *arrays: Array | None, **attributes: Any) -> Array:
         """The operator in plain NumPy: slow, and the measure for the other faces."""
@@ -172,6 +173,10 @@ def single_integer(array: Array) -> int | None:
 
 def conflict(left: Size, right: Size) -> bool:
     return isinstance(left, int) and isinstance(right, int) and left != right
+
+
+def shapes_conflict(left: Sizes, right: Sizes) -> bool:
+    return len(left) != len(right) or any(map(conflict, left, right))
 
 
 def check_one_element(name: str, operand: Operand) -> None:

@@ -18,13 +18,14 @@ from ascend_onnx.ops.domain.definition import (
     conflict,
     flag,
     in_range,
+    shapes_conflict,
 )
 from ascend_onnx.ops.element_types import DOUBLE, FLOAT, FLOAT16, INDEX_TYPES, INT64, Array
 
 
 def _check_weights(attributes: Attributes, weights: Sizes, indices: Sizes) -> None:
     wanted = indices if attributes["weighted"] else (0,)
-    if len(weights) != len(wanted) or any(map(conflict, weights, wanted)):
+    if shapes_conflict(weights, wanted):
         raise Malformed(f"weights has shape {list(weights)}, but needs {list(wanted)}")
 
 

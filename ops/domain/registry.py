@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
-from ascend_onnx.ops.domain.builder import Builder, Reference
+from ascend_onnx.ops.domain.builder import Builder, Reference, unused_outputs
 from ascend_onnx.ops.domain.definition import (
     DOMAIN,
     VERSION,
@@ -26,7 +26,10 @@ from ascend_onnx.ops.domain.definition import (
 from ascend_onnx.ops.element_types import ALL_TYPES, Array, type_name
 
 # The file NAME.py defines its operator as NAME in capitals.
-_FILES = ("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce", "embedding_bag")
+_FILES = (
+    *("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce", "embedding_bag"),
+    *("strided_slice_assign", "masked_select", "masked_fill", "masked_scatter", "repeat_interleave", "arg_top_k"),
+)
 _DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}"), name.upper()) for name in _FILES]
 OPS = {op.name: op for op in _DEFINITIONS}
 
@@ -55,7 +58,7 @@ class _FunctionBuilder(Builder[str]):
         self.nodes, self._outputs = [], dict(self._outputs)
         inputs = [helper.make_tensor_value_info(next(self._names), each, ()) for each in scalar_types]
         results = build(*(each.name for each in inputs))
-        own = {node.output[0] for node in self.nodes}
+        own = {node.output[-1] for node in self.nodes}
         outputs = [onnx.ValueInfoProto(name=each if each in own else self.op("Identity", each)) for each in results]
         graph = helper.make_graph(self.nodes, next(self._names), inputs, outputs)
         self.nodes, self._outputs = outer
@@ -73,7 +76,7 @@ class _FunctionBuilder(Builder[str]):
         key = node.SerializeToString()
         if key not in self._outputs:
             self._outputs[key] = next(self._names)
-            node.output.append(self._outputs[key])
+            node.output.extend([*islice(self._names, unused_outputs(op_type)), self._outputs[key]])
             self.nodes.append(node)
         return self._outputs[key]
 
@@ -129,13 +132,14 @@ def _schema_attribute(spec: Attribute) -> OpSchema.Attribute:
 
 def _schema(op: Definition) -> OpSchema:
     constraints = {"T": op.element_types} | {f"T_{each.name}": each.types for each in op.inputs if each.types}
+    constraints |= {"T_output": frozenset({op.result})} if op.result else {}
     schema = OpSchema(
         op.name,
         DOMAIN,
         VERSION,
         op.summary,
         inputs=list(map(_parameter, op.inputs)),
-        outputs=[OpSchema.FormalParameter("output", "T")],
+        outputs=[OpSchema.FormalParameter("output", "T_output" if op.result else "T")],
         type_constraints=[
             (name, [f"tensor({type_name(number)})" for number in sorted(types)], "")
             for name, types in constraints.items()

@@ -10,8 +10,8 @@ from ascend_onnx.ops.domain.definition import (
     Size,
     Sizes,
     axis_in_range,
-    conflict,
     in_range,
+    shapes_conflict,
 )
 from ascend_onnx.ops.element_types import Array
 
@@ -42,7 +42,7 @@ def check_source(source: Operand, wanted: Sizes | None) -> None:
     if source.shape is None or wanted is None:
         return
     shape = source.shape or (1,)
-    if len(shape) != len(wanted) or any(map(conflict, shape, wanted)):
+    if shapes_conflict(shape, wanted):
         needs = ", ".join("any" if size is None else str(size) for size in wanted)
         raise Malformed(f"source has shape {list(source.shape)}, but needs [{needs}]")
 

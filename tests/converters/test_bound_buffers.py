@@ -22,6 +22,12 @@ CASES = [
     Case("IndexReduce", [SQUARE, ORDER, OTHER], SUM),
     Case("GatherReduce", [SQUARE, ORDER, OTHER, ORDER[::-1].copy(), SQUARE.T.copy()], SUM),
     Case("EmbeddingBag", [SQUARE / 2, ORDER, ORDER // 2, ORDER[::-1].copy(), OTHER[0] / 2], {"weighted": 1}),
+    Case("StridedSliceAssign", [SQUARE, *np.array([[1, 2], [9, 20], [1, 2]]), OTHER[:8, :9].copy()]),
+    Case("MaskedSelect", [SQUARE, OTHER > 5]),
+    Case("MaskedFill", [SQUARE, ORDER > 5, OTHER[0]]),
+    Case("MaskedScatter", [SQUARE, OTHER > 5, OTHER]),
+    Case("RepeatInterleave", [SQUARE, ORDER % 3], {"axis": 1}),
+    Case("ArgTopK", [SQUARE, np.array(20)]),
 ]
 
 
@@ -44,7 +50,7 @@ def test_every_operator_has_a_case():
 def test_the_output_may_overlap_any_input(case, name, shift, kernels):
     expected, given = case.reference(), case.feeds[name]
     memory = np.zeros(expected.size + given.size + 10, np.int64)
-    moved = memory[5 + shift :][: given.size].view(given.dtype).reshape(given.shape)
+    moved = memory[5 + shift :].view(given.dtype)[: given.size].reshape(given.shape)
     moved[...] = given
     output = memory[5:][: expected.size].view(expected.dtype).reshape(expected.shape)
     opened = session(case.model(), kernels, optimize=True)

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "bindings/c_api.h"
 #include "core/operator.h"
@@ -98,10 +99,31 @@ class Choices {
     return argument;
   }
 
-  Argument number(int64_t value) {
-    Argument argument = values(Type::kInt64, {});
-    if (!argument.bytes.empty()) std::memcpy(argument.bytes.data(), &value, argument.width());
+  // The words repeat if a spoiled shape asks for more.
+  Argument filled(Type type, const Shape& sizes, const Words& words) {
+    Argument argument = values(type, sizes);
+    for (size_t at = 0, width = argument.width(); !words.empty() && at * width < argument.bytes.size(); ++at) {
+      std::memcpy(&argument.bytes[at * width], &words[at % words.size()], width);
+    }
     return argument;
+  }
+
+  Argument number(int64_t value) { return filled(Type::kInt64, {}, {value}); }
+  Argument numbers(const Words& words) { return filled(Type::kInt64, {static_cast<int64_t>(words.size())}, words); }
+
+  // A short pattern of numbers below `limit`, over and over.
+  Words pattern(int64_t count, int64_t limit) {
+    if (count > kMaxBytes) throw TooLarge{};
+    Words words(std::max<int64_t>(count, 0));
+    for (int64_t at = 0, period = 1 + below(7); at < count; ++at)
+      words[at] = at < period ? below(limit) : words[at - period];
+    return words;
+  }
+
+  Shape shape_with_an_axis() {
+    Shape sizes = shape(3);
+    sizes.push_back(size());
+    return sizes;
   }
 
   Argument indices(const InputSpec& spec, const Shape& sizes, int64_t length) {
@@ -150,8 +172,7 @@ void ask_one_hot(Choices& choose, const Operator& op, Type type, Request& reques
 }
 
 void ask_gather(Choices& choose, const Operator& op, Type type, Request& request) {
-  Shape shape = choose.shape(3);
-  shape.push_back(choose.size());
+  const Shape shape = choose.shape_with_an_axis();
   const int64_t axis = choose.below(shape.size()), batch_dims = choose.below(axis + 1);
   const Shape picks = choose.shape(2);
   Shape index_shape(shape.begin(), shape.begin() + batch_dims);
@@ -199,6 +220,75 @@ void ask_bags(Choices& choose, const Operator& op, Type type, Request& request) 
                     choose.values(type, weighted ? index_shape : Shape{0})};
 }
 
+void ask_box(Choices& choose, const Operator&, Type type, Request& request) {
+  Shape box = request.result = choose.shape_with_an_axis();
+  Words starts, ends, steps;
+  for (size_t axis = 0, cut = 1 + choose.below(box.size()); axis < cut; ++axis) {
+    const int64_t length = std::max<int64_t>(box[axis], 0), start = choose.below(length);
+    const int64_t end = length - choose.below(length - start), step = 1 + choose.below(4);
+    starts.push_back(choose.spoiled(choose.axis(start, length)));
+    ends.push_back(choose.spoiled(end));
+    steps.push_back(choose.spoiled(step));
+    box[axis] = start < end ? (end - start - 1) / step + 1 : 0;
+  }
+  if (std::get<int64_t>(request.attributes["broadcast"])) {
+    box = choose.with_some_ones({box.begin() + choose.below(box.size() + 1), box.end()});
+  }
+  request.inputs = {choose.values(type, request.result), choose.numbers(starts), choose.numbers(ends),
+                    choose.numbers(steps), choose.values(type, box)};
+}
+
+void ask_mask(Choices& choose, const Operator& op, Type type, Request& request) {
+  const std::string name = op.name;
+  const Shape shape = request.result = choose.shape_with_an_axis();
+  const int64_t axis = name == "MaskedSelect" ? choose.below(shape.size()) : 0;
+  const auto end = shape.end() - choose.below(shape.size() - axis);
+  const Shape sizes(shape.begin() + axis, end), slice(end, shape.end());
+  // Any byte but 0 is true.
+  const Words flags = choose.pattern(element_count(sizes), choose.rarely() ? 256 : 2);
+  Shape picked = slice;
+  picked.insert(picked.begin(), flags.size() - std::count(flags.begin(), flags.end(), 0));
+  request.inputs = {choose.values(type, shape), choose.filled(Type::kBool, sizes, flags)};
+  if (name == "MaskedSelect") {
+    request.attributes["axis"] = choose.axis(axis, shape.size());
+    request.result.resize(axis);
+    request.result.insert(request.result.end(), picked.begin(), picked.end());
+  } else if (name == "MaskedFill") {
+    request.inputs.push_back(choose.values(type, choose.below(2) ? slice : Shape{}));
+  } else {
+    request.inputs.push_back(choose.values(type, std::get<int64_t>(request.attributes["mode"]) == 2 ? shape : picked));
+  }
+}
+
+void ask_repeat(Choices& choose, const Operator&, Type type, Request& request) {
+  const Shape shape = request.result = choose.shape_with_an_axis();
+  const int64_t axis = choose.below(shape.size());
+  const bool one_count = choose.below(2), cumulative = std::get<int64_t>(request.attributes["cumulative"]);
+  Words counts = choose.pattern(shape[axis], choose.rarely() ? 70 : 5);
+  if (one_count && !counts.empty()) std::fill(counts.begin(), counts.end(), counts[0]);
+  request.result[axis] = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+  if (cumulative) std::partial_sum(counts.begin(), counts.end(), counts.begin());
+  if (one_count && !cumulative) counts.resize(1);
+  while (!counts.empty() && choose.below(8) == 7) counts[choose.below(counts.size())] = choose.extreme();
+  request.attributes["axis"] = choose.axis(axis, shape.size());
+  request.inputs = {choose.values(type, shape), choose.numbers(counts)};
+}
+
+void ask_top(Choices& choose, const Operator&, Type type, Request& request) {
+  const Shape shape = request.result = choose.shape_with_an_axis();
+  const int64_t axis = choose.below(shape.size());
+  request.result[axis] = std::min(choose.size(), shape[axis]);
+  request.attributes["axis"] = choose.axis(axis, shape.size());
+  request.inputs = {choose.values(type, shape), choose.number(choose.spoiled(request.result[axis]))};
+}
+
+const std::map<std::string, decltype(&ask_box)> kAskers = {
+    {"OneHot", ask_one_hot},       {"GatherV2", ask_gather},        {"EmbeddingBag", ask_bags},
+    {"IndexFill", ask_scatter},    {"IndexCopy", ask_scatter},      {"IndexReduce", ask_scatter},
+    {"GatherReduce", ask_scatter}, {"StridedSliceAssign", ask_box}, {"MaskedSelect", ask_mask},
+    {"MaskedFill", ask_mask},      {"MaskedScatter", ask_mask},     {"RepeatInterleave", ask_repeat},
+    {"ArgTopK", ask_top}};
+
 // The operator's name and the attributes. A spoiled length would make addresses of other words, so lengths are honest.
 Words head_of(Choices& choose, const Operator& op, const Request& request) {
   constexpr int64_t kInteger = 2, kText = 3;  // as ONNX numbers the types of attributes
@@ -235,18 +325,13 @@ int call(int (*entry)(const int64_t*, int64_t), const Words& words, int64_t coun
 // Runs the request with an output of its own, and then with one that overlaps an input.
 void fuzz_run(Choices& choose) {
   const Operator& op = operators()[choose.below(operators().size())];
-  const std::string name = op.name;
   const Type type = choose.one_of(op.element_types);
   Request request;
   for (const AttributeSpec& spec : op.attributes) {
     if (!spec.choices.empty()) request.attributes[spec.name] = choose.one_of(spec.choices);
   }
-  const auto ask = name == "OneHot"         ? ask_one_hot
-                   : name == "GatherV2"     ? ask_gather
-                   : name == "EmbeddingBag" ? ask_bags
-                                            : ask_scatter;
-  ask(choose, op, type, request);
-  Argument out = choose.values(type, request.result);
+  kAskers.at(op.name)(choose, op, type, request);
+  Argument out = choose.values(op.result_for(type), request.result);
   const bool zeroed = choose.below(2);
   if (zeroed) std::fill(out.bytes.begin(), out.bytes.end(), 0);
   Words head = head_of(choose, op, request);

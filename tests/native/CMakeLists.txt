@@ -2,7 +2,7 @@
 find_package(Threads REQUIRED)
 include_directories(${native})
 
-add_executable(test_operators test_operators.cc scalar_operators.cc ${objects})
+add_executable(test_operators test_operators.cc scalar_operators.cc scalar_copies.cc ${objects})
 target_link_libraries(test_operators PRIVATE Threads::Threads)
 
 if(ASCEND_SANITIZE MATCHES "fuzzer-no-link")

@@ -29,12 +29,16 @@ class RandomCases {
     }
   }
 
-  // With `strays`, some indices are out of range.
+  // With `strays`, some indices, flags, steps or counts are out of range.
   Case make(const Operator& op, Type type, const Geometry& geometry, bool strays) {
     Case test{op.name, {}, {}};
     const auto& [shape, dim, count] = geometry;
     Settings& attributes = test.attributes;
     attributes.axis = dim;
+    if (test.op == "StridedSliceAssign") return with_box(test, values(type, shape), strays);
+    if (test.op.rfind("Masked", 0) == 0) return with_mask(test, values(type, shape), strays);
+    if (test.op == "RepeatInterleave") return with_repeats(test, values(type, shape), strays);
+    if (test.op == "ArgTopK") return with_k(test, values(type, shape), count);
     const bool scatters = op.may_run_in_place;
     attributes.wrap_negative = scatters || below(2);
     attributes.strict = below(2);
@@ -90,6 +94,76 @@ class RandomCases {
   }
 
  private:
+  static Array vector_of(const Shape& numbers) {
+    Array array(Type::kInt64, {static_cast<int64_t>(numbers.size())});
+    for (size_t at = 0; at < numbers.size(); ++at) array.set(at, numbers[at]);
+    return array;
+  }
+
+  Case with_box(Case test, const Array& data, bool strays) {
+    Shape starts, ends, steps, box = data.shape;
+    for (size_t axis = 0, cut = 1 + below(box.size()); axis < cut; ++axis) {
+      const int64_t length = box[axis], margin = length / 3 + 1;
+      starts.push_back(one_of<int64_t>({0, INT64_MIN, below(margin), below(margin) - length, below(length + 2)}));
+      ends.push_back(one_of<int64_t>({length, INT64_MAX, length - below(margin), -1 - below(margin)}));
+      steps.push_back(below(40) ? one_of<int64_t>({1, 1, 1, 2, 3}) : INT64_MAX);
+      box[axis] = positions_in_span(length, starts[axis], ends[axis], steps[axis]).size();
+    }
+    if (strays && below(2)) steps[below(steps.size())] = -below(2);
+    test.attributes.broadcast = below(2);
+    if (test.attributes.broadcast) box = with_some_ones({box.begin() + below(box.size() + 1), box.end()});
+    test.inputs = {data, vector_of(starts), vector_of(ends), vector_of(steps), values(data.type, box)};
+    test.fault = Fault::kValue;
+    return test;
+  }
+
+  Case with_mask(Case test, const Array& data, bool strays) {
+    const bool selects = test.op == "MaskedSelect";
+    const int64_t dim = test.attributes.axis, axis = selects && below(2) ? dim : 0;
+    const auto end = below(2) ? data.shape.end() : data.shape.begin() + dim + 1;
+    Shape sizes(data.shape.begin() + axis, end), slice(end, data.shape.end());
+    if (int64_t& size = sizes[below(sizes.size())]; strays) size += size && below(2) ? -1 : 1;
+    Array mask(Type::kBool, sizes);
+    const int64_t percent = one_of<int64_t>({0, 2, 50, 50, 50, 98, 100}), run = one_of<int64_t>({1, 1, 100});
+    for (int64_t at = 0, size = mask.size(); at < size; ++at) {
+      mask.bytes[at] = at % run ? mask.bytes[at - 1] : below(100) < percent;
+    }
+    test.attributes.axis = axis;
+    test.attributes.mode = below(3);
+    const int64_t needed = std::count(mask.bytes.begin(), mask.bytes.end(), 1) * product(slice);
+    const Shape sources[] = {{needed + below(3)}, {needed}, data.shape};
+    test.inputs = {data, mask};
+    if (test.op == "MaskedFill") test.inputs.push_back(values(data.type, below(2) ? slice : Shape{}));
+    if (test.op == "MaskedScatter") test.inputs.push_back(values(data.type, sources[test.attributes.mode]));
+    return test;
+  }
+
+  Case with_repeats(Case test, const Array& data, bool strays) {
+    const bool cumulative = test.attributes.cumulative = below(3) == 0;
+    const int64_t most = data.size() < 2000 ? one_of<int64_t>({1, 4, 9, 70}) : 4;
+    Shape counts(cumulative || below(2) ? data.shape[test.attributes.axis] + (cumulative && strays) : 1);
+    for (int64_t& count : counts) count = below(most + 1) - (cumulative && strays);
+    if (cumulative) {
+      std::partial_sum(counts.begin(), counts.end(), counts.begin());
+    } else if (strays && !counts.empty()) {
+      counts[below(counts.size())] = counts.size() > 1 && below(2) ? INT64_MAX : -1;
+      test.fault = Fault::kValue;
+    }
+    test.inputs = {data, vector_of(counts)};
+    return test;
+  }
+
+  Case with_k(Case test, Array data, int64_t count) {
+    // Copies of a few elements make ties.
+    for (int64_t at = 9, size = below(2) ? data.size() : 0; at < size; ++at) {
+      std::memcpy(data.element(at), data.element(below(9)), data.width());
+    }
+    test.attributes.largest = below(2);
+    const int64_t k = std::min(below(2) ? count : below(40), data.shape[test.attributes.axis]);
+    test.inputs = {data, vector_of({k})};
+    return test;
+  }
+
   int64_t below(uint64_t limit) { return limit ? random_() % limit : 0; }
 
   template <class T>

@@ -73,18 +73,6 @@ bool has_stray(const std::vector<int64_t>& positions) {
   return std::find(positions.begin(), positions.end(), kStray) != positions.end();
 }
 
-// Where element `at` of a tensor of shape `full` lies in one of shape `narrow` that broadcasts to it.
-int64_t broadcast_offset(int64_t at, const Shape& full, const Shape& narrow) {
-  int64_t offset = 0, stride = 1;
-  for (size_t back = 1; back <= narrow.size(); ++back) {
-    const int64_t size = narrow[narrow.size() - back], full_size = full[full.size() - back];
-    if (size != 1) offset += at % full_size * stride;
-    at /= full_size;
-    stride *= size;
-  }
-  return offset;
-}
-
 std::optional<Array> one_hot(const Settings& attributes, const std::vector<Array>& inputs) {
   const Array &indices = inputs[0], &on = inputs[2], &off = inputs[3];
   const int64_t classes = inputs[1].get<int64_t>(0), inner = product(indices.shape, attributes.axis);
@@ -196,6 +184,30 @@ std::optional<Array> embedding_bag(const Case& test) {
   return out;
 }
 
+Array arg_top_k(const Case& test) {
+  const Array& data = test.inputs[0];
+  const int64_t axis = test.attributes.axis, length = data.shape[axis], k = test.inputs[1].get<int64_t>(0);
+  const int64_t inner = product(data.shape, axis + 1), lines = product(data.shape, 0, axis) * inner;
+  Shape shape = data.shape, order(length);
+  shape[axis] = k;
+  Array out(Type::kInt64, shape);
+  with_number_type(data.type, [&](auto number) {
+    for (int64_t line = 0; line < lines; ++line) {
+      const auto place = [&](int64_t at, int64_t size) { return (line / inner * size + at) * inner + line % inner; };
+      const auto is_less = [&](int64_t left, int64_t right) {
+        const auto a = data.get<decltype(number)>(place(left, length));
+        const auto b = data.get<decltype(number)>(place(right, length));
+        return a < b || (std::isnan(double(b)) && !std::isnan(double(a)));
+      };
+      std::iota(order.begin(), order.end(), 0);
+      std::stable_sort(order.begin(), order.end(),
+                       [&](int64_t a, int64_t b) { return test.attributes.largest ? is_less(b, a) : is_less(a, b); });
+      for (int64_t at = 0; at < k; ++at) out.set(place(at, k), order[at]);
+    }
+  });
+  return out;
+}
+
 bool is_nan(const Array& array, int64_t at) {
   if (array.type == Type::kFloat16) return std::isnan(double(array.get<Half>(at)));
   if (array.type == Type::kFloat32) return std::isnan(array.get<float>(at));
@@ -204,10 +216,26 @@ bool is_nan(const Array& array, int64_t at) {
 
 }  // namespace
 
+int64_t broadcast_offset(int64_t at, const Shape& full, const Shape& narrow) {
+  int64_t offset = 0, stride = 1;
+  for (size_t back = 1; back <= narrow.size(); ++back) {
+    const int64_t size = narrow[narrow.size() - back], full_size = full[full.size() - back];
+    if (size != 1) offset += at % full_size * stride;
+    at /= full_size;
+    stride *= size;
+  }
+  return offset;
+}
+
 std::optional<Array> expected_result(const Case& test) {
   if (test.op == "OneHot") return one_hot(test.attributes, test.inputs);
   if (test.op == "GatherV2") return gather(test.attributes, test.inputs[0], test.inputs[1]);
   if (test.op == "EmbeddingBag") return embedding_bag(test);
+  if (test.op == "StridedSliceAssign") return box_write(test);
+  if (test.op == "MaskedSelect") return masked_select(test);
+  if (test.op == "MaskedFill" || test.op == "MaskedScatter") return masked_write(test);
+  if (test.op == "RepeatInterleave") return repeat_interleave(test);
+  if (test.op == "ArgTopK") return arg_top_k(test);
   return scatter(test);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "core/operator.h"
 
@@ -37,6 +38,7 @@ struct Array {
 // The attributes of all operators. Each reads those that it has.
 struct Settings {
   int64_t axis = 0, batch_dims = 0, broadcast_batch = 0, wrap_negative = 0, strict = 0, mode = 0, weighted = 0;
+  int64_t broadcast = 0, cumulative = 0, largest = 0;
   std::string reduction = "add";
 
   AttributeValue named(std::string_view name) const {
@@ -49,6 +51,9 @@ struct Settings {
                                                          {"strict", strict},
                                                          {"mode", mode},
                                                          {"weighted", weighted},
+                                                         {"broadcast", broadcast},
+                                                         {"cumulative", cumulative},
+                                                         {"largest", largest},
                                                          {"spelling", 0}};
     return numbers.at(name);
   }
@@ -58,10 +63,21 @@ struct Case {
   std::string op;
   Settings attributes;
   std::vector<Array> inputs;
+  Fault fault = Fault::kIndex;  // if it has no result
 };
 
-// The result of a well-formed case with axes counted from the start; nothing if an index must be rejected.
+// The result of a case with fitting shapes and axes counted from the start; nothing if a value must be rejected.
 std::optional<Array> expected_result(const Case& test);
+std::optional<Array> box_write(const Case& test);
+std::optional<Array> masked_select(const Case& test);
+std::optional<Array> masked_write(const Case& test);
+std::optional<Array> repeat_interleave(const Case& test);
+
+// What `start:end:step` picks.
+Shape positions_in_span(int64_t length, int64_t start, int64_t end, int64_t step);
+
+// Where element `at` of a tensor of shape `full` lies in one of shape `narrow` that broadcasts to it.
+int64_t broadcast_offset(int64_t at, const Shape& full, const Shape& narrow);
 
 // Every NaN equals every other.
 bool same_bits(const Array& a, const Array& b);

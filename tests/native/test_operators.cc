@@ -41,10 +41,10 @@ enum class Mode { kOneThread, kPool, kPoolInPlace };
 class TestCall : public Call {
  public:
   TestCall(const Operator& op, const Case& test, Type type, Mode mode, bool aligned)
-      : Call(op, type),
-        type_(type),
+      : Call(op, op.result_for(type)),
+        type_(op.result_for(type)),
         mode_(mode),
-        margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type)) {
+        margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type_)) {
     for (size_t at = 0; at < test.inputs.size(); ++at) {
       inputs[at] = {test.inputs[at].bytes.data(), test.inputs[at].type, test.inputs[at].shape};
     }
@@ -115,7 +115,7 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
   try {
     call.run_operator(Attributes(op, [&](const AttributeSpec& spec) { return test.attributes.named(spec.name); }));
   } catch (const Error& error) {
-    return !expected && error.fault == Fault::kIndex;
+    return !expected && error.fault == test.fault;
   }
   tally.threaded_runs += call.used_pool;
   tally.preferred_runs += last_strategy() && last_strategy() == preference().name;
@@ -156,7 +156,7 @@ void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
   for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {
     if (!std::count(op.element_types.begin(), op.element_types.end(), type)) continue;
     for (const Geometry& geometry : kLargeGeometries) {
-      // Only OneHot and GatherV2 meet a stray index on the pool's threads.
+      // The operators that run in place meet no stray index on the pool's threads.
       const bool strays = !op.may_run_in_place && type == Type::kFloat16;
       check(op, type, geometry, cases.make(op, type, geometry, strays), tally);
     }

@@ -48,7 +48,47 @@ def bags():
         yield Case("EmbeddingBag", inputs, {"mode": mode, "weighted": weighted, "strict": weighted})
 
 
-CASES = {"GatherV2": gathers(), "EmbeddingBag": bags()} | {op: scatters(op) for op in OPS if OPS[op].in_place}
+def boxes():
+    for rank, spelling, broadcast in product(range(1, 4), (0, 2), (0, 1)):
+        for cut in range(1, rank + 1):
+            data, bounds = floats(SIZES[:rank]), [np.full(cut, each) for each in (1, 9, 2)]
+            value = floats(()) if broadcast else -data[(slice(1, 9, 2),) * cut]
+            yield Case("StridedSliceAssign", [data, *bounds, value], {"broadcast": broadcast, "spelling": spelling})
+
+
+def masks(op):
+    for rank, spelling in product(range(1, 4), range(3)):
+        for axes in range(1, rank + 1):
+            data, mask = RNG.random(SIZES[:rank], "float32"), RNG.random(SIZES[:axes]) < 0.5
+            if op == "MaskedFill":
+                yield Case(op, [data, mask, RNG.random(SIZES[axes:rank], "float32")], {"spelling": spelling})
+            elif op == "MaskedScatter":
+                for mode, source in enumerate([-data, -data[mask], -data]):
+                    yield Case(op, [data, mask, source], {"mode": mode, "spelling": spelling})
+            elif spelling != 1 or axes == 1:
+                yield Case(op, [data, mask], {"spelling": spelling})
+                yield Case(op, [data[None], mask], {"axis": 1, "spelling": spelling})
+
+
+def along_each_axis(op):
+    for rank in range(1, 4):
+        for axis in range(rank):
+            data, counts = floats(SIZES[:rank]), np.arange(SIZES[axis])
+            if op == "ArgTopK":
+                yield Case(op, [data, np.array(2)], {"axis": axis})
+                continue
+            yield from (Case(op, [data, np.array(2)], {"axis": axis, "spelling": each}) for each in range(3))
+            yield from (Case(op, [data, counts], {"axis": axis, "cumulative": each}) for each in (0, 1))
+
+
+CASES = {
+    "GatherV2": gathers(),
+    "EmbeddingBag": bags(),
+    "StridedSliceAssign": boxes(),
+    **{op: scatters(op) for op in ("IndexFill", "IndexCopy", "IndexReduce", "GatherReduce")},
+    **{op: masks(op) for op in ("MaskedSelect", "MaskedFill", "MaskedScatter")},
+    **{op: along_each_axis(op) for op in ("RepeatInterleave", "ArgTopK")},
+}
 
 
 @pytest.mark.parametrize("op", CASES)
@@ -66,5 +106,5 @@ def test_no_branch_has_a_subgraph(op):
     """onnxruntime 1.32 can crash in settling such an If."""
     model = onnx.ModelProto(functions=[function_for(OPS[op], 18)])
     branches = [each.g for node in walk.nodes(model) if node.op_type == "If" for each in node.attribute]
-    assert branches
+    assert branches or op == "ArgTopK"
     assert not [node for branch in branches for node in branch.node if node.op_type in ("If", "Loop")]

@@ -29,6 +29,7 @@ def test_both_languages_give_an_operator_the_same_signature(name):
     assert attributes == {each.name: (each.kind, each.default, set(each.choices)) for each in op.attributes}
     assert set(native["element_types"]) == op.element_types
     assert bool(native["in_place"]) == op.in_place
+    assert native["result"] == (op.result or 0)
 
 
 def cases_of(op):
@@ -42,7 +43,14 @@ def cases_of(op):
         labels = rng.integers(0, length, shape[:dim] + shape[dim + 1 :])
         three, zero = np.array(3, dtype), np.array(0, dtype)
         matrix, bounds = data.reshape(shape[0], -1).astype("float32"), np.arange(0, 71, 7)
+        mask, span = rng.random(shape[: dim + 1]) < 0.5, [np.full(dim + 1, each) for each in (1, -1, 1)]
         inputs, attributes = {
+            "StridedSliceAssign": ([data, *span, three], {}),
+            "MaskedSelect": ([data, mask], {}),
+            "MaskedFill": ([data, mask, three], {}),
+            "MaskedScatter": ([data, mask, data[::-1].copy()], {"mode": 2 * in_order}),
+            "RepeatInterleave": ([data, np.array(2) if in_order else rng.integers(0, 4, length)], {"axis": dim}),
+            "ArgTopK": ([data.astype("float32"), np.array(4)], {"axis": dim}),
             "OneHot": ([labels, np.array(length), three, zero], {"axis": dim}),
             "EmbeddingBag": ([matrix, index % len(matrix), bounds[:-1], bounds[1:], np.zeros(0, "float32")], {}),
             "GatherV2": ([data, index], {"axis": dim}),

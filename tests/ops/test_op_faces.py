@@ -46,7 +46,48 @@ def bags(ids, starts=(), ends=(), weights=(), table=E, **attributes):
     return Case("EmbeddingBag", [f(table), i(ids), i(starts), i(ends), f(weights)], attributes)
 
 
+def box(starts, ends, steps, value, **attributes):
+    return Case("StridedSliceAssign", [E, i(starts), i(ends), i(steps), f(value)], attributes)
+
+
+def masked(op, mask, *others, **attributes):
+    return Case(f"Masked{op}", [E, np.array(mask, bool), *map(f, others)], attributes)
+
+
+def repeat(repeats, data=(1, 2, 3), axis=0, **attributes):
+    return Case("RepeatInterleave", [f(data), i(repeats)], {"axis": axis, **attributes})
+
+
+def top(data, k, **attributes):
+    return Case("ArgTopK", [f(data), i(k)], attributes)
+
+
 EXAMPLES = [
+    (box([1, 0], [3, 2], [1, 1], [[-1, -2], [-3, -4]]), [[1, 2, 3], [-1, -2, 6], [-3, -4, 9]]),
+    (box([0, -2], [99, 99], [2, 1], 0), [[1, 0, 0], [4, 5, 6], [7, 0, 0]]),
+    (box([-99], [-1], [1], [[0], [-0.0]]), [[0, 0, 0], [-0.0] * 3, [7, 8, 9]]),
+    (box([2, 0], [1, 3], [1, 1], 0), E),
+    (masked("Select", E > 6), [7, 8, 9]),
+    (masked("Select", [1, 0, 1], axis=1), [[1, 3], [4, 6], [7, 9]]),
+    (masked("Select", [0, 0, 0]), np.zeros((0, 3))),
+    (masked("Select", [0, 1, 0, 0]), [[4, 5, 6]]),
+    (masked("Fill", E % 2 == 1, -0.0), [[-0.0, 2, -0.0], [4, -0.0, 6], [-0.0, 8, -0.0]]),
+    (masked("Fill", [0, 1], [0, -1, -2]), [[1, 2, 3], [0, -1, -2], [7, 8, 9]]),
+    (masked("Fill", [1, 1, 1], 0), 0 * E),
+    (masked("Scatter", np.eye(3), -E), [[-1, 2, 3], [4, -2, 6], [7, 8, -3]]),
+    (masked("Scatter", [0, 0, 1], [0, 0, 1], mode=1), [[1, 2, 3], [4, 5, 6], [0, 0, 1]]),
+    (masked("Scatter", np.eye(3), -E, mode=2), [[-1, 2, 3], [4, -5, 6], [7, 8, -9]]),
+    (repeat(2), [1, 1, 2, 2, 3, 3]),
+    (repeat(0), []),
+    (repeat([2, 0, 1], E, -1), [[1, 1, 3], [4, 4, 6], [7, 7, 9]]),
+    (repeat([2, 2, 3], cumulative=1), [1, 1, 3]),
+    (repeat([2, 1, 4], cumulative=1), [1, 2, 3, 3]),
+    (repeat([2, 3, -1], cumulative=1), []),
+    (top([3, 7, 7, 5], 3), [1, 2, 3]),
+    (top([[3, 7], [1, 7]], 1, axis=0, largest=0), [[1, 0]]),
+    (top([0.0, -0.0, 0.0, 1], 3, largest=0), [0, 1, 2]),
+    (top([1, NAN, np.inf, NAN], 3), [1, 3, 2]),
+    (top([1, 2], 0), []),
     (bags([0, 1, 2, -1], [0, 2, 2], [2, 2, 4]), [[5, 7, 9], [0, 0, 0], [14, 16, 18]]),
     (bags([0, 1, 2, -1], [0, 2], [2, 2], mode=1), [[2.5, 3.5, 4.5], [0, 0, 0]]),
     (bags([0, 1, 2, -1], [0, 2], [2, 2], mode=2), [[4, 5, 6], [-np.inf] * 3]),
@@ -98,6 +139,10 @@ EXAMPLES = [
 ]
 
 OUT_OF_RANGE = [
+    masked("Select", [0, 0, 0, 1]),
+    masked("Fill", [[0, 0, 0, 1]], 0),
+    masked("Scatter", [0, 0, 0, 1], E),
+    repeat([1, 2, 3, 4], cumulative=1),
     bags([0, 3], [0], [2]),
     bags([0, -4], [0], [1], strict=1),
     bags([[0, 3]]),
@@ -116,6 +161,15 @@ OUT_OF_RANGE = [
 ]
 
 MALFORMED = [
+    (box([0, 0], [1], [1, 1], 0), "vectors of one length"),
+    (box([0] * 3, [1] * 3, [1] * 3, 0), "the length of starts"),
+    (masked("Select", True), "rank 1 or more"),
+    (masked("Select", E > 0, axis=1), "more axes than data"),
+    (masked("Fill", [1, 0, 0], [1, 2]), "value has shape"),
+    (masked("Scatter", [1, 0, 0], E[:2], mode=2), "source has shape"),
+    (repeat([1, 2]), "needs 1 or 3"),
+    (repeat([[1, 2, 3]]), "rank 0 or 1"),
+    (top([1, 2], [1, 1]), "one element"),
     (bags([0], [0], [1], table=[E]), "table must have rank 2"),
     (bags([0], [0, 0], [1]), "ends has 1"),
     (bags([[0]], [0], [1]), "must be empty"),
@@ -140,6 +194,22 @@ MALFORMED = [
     (messages([[[1]]]), "does not broadcast"),
 ]
 
+# Shapes alone do not show these.
+BAD_VALUES = [
+    (hot([0], -1), "negative"),
+    (box([0], [3], [0], 0), "steps holds 0"),
+    (box([2], [0], [-1], 0), "steps holds -1"),
+    (box([0], [2], [1], E), "value has shape"),
+    (box([0], [2], [1], E[:1], broadcast=0), "value has shape"),
+    (masked("Scatter", E > 6, [1, 2]), "asks for 3"),
+    (masked("Scatter", E > 6, [1, 2, 3, 4], mode=1), "asks for 3"),
+    (repeat(-1), "none may be negative"),
+    (repeat([3, -1, 1]), "none may be negative"),
+    (repeat([2**63 - 1, 2**63 - 1, 4]), "too many elements"),
+    (repeat(2**64 // 3 + 1), "too many elements"),
+    (repeat([1, 2, 2**62], cumulative=1), "too many elements"),
+    (top([1, 2], 3), "k 3 is outside"),
+]
 
 # Standard nodes cannot word an error. They fail on an index put out of range for the purpose, or on the misfit itself.
 GUARD = "out of data bounds|out of bounds for axis 0 with size 1"
@@ -171,9 +241,11 @@ def malformed_error(face, cause):
 
 
 def _compares_nan_differently(face, case):
-    """onnx.reference takes max and min, and reduces a bag, by NumPy's rules; onnxruntime is the judge."""
+    """onnx.reference takes max and min, sorts, and reduces a bag, by NumPy's rules; onnxruntime is the judge."""
     return face == "function in onnx.reference" and (
-        case.attributes.get("reduction") in ("max", "min") or case.op == "EmbeddingBag"
+        case.attributes.get("reduction") in ("max", "min")
+        or case.op == "EmbeddingBag"
+        or (case.op == "ArgTopK" and np.isnan(case.inputs[0]).any())
     )
 
 
@@ -182,7 +254,7 @@ def _compares_nan_differently(face, case):
     [(face, *each) for face in FACES for each in EXAMPLES if not _compares_nan_differently(face, each[0])],
 )
 def test_example(face, case, expected):
-    assert_same_bits(FACES[face](case, 20), f(expected))
+    assert_same_bits(FACES[face](case, 20), (i if case.op == "ArgTopK" else f)(expected))
 
 
 @pytest.mark.parametrize("mode", range(3))
@@ -199,7 +271,7 @@ def test_index_out_of_range_is_an_error(face, case):
         FACES[face](case, 20)
 
 
-@pytest.mark.parametrize(("case", "cause"), [*MALFORMED, (hot([0], -1), "negative")])
+@pytest.mark.parametrize(("case", "cause"), MALFORMED + BAD_VALUES)
 def test_malformed_call_is_an_error_in_every_face(case, cause):
     for face, compute in FACES.items():
         with malformed_error(face, cause):
@@ -233,6 +305,6 @@ def test_faces_agree(op, dtype, data):
     inferred = ascend_onnx.infer_shapes(case.model(opset)).graph.output[0].type.tensor_type.shape
     sizes = [size.dim_value if size.HasField("dim_value") else None for size in inferred.dim]
     wanted = list(expected.shape)
-    if op == "OneHot":
-        wanted[case.attributes["axis"]] = None  # num_classes is an input here
+    if op in ("OneHot", "MaskedSelect", "RepeatInterleave", "ArgTopK"):
+        wanted[case.attributes["axis"] % (case.inputs[0].ndim + (op == "OneHot"))] = None  # an input's values decide
     assert sizes == wanted

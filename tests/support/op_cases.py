@@ -48,7 +48,7 @@ class Case:
 
         attributes = OPS[self.op].complete(self.attributes) if function else self.attributes
         node = helper.make_node(self.op, list(self.feeds), ["y"], name="the_node", domain="ascend", **attributes)
-        output = helper.make_tensor_value_info("y", ONNX_NUMBERS[self.dtype], None)
+        output = helper.make_tensor_value_info("y", OPS[self.op].result or ONNX_NUMBERS[self.dtype], None)
         graph = helper.make_graph([node], "case", [declare(*each) for each in self.feeds.items()], [output])
         imports = [helper.make_opsetid("", opset), helper.make_opsetid("ascend", 1)]
         functions = [_function(self.op, opset, self.dtype)] if function else []
@@ -141,6 +141,85 @@ def bag_case(draw, rng, dtype, sizes, index_type, strays):
     return Case("EmbeddingBag", [table, ids, bounds[:-1], bounds[1:], weights], attributes)
 
 
+def _some_ones(draw, shape):
+    return [size if draw(st.booleans()) else 1 for size in shape]
+
+
+def box_case(draw, rng, data, strays):
+    def bound(length, far):
+        return draw(st.sampled_from([far, far, 1, -1, length // 2, -length // 3, -length - 2, length + 2, 0]))
+
+    cut = data.shape[: draw(st.integers(1, data.ndim))]
+    starts, ends = [bound(each, -(2**63)) for each in cut], [bound(each, 2**63 - 1) for each in cut]
+    steps = [draw(st.sampled_from([1, 1, 2, 3, 2**63 - 1])) for _ in cut]
+    shape, broadcast = data[tuple(map(slice, starts, ends, steps))].shape, draw(st.integers(0, 1))
+    shape = _some_ones(draw, shape[draw(st.integers(0, data.ndim)) :]) if broadcast else shape
+    inputs = [data, *map(np.array, (starts, ends, steps)), values(rng, shape, data.dtype)]
+    return inputs, {"broadcast": broadcast, "spelling": draw(st.sampled_from([0, 2])) if data.size else 0}
+
+
+def _mask(draw, rng, data, axis, strays):
+    """With `strays`, it is longer or shorter than the data along one axis."""
+    shape = list(data.shape[axis : draw(st.integers(axis + 1, data.ndim))])
+    if strays:
+        shape[draw(st.integers(0, len(shape) - 1))] += draw(st.sampled_from([1, -1])) if all(shape) else 1
+    return rng.random(shape) < draw(st.sampled_from([0.5, 0.05, 0.95, 0, 1]))
+
+
+def select_case(draw, rng, data, strays):
+    axis = draw(st.integers(0, data.ndim - 1))
+    mask = _mask(draw, rng, data, axis, strays)
+    spelling = draw(st.sampled_from([0, 1 if mask.ndim == 1 else 0, 2])) if data.size else 0
+    return [data, mask], {"axis": axis - data.ndim * draw(st.integers(0, 1)), "spelling": spelling}
+
+
+def fill_case(draw, rng, data, strays):
+    mask = _mask(draw, rng, data, 0, strays)
+    spelling = draw(st.sampled_from([0, 2] if strays else [0, 1, 2])) if data.size else 0
+    value = values(rng, draw(st.sampled_from([(), data.shape[mask.ndim :]])), data.dtype)
+    if spelling == 1:  # onnxruntime's Where drops the sign of a zero
+        data, value = (np.where(each == 0, np.zeros_like(each), each) for each in (data, value))
+    return [data, mask, value], {"spelling": spelling}
+
+
+def masked_scatter_case(draw, rng, data, strays):
+    mask, mode = _mask(draw, rng, data, 0, strays), draw(st.integers(0, 2))
+    picked = (mask.sum(), *data.shape[mask.ndim :])
+    source = values(rng, [np.prod(picked) + draw(SMALL), picked, data.shape][mode], data.dtype)
+    return [data, mask, source], {"mode": mode, "spelling": draw(st.sampled_from([0, 2])) if data.size else 0}
+
+
+def repeat_case(draw, rng, data, strays):
+    axis = draw(st.integers(-data.ndim, data.ndim - 1))
+    length, form = data.shape[axis], draw(st.sampled_from(["counts", "number", "sums"]))
+    if form == "number":
+        count = np.full(draw(st.sampled_from([(), (1,)])), draw(SMALL))
+        return [data, count], {"axis": axis, "spelling": draw(st.integers(0, 2)) if data.size and count else 0}
+    if form == "counts":
+        return [data, rng.integers(0, draw(SMALL) + 1, length)], {"axis": axis}
+    counts = rng.integers(-draw(st.integers(0, 1)), draw(SMALL) + 1, length + strays)
+    return [data, counts.cumsum()], {"axis": axis, "cumulative": 1}
+
+
+def top_case(draw, rng, data, strays):
+    axis = draw(st.integers(-data.ndim, data.ndim - 1))
+    if data.size and draw(st.booleans()):
+        data = rng.choice(data.reshape(-1)[:4], data.shape)  # ties
+    k = np.full(draw(st.sampled_from([(), (1,)])), draw(st.integers(0, data.shape[axis])))
+    return [data, k], {"axis": axis, "largest": draw(st.integers(0, 1))}
+
+
+# Each makes the other inputs and the attributes for the data.
+AROUND_DATA = {
+    "StridedSliceAssign": box_case,
+    "MaskedSelect": select_case,
+    "MaskedFill": fill_case,
+    "MaskedScatter": masked_scatter_case,
+    "RepeatInterleave": repeat_case,
+    "ArgTopK": top_case,
+}
+
+
 @st.composite
 def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
@@ -148,6 +227,9 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     index_type, strays = draw(st.sampled_from(index_types)), draw(st.integers(0, 3)) == 3
     if op == "EmbeddingBag":
         return bag_case(draw, rng, dtype, sizes, index_type, strays)
+    if op in AROUND_DATA:
+        data = values(rng, draw(st.lists(sizes, min_size=1, max_size=max_rank)), dtype)
+        return Case(op, *AROUND_DATA[op](draw, rng, data, strays))
     shape = draw(st.lists(sizes, min_size=op == "GatherV2", max_size=max_rank - (op == "OneHot")))
     flags = {name: draw(st.integers(0, 1)) for name in ("wrap_negative", "strict")}
 
@@ -193,7 +275,7 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     if op == "IndexReduce":
         return Case(op, [data, index, values(rng, along_dim(index.size), dtype)], attributes)
     length = draw(sizes)
-    weight_shape = [size if draw(st.booleans()) else 1 for size in along_dim(index.size)][draw(st.integers(0, 2)) :]
+    weight_shape = _some_ones(draw, along_dim(index.size))[draw(st.integers(0, 2)) :]
     weight = np.ones((), dtype) if draw(st.integers(0, 3)) == 3 else values(rng, weight_shape, dtype)
     picks = indices(rng, index.shape, length, draw(st.sampled_from(index_types)), draw(st.integers(0, 7)) == 7)
     return Case(op, [data, index, values(rng, along_dim(length), dtype), picks, weight], attributes)

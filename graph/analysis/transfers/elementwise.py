@@ -128,6 +128,8 @@ def _elementwise(step: Step) -> Fact:
     result_type = BOOL if op_type in _COMPARISONS or op_type in _LOGIC else step.fact(op_type == "Where").type
     if any(step.fact(at).shape is None for at in operands) or "broadcast" in step.node.attributes:
         return Fact(result_type)
+    if op_type in ("Min", "Max") and len(operands) == 1 and result_type in INTEGER_TYPES:
+        return replace(step.fact(0), view=step.view(0), stored=None)
     shapes = [step.shape(at) for at in operands]
     if op_type == "Clip" and any(shapes[1:]):
         return Fact(result_type, shapes[0])

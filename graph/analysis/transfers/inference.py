@@ -11,12 +11,12 @@ from onnx import helper, numpy_helper
 
 from ascend_onnx.graph.analysis.facts import Fact, items_of, small_constant
 from ascend_onnx.graph.analysis.sizes import is_static, product
-from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small
+from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small, rearranged
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of, transfer
 from ascend_onnx.graph.analysis.transfers.trust import POOLS, believed
 from ascend_onnx.ops.domain.definition import Malformed, Operand, Size
 from ascend_onnx.ops.domain.registry import definition_of
-from ascend_onnx.ops.element_types import Array
+from ascend_onnx.ops.element_types import INT64, Array
 
 # From this opset on, onnx drops a last window that starts in the padding. onnxruntime does so in every opset.
 _CEIL_MODE_SETTLED = 22
@@ -32,6 +32,8 @@ def _constant_positions(step: Step, length: int) -> Array | None:
 def _gather(step: Step) -> Fact:
     data, shape = step.fact(0), step.shape(0)
     axis = axis_of(step.attribute("axis", 0), len(shape))
+    if shape[axis] == 1 and step.shape(1) == () and _constant_positions(step, 1) is not None:
+        return rearranged(step, [each for each in range(len(shape)) if each != axis])
     sizes = (*shape[:axis], *step.shape(1), *shape[axis + 1 :])
     fact = Fact(data.type, sizes)
     if data.items is not None and is_small(sizes) and (positions := _constant_positions(step, shape[axis])) is not None:
@@ -75,6 +77,27 @@ def _one_hot(step: Step) -> Fact:
     axis = axis_of(step.attribute("axis", -1), len(shape) + 1)
     classes = None if is_static(depth) and not 0 <= depth < 2**63 else depth
     return Fact(step.fact(2).type, (*shape[:axis], classes, *shape[axis:]))
+
+
+@transfer("SequenceAt")
+def _piece_of_split(step: Step) -> Fact:
+    """Sequences have no facts of their own, so this looks at the node that cut the pieces."""
+    if (maker := step.facts.maker(step.input(0), "SplitToSequence")) is None:
+        raise Unknown
+    split = Step(step.facts, maker)
+    if len(split.shape(1)) != 1 or split.attribute("keepdims", 1) != 1:
+        raise Unknown
+    shape = list(split.shape(0))
+    shape[axis_of(split.attribute("axis", 0), len(shape))] = 1 if step.facts.scalar(split.input(1)) == 1 else None
+    return Fact(split.fact(0).type, tuple(shape))
+
+
+def infer_top_k(step: Step) -> list[Fact]:
+    shape, k = list(step.shape(0)), step.facts.number(step.input(1))
+    if k is None or (is_static(k) and k < 0):
+        raise Unknown
+    shape[axis_of(step.attribute("axis", -1), len(shape))] = k
+    return [Fact(step.fact(0).type, tuple(shape)), Fact(INT64, tuple(shape))]
 
 
 @transfer("ReduceProd")

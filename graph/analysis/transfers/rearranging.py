@@ -111,7 +111,7 @@ def _reshaped(step: Step, shape: Sizes) -> Fact:
     return fact
 
 
-def _rearranged(step: Step, order: list[int | None]) -> Fact:
+def rearranged(step: Step, order: list[int | None]) -> Fact:
     """For a change of axes that cannot fail, and so needs no arithmetic on sizes."""
     data, view = step.fact(0), step.view(0).arranged(order)
     fact = Fact(data.type, view.shape, view)
@@ -179,7 +179,7 @@ def _unsqueeze(step: Step) -> Fact:
     new = {axis_of(axis, rank) for axis in axes}
     if len(new) != len(axes) or rank > MAX_ITEMS:
         raise Unknown
-    return _rearranged(step, [None if axis in new else next(old) for axis in range(rank)])
+    return rearranged(step, [None if axis in new else next(old) for axis in range(rank)])
 
 
 @transfer("Squeeze")
@@ -191,7 +191,7 @@ def _squeeze(step: Step) -> Fact:
     kept = [axis for axis in range(len(shape)) if axis not in gone]
     if any(shape[axis] != 1 for axis in gone):
         return Fact(step.fact(0).type, tuple(shape[axis] for axis in kept))
-    return _rearranged(step, [*kept])
+    return rearranged(step, [*kept])
 
 
 @transfer("Transpose")
@@ -203,7 +203,7 @@ def _transpose(step: Step) -> Fact:
     perm = list(reversed(range(rank)) if perm is None else perm)
     if sorted(perm) != list(range(rank)):
         raise Unknown
-    return _rearranged(step, [*perm])
+    return rearranged(step, [*perm])
 
 
 @transfer("Expand")
@@ -274,11 +274,11 @@ def _slice_range(size: int, start: int, end: int, stride: int) -> range:
     return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), stride)
 
 
-def _slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: int) -> Size:
+def slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: int) -> Size:
     # onnxruntime reads the largest int32 as "to the end", like the largest int64.
     unbounded = is_static(end) and (end == 2**31 - 1 or end >= 2**62)
 
-    def length(size: Size, start: Size, end: Size) -> Size:
+    def length(size: Size, start: Size, end: Size, stride: int) -> Size:
         if all(map(is_static, (size, start, end))):
             return len(_slice_range(size, start, size if unbounded else end, stride))
         if stride != 1 or not (unbounded or end == size) or not is_static(start) or start < 0:
@@ -290,8 +290,8 @@ def _slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: 
         return None
     is_prefix = (start, stride) == (0, 1) and symbols.nonnegative(end)
     if is_prefix and not unbounded:
-        return symbols.derive("prefix", lambda size, end: length(size, 0, end), size, end, recipe="min")
-    return symbols.derive(("slice", stride), length, size, start, end)
+        return symbols.derive("prefix", lambda size, end: length(size, 0, end, 1), size, end, recipe="min")
+    return symbols.derive("slice", length, size, start, end, stride, recipe="slice")
 
 
 def _part_of_range(step: Step, start: Size, stride: int, length: Size) -> View | None:
@@ -308,25 +308,31 @@ def _part_of_range(step: Step, start: Size, stride: int, length: Size) -> View |
     return View.of(Iota(length, first, whole.step * stride, step.node.outputs[0]))
 
 
+def slice_bounds(step: Step) -> dict[int, tuple[Size, Size, int]]:
+    """The start, end and stride on each axis that a Slice cuts."""
+    starts, ends = (
+        list(step.attribute(name, ())) if step.input(at) is None else step.sizes(at)
+        for at, name in ((1, "starts"), (2, "ends"))
+    )
+    axes = [axis_of(axis, len(step.shape(0))) for axis in step.integers(3, "axes") or range(len(starts))]
+    strides = step.integers(4, "steps") or [1] * len(starts)
+    if not len(starts) == len(ends) == len(set(axes)) == len(axes) == len(strides) or 0 in strides:
+        raise Unknown
+    return dict(zip(axes, zip(starts, ends, strides, strict=True), strict=True))
+
+
 @transfer("Slice")
 def _slice(step: Step) -> Fact:
     data, view = step.fact(0), step.view(0)
     shape, items = list(view.shape), data.items
     try:
-        starts, ends = (
-            list(step.attribute(name, ())) if step.input(at) is None else step.sizes(at)
-            for at, name in ((1, "starts"), (2, "ends"))
-        )
-        axes = [axis_of(axis, len(shape)) for axis in step.integers(3, "axes") or range(len(starts))]
-        strides = step.integers(4, "steps") or [1] * len(starts)
+        bounds = slice_bounds(step)
     except Unknown:
         return Fact(data.type, (None,) * len(shape))
-    if not len(starts) == len(ends) == len(set(axes)) == len(axes) == len(strides) or 0 in strides:
-        raise Unknown
     is_view, assumes = True, set(view.assumes)
-    for axis, start, end, stride in zip(axes, starts, ends, strides, strict=True):
+    for axis, (start, end, stride) in bounds.items():
         size = shape[axis]
-        shape[axis] = length = _slice_length(step.symbols, size, start, end, stride)
+        shape[axis] = length = slice_length(step.symbols, size, start, end, stride)
         if items is not None:
             static = length is not None and is_static(start) and is_static(end)
             items = items.take(np.array(_slice_range(size, start, end, stride), int), axis) if static else None
@@ -337,5 +343,6 @@ def _slice(step: Step) -> Fact:
             assumes.add((size, length))
     sliced = replace(view, shape=tuple(shape), assumes=frozenset(assumes)) if is_view else None
     if sliced is None and items is None and len(shape) == 1:
-        sliced = _part_of_range(step, starts[0], strides[0], shape[0])
+        start, _, stride = bounds[0]
+        sliced = _part_of_range(step, start, stride, shape[0])
     return Fact(data.type, tuple(shape), sliced, items=items)

@@ -46,7 +46,7 @@ Status* guarded(Api api, Body body) noexcept {
 // onnxruntime wants one registration per combination of types.
 struct Registration : ort::CustomOp {
   const Operator* op;
-  Type element;
+  Type result;
   std::vector<Type> input_types;
 };
 
@@ -73,7 +73,7 @@ void ask_for_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] int64_t by
 class SessionCall : public Call {
  public:
   SessionCall(const Kernel& kernel, ort::KernelContext* context)
-      : Call(*kernel.registered.op, kernel.registered.element), api_(kernel.api), context_(context) {
+      : Call(*kernel.registered.op, kernel.registered.result), api_(kernel.api), context_(context) {
     for (size_t at = 0; at < inputs.size(); ++at) inputs[at] = read_input(at);
   }
 
@@ -176,13 +176,13 @@ Status* compute(void* state, ort::KernelContext* context) {
 
 Registration describe(const Operator& op, Type element, std::vector<Type> input_types) {
   using Self = const ort::CustomOp*;
-  Registration entry{{}, &op, element, std::move(input_types)};
+  Registration entry{{}, &op, op.result_for(element), std::move(input_types)};
   entry.version = ort::kApiVersion;
   entry.GetName = [](Self self) { return registration(self).op->name; };
   entry.GetExecutionProviderType = [](Self) { return "CPUExecutionProvider"; };
   entry.GetInputType = [](Self self, size_t at) { return static_cast<int>(registration(self).input_types[at]); };
   entry.GetInputTypeCount = [](Self self) { return registration(self).input_types.size(); };
-  entry.GetOutputType = [](Self self, size_t) { return static_cast<int>(registration(self).element); };
+  entry.GetOutputType = [](Self self, size_t) { return static_cast<int>(registration(self).result); };
   entry.GetOutputTypeCount = [](Self) { return size_t{1}; };
   entry.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
   // 0 means required, or default memory; 1 means optional.

@@ -26,8 +26,8 @@ inline std::string table_text(const std::vector<Operator>& table) {
   return json_list(table, [&](const Operator& op) {
     return R"({"name": )" + quoted(op.name) + R"(, "inputs": )" + json_list(op.inputs, input) + R"(, "attributes": )" +
            json_list(op.attributes, attribute) + R"(, "element_types": )" + json_list(op.element_types, number) +
-           R"(, "in_place": )" + number(op.may_run_in_place) + R"(, "strategies": )" +
-           json_list(op.strategies, quoted) + "}";
+           R"(, "result": )" + number(op.result) + R"(, "in_place": )" + number(op.may_run_in_place) +
+           R"(, "strategies": )" + json_list(op.strategies, quoted) + "}";
   });
 }
 

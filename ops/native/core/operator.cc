@@ -88,13 +88,16 @@ const AttributeValue& Attributes::find(std::string_view name) const {
 }
 
 void Call::run_operator(const Attributes& attributes) {
-  check_type("the output", element_, op_.element_types);
+  const bool has_own_result = op_.result != Type::kAbsent;
+  const Type element = has_own_result ? inputs[0].type : result_;
+  check_type(has_own_result ? op_.inputs[0].name : "the output", element, op_.element_types);
+  if (has_own_result) check_type("the output", result_, {op_.result});
   for (size_t at = 0; at < inputs.size(); ++at) {
     const InputSpec& spec = op_.inputs[at];
     if (spec.optional && !inputs[at].present()) continue;
     if (!spec.types.empty()) {
       check_type(spec.name, inputs[at].type, spec.types);
-    } else if (inputs[at].type != element_) {
+    } else if (inputs[at].type != element) {
       throw Error(Fault::kType, std::string(spec.name) + " must have the output's type");
     }
   }
@@ -102,7 +105,7 @@ void Call::run_operator(const Attributes& attributes) {
 }
 
 char* Call::output(const Shape& shape) {
-  const int64_t bytes = product(shape) * width_of(element_);
+  const int64_t bytes = product(shape) * width_of(result_);
   char* out = allocate(shape, bytes);
   for (size_t at = 0; at < inputs.size(); ++at) {
     Tensor& tensor = inputs[at];

@@ -48,6 +48,9 @@ struct Operator {
   bool may_run_in_place;  // the output may be input 0
   void (*run)(const Attributes&, Call&);
   std::vector<const char*> strategies;
+  Type result = Type::kAbsent;  // the output's type, where that is not the element type
+
+  Type result_for(Type element) const { return result == Type::kAbsent ? element : result; }
 };
 
 // The operators of the best instruction set for this processor, or of the one that ASCEND_ONNX_ISA names.
@@ -74,7 +77,7 @@ class Attributes {
 // One run of an operator. The caller supplies the inputs, the output's memory and the threads.
 class Call : public Pool {
  public:
-  Call(const Operator& op, Type element) : inputs(op.inputs.size()), op_(op), element_(element) {}
+  Call(const Operator& op, Type result) : inputs(op.inputs.size()), op_(op), result_(result) {}
 
   void run_operator(const Attributes& attributes);
 
@@ -91,7 +94,7 @@ class Call : public Pool {
 
  private:
   const Operator& op_;
-  const Type element_;
+  const Type result_;
   std::vector<std::vector<uint64_t>> copies_;
 };
 

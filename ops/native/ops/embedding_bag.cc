@@ -26,17 +26,12 @@ void check_shapes(const Call& call, bool weighted) {
   }
 }
 
-// As Slice reads its bounds.
 std::vector<Bag> ragged_bags(const Tensor& starts, const Tensor& ends, int64_t length) {
-  const auto bound = [length](int64_t given) {
-    if (ASCEND_LIKELY(static_cast<uint64_t>(given) <= static_cast<uint64_t>(length))) return given;
-    return given < 0 ? std::max<int64_t>(given + length, 0) : length;
-  };
   const auto *start = reinterpret_cast<const int64_t*>(starts.data), *end = reinterpret_cast<const int64_t*>(ends.data);
   std::vector<Bag> bags(starts.size());
   for (Bag& bag : bags) {
-    const int64_t begin = bound(*start++);
-    bag = {begin, std::max(begin, bound(*end++))};
+    const int64_t begin = slice_bound(*start++, length);
+    bag = {begin, std::max(begin, slice_bound(*end++, length))};
   }
   return bags;
 }

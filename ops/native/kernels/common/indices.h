@@ -26,6 +26,12 @@ ASCEND_INLINE uint64_t position_of(int64_t index, int64_t wrap) {
   return static_cast<uint64_t>(index) + static_cast<uint64_t>((index >> 63) & wrap);
 }
 
+// A start or an end, as Slice reads it for a positive step.
+ASCEND_INLINE int64_t slice_bound(int64_t given, int64_t length) {
+  if (ASCEND_LIKELY(static_cast<uint64_t>(given) <= static_cast<uint64_t>(length))) return given;
+  return given < 0 ? std::max<int64_t>(given + length, 0) : length;
+}
+
 // Whether each index is one more than the last.
 template <class Index>
 bool consecutive(const Index* indices, int64_t count) {
@@ -37,6 +43,10 @@ bool consecutive(const Index* indices, int64_t count) {
 
 // Throws unless every index is in range; returns the lowest.
 int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negative);
+
+inline void check_position(int64_t position, int64_t length) {
+  check_range({reinterpret_cast<const char*>(&position), 1, true}, length, false);
+}
 
 // Set by a kernel that checks indices as it goes, from any thread.
 class Strays {

@@ -177,6 +177,9 @@ ASCEND_INLINE void fill_bytes(char* to, uint64_t pattern, int64_t bytes, bool st
   copy_short(to, reinterpret_cast<const char*>(patterns), bytes);
 }
 
+// Whether slices of this size can be read as integers, at each of the addresses that were or-ed together.
+inline bool is_a_lane(int64_t bytes, uintptr_t addresses) { return 8 % bytes == 0 && addresses % bytes == 0; }
+
 // Calls `body` with an unsigned integer of `width` bytes.
 template <class Body>
 ASCEND_INLINE auto with_lane(int64_t width, Body body) {

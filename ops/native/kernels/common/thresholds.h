@@ -37,7 +37,7 @@ constexpr int64_t kBandedGatherPicks = 512;         // in all rows together
 constexpr int64_t kBandBytes = kCached / 2;  // all columns of one band
 constexpr int64_t kBandedScatterRows = 4;
 
-// IndexFill and IndexCopy.
+// IndexFill and IndexCopy. The first also serves masks and boxes.
 constexpr int64_t kWideSlice = 256;                  // bytes from which slices are moved one by one...
 constexpr int64_t kVeryWideSlice = 1024;             // ...but below this, only if more are replaced...
 constexpr int64_t kFewUpdatesPer = 4;                // ...than one in this many
@@ -57,5 +57,9 @@ constexpr int64_t kRowsAhead = 16;                  // are prefetched but not ye
 constexpr int64_t kFarTableBytes = 16 * kMegabyte;  // past this, rows come from memory...
 constexpr int64_t kFarRowsAhead = 48;               // ...are first asked for this early...
 constexpr int64_t kFarRowCost = 4;                  // ...and cost this many cached ones
+
+// ArgTopK.
+constexpr int64_t kMostRankedKeys = 256;  // are sorted by comparing each with each
+constexpr int64_t kBytesPerKey = 16;      // could be moved in the time that one key takes
 
 }  // namespace ascend::tuning

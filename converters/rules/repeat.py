@@ -1,0 +1,75 @@
+"""To RepeatInterleave: narrow slices repeated along a new axis, a gather by runs, and pieces expanded one by one."""
+
+import onnx_ir as ir
+
+from ascend_onnx.converters.engine.context import Context
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.match import Match, Region
+from ascend_onnx.converters.rules.readings.repeats import Pieces, run_ends_of
+from ascend_onnx.graph.analysis.addressing import plain_gather_axis
+from ascend_onnx.graph.analysis.sizes import is_static, product
+from ascend_onnx.ops.domain.definition import Spelling
+from ascend_onnx.ops.element_types import DTYPES, INT64
+
+_OP = "RepeatInterleave"
+# onnxruntime repeats wider slices, or fewer, or each more often, at the speed of a copy.
+_NARROW_SLICE_BYTES, _LEAST_SLICES, _MOST_COPIES = 64, 256, 64
+
+
+def match_number(context: Context, node: ir.Node) -> Match | None:
+    """An Expand or Tile of one axis of size 1, which a Reshape then merges."""
+    facts, data, reshape = context.facts, node.inputs[0], context.sole_reader(node.outputs[0])
+    old, new, dtype = facts[data].shape, facts[node.outputs[0]].shape, DTYPES.get(facts[data].type or 0)
+    if data is None or old is None or new is None or dtype is None:
+        return None
+    if len(old) != len(new) or facts[node.outputs[0]].fixed:
+        return None
+    axes = [axis for axis in range(len(old)) if old[axis] != new[axis]]
+    if reshape is None or reshape.op_type not in ("Reshape", "Flatten") or len(axes) != 1 or old[axes[0]] != 1:
+        return None
+    (axis,) = axes
+    slices, width, count = product(old[:axis]), product(filter(is_static, old[axis:])), new[axis]
+    if not is_static(width) or not 0 < width * dtype.itemsize <= _NARROW_SLICE_BYTES:
+        return None
+    if (is_static(slices) and slices < _LEAST_SLICES) or (is_static(count) and not 1 < count <= _MOST_COPIES):
+        return None
+    merged = (*old[: axis - 1], product(new[axis - 1 : axis + 1]), *old[axis + 1 :])
+    merges = facts[reshape.outputs[0]].shape == merged
+    view = facts.plain_view(data)
+    assert view is not None
+    unmerged = facts.current(view).arranged([each for each in range(len(old)) if each != axis])
+
+    def inputs(editor: Editor) -> list[ir.Value]:
+        return [editor.guarded(editor.tensor(unmerged, facts[data].type)) if merges else data, editor.size(count)]
+
+    spelling = Spelling.ELEMENTS if node.op_type == "Tile" else Spelling.SLICES
+    region = Region(node, followers=(reshape,) if merges else ())
+    return Match(region, _OP, facts[data].type, inputs, {"axis": axis - merges, "spelling": int(spelling)})
+
+
+def match_runs(context: Context, node: ir.Node) -> Match | None:
+    """The new exporter finds each slice's run by comparing its number with every running sum of the counts."""
+    facts, (data, indices) = context.facts, node.inputs
+    if node.op_type == "Gather":
+        axis, fits = plain_gather_axis(facts, node), len(facts[indices].shape or ()) == 1
+    else:
+        axis, fits = 0, (facts[indices].shape or ())[1:] == (1,) and not facts.attribute(node, "batch_dims", 0)
+    found = run_ends_of(facts, indices) if axis is not None and fits and facts[data].shape else None
+    if found is None:
+        return None
+    ends, nodes = found
+
+    def inputs(editor: Editor) -> list[ir.Value | None]:
+        return [data, editor.guarded(editor.tensor(ends, INT64))]
+
+    return Match(Region(node, nodes), _OP, facts[data].type, inputs, {"axis": axis, "cumulative": 1})
+
+
+def match_pieces(context: Context, pieces: Pieces) -> Match:
+    def inputs(editor: Editor) -> list[ir.Value]:
+        editor.require_equal(*pieces.must_equal)
+        # To the exporter's Expand, -1 means "as it is".
+        counts = editor.op("Where", editor.op("Equal", pieces.counts, -1), 1, pieces.counts)
+        return [pieces.data, editor.guarded(counts)]
+
+    return Match(pieces.region, _OP, context.facts[pieces.data].type, inputs, {"axis": pieces.axis})
