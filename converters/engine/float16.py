@@ -63,6 +63,12 @@ def can_absorb(context: Context, node: ir.Node) -> bool:
     )
 
 
+def check_passes_through(context: Context, data: ir.Value, last: ir.Node) -> None:
+    """For nodes that only move the data, but may run widened, and are to give way to one that rounds."""
+    if _halves(context, [data]) and not _rounds(last) and not (_is_exact(context, data) and can_absorb(context, last)):
+        raise Declined(_REASON)
+
+
 def runs_widened(context: Context, node: ir.Node, followers: Sequence[ir.Node]) -> bool:
     """Whether the new node must run in float32, between Casts, as the old one does. Declines if that is unclear."""
     output, inexact = node.outputs[0], [each for each in _halves(context, node.inputs) if not _is_exact(context, each)]

@@ -49,7 +49,10 @@ class MaskedWrite:
         """For an operator that takes the first `rank` axes of the mask."""
         node, mask = self.masking.node, self.masking.mask
         dropped = zip(mask.view.shape[rank:], self.data[rank:], strict=False)
-        must_equal = (*must_equal, *dropped, *self.counts.must_equal)
+        # The operator sees only how many updates there are, and none fit any shape.
+        slices = zip((context.facts[node.inputs[2]].shape or ())[1:], self.data[self.masking.rank :], strict=False)
+        named_alike = (pair for pair in slices if context.facts.symbols.agree(*pair))
+        must_equal = (*must_equal, *dropped, *named_alike, *self.counts.must_equal)
 
         def inputs(editor: Editor) -> list[ir.Value | None]:
             editor.require_equal(*must_equal)

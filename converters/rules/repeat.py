@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine import float16
 from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
@@ -66,6 +67,8 @@ def match_runs(context: Context, node: ir.Node) -> Match | None:
 
 
 def match_pieces(context: Context, pieces: Pieces) -> Match:
+    float16.check_passes_through(context, pieces.data, pieces.region.last)
+
     def inputs(editor: Editor) -> list[ir.Value]:
         editor.require_equal(*pieces.must_equal)
         # To the exporter's Expand, -1 means "as it is".

@@ -67,7 +67,7 @@ def _prefix_read_by(context: Context, reader: ir.Node, value: ir.Value, axis: in
     facts = context.facts
     if reader in context.excluded or reader.inputs[0] is not value or reader.inputs.count(value) > 1:
         return None
-    if facts.is_a(reader, "Gather") and plain_gather_axis(facts, reader) == axis:
+    if plain_gather_axis(facts, reader) == axis:
         index = facts.array(facts.view(reader.inputs[1]), reader.inputs[1])
         return int(index.max()) + 1 if index is not None and index.size and index.min() >= 0 else None
     try:

@@ -44,9 +44,10 @@ def by_coordinates(b: Builder[V], data: V, mask: V, value: V) -> V:
 
 
 def _by_where(b: Builder[V], data: V, mask: V, value: V) -> V:
-    own = b.op("Shape", mask)
-    ones = b.filled(b.op("Sub", b.op("Shape", b.op("Shape", data)), b.op("Shape", own)), 1)
-    return b.op("Where", b.reshape(mask, b.join(own, ones)), value, data)
+    masked = Masked(b, data, mask, b.constant([0]))
+    # The data's sizes, so that inference finds no misfit here for a mask that takes another branch.
+    shape = b.join(masked.sizes, b.filled(b.op("Shape", masked.slice), 1))
+    return b.op("Where", b.op("Reshape", mask, shape), value, data)
 
 
 def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:

@@ -79,6 +79,8 @@ def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:
     shortcuts = [
         Shortcut({"spelling": Spelling.SLICES, "mode": mode}, partial(by_coordinates, b, mode, *inputs))
         for mode in Taking
+        # In older opsets, inference rejects that Reshape for the sources of the other modes.
+        if mode != Taking.MASKED or b.opset >= 14
     ]
     return b.fastest(attributes, inputs[0], shortcuts, lambda: _checked(b, attributes, *inputs))
 

@@ -72,7 +72,9 @@ def _run_bounds(b: Builder[V], attributes: Attributes, repeats: V, length: V) ->
     entries = b.op("Shape", given)
     misfits = b.op("And", are_counts, b.op("And", b.differ(entries, 1), b.differ(entries, length)))
     has_axes = b.op("Less", 1, b.op("Shape", b.op("Shape", repeats)))
-    each = b.join([0], b.op("Expand", given, b.unless(b.op("Where", are_counts, length, entries), misfits, has_axes)))
+    slices = b.count_up(b.unless(b.op("Where", are_counts, length, entries), misfits, has_axes))
+    # No Expand: onnxruntime's optimiser removes one to length 0.
+    each = b.join([0], b.op("Gather", given, b.op("Where", b.op("Equal", entries, 1), 0, slices)))
     sums = b.op("Where", are_counts, b.op("CumSum", each, 0), each)
     # A sum that overflows is negative at first.
     negatives = b.op("And", are_counts, b.op("Less", b.join(given, sums), 0))

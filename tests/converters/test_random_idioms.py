@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from model_tools import Trial, outcome, session
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph, NotImplemented
 from random_bodies import nested, with_stale_shapes
-from random_idioms import BAGS, IDIOMS, Sketch
+from random_copies import COPIES
+from random_idioms import EXPECTED, IDIOMS, Sketch
 
 import ascend_onnx
 
@@ -46,7 +47,8 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
         is_split |= idiom == "appending_loop" and "ConcatFromSequence" not in [
             node.op_type for node in model.graph.node
         ]
-        is_converted = "EmbeddingBag" in trial.ops if IDIOMS[idiom] in BAGS else trial.ops
+        is_split |= IDIOMS[idiom] in COPIES  # their rules need most nodes in one graph
+        is_converted = set(trial.ops) & EXPECTED.get(IDIOMS[idiom], set(trial.ops))
         assert is_converted or (in_bodies and (is_split or "it feeds a" in trial.reasons)), trial.reasons
     return True
 

@@ -221,6 +221,11 @@ MISFITS = {
     "batch_dims 2": "number of values in 'repeats'",
     "one element": "cannot be reshaped|cannot reshape",
     "source has shape": "Indices vs updates dimensions differs",
+    "vectors of one length": "Starts and ends shape mismatch",
+    "the length of starts": "Incompatible dimensions|Attempting to broadcast|axis outside of|operator 'OpFunction'",
+    "more axes than data": "Incompatible dimensions",
+    "value has shape": "invalid expand shape|could not be broadcast|Incompatible dimensions",
+    "k 3 is outside": "should not be greater than specified axis|index 2 is out of bounds",
     "does not broadcast": "Attempting to broadcast|Incompatible dimensions|operator 'OpFunction'",
 }
 
@@ -240,18 +245,18 @@ def malformed_error(face, cause):
     return pytest.raises(kinds, match=f"{GUARD}|{MISFITS.get(cause, cause)}|{cause}")
 
 
-def _compares_nan_differently(face, case):
-    """onnx.reference takes max and min, sorts, and reduces a bag, by NumPy's rules; onnxruntime is the judge."""
+def _differs_in_onnx_reference(face, case):
+    """onnx.reference takes max and min, sorts, and reduces a bag, by NumPy's rules, and its TopK rejects a k of 0."""
     return face == "function in onnx.reference" and (
         case.attributes.get("reduction") in ("max", "min")
         or case.op == "EmbeddingBag"
-        or (case.op == "ArgTopK" and np.isnan(case.inputs[0]).any())
+        or (case.op == "ArgTopK" and (np.isnan(case.inputs[0]).any() or case.inputs[1] == 0))
     )
 
 
 @pytest.mark.parametrize(
     ("face", "case", "expected"),
-    [(face, *each) for face in FACES for each in EXAMPLES if not _compares_nan_differently(face, each[0])],
+    [(face, *each) for face in FACES for each in EXAMPLES if not _differs_in_onnx_reference(face, each[0])],
 )
 def test_example(face, case, expected):
     assert_same_bits(FACES[face](case, 20), (i if case.op == "ArgTopK" else f)(expected))
@@ -300,7 +305,7 @@ def test_faces_agree(op, dtype, data):
                 FACES[face](case, opset)
         return
     for face, compute in FACES.items():
-        if not _compares_nan_differently(face, case):
+        if not _differs_in_onnx_reference(face, case):
             assert_same_bits(compute(case, opset), expected, face)
     inferred = ascend_onnx.infer_shapes(case.model(opset)).graph.output[0].type.tensor_type.shape
     sizes = [size.dim_value if size.HasField("dim_value") else None for size in inferred.dim]

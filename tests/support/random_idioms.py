@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from op_cases import values
 from random_bags import appending_loop, stacking_loop
+from random_copies import COPIES
 
 
 def onnx_type(dtype):
@@ -20,6 +21,7 @@ class Port:
     dtype: str
     indexes: str | None  # the size that its numbers index
     divides: str | None  # the size that its numbers divide into bags
+    counts: bool  # whether its numbers are small counts
 
 
 class Sketch:
@@ -57,9 +59,9 @@ class Sketch:
         self.missed |= chosen
         return chosen
 
-    def input(self, dims, dtype=None, indexes=None, divides=None):
+    def input(self, dims, dtype=None, indexes=None, divides=None, counts=False):
         name = f"x{len(self.ports)}"
-        self.ports[name] = Port(list(dims), dtype or self.dtype, indexes, divides)
+        self.ports[name] = Port(list(dims), dtype or self.dtype, indexes, divides, counts)
         return name
 
     def index(self, dims, indexes="N"):
@@ -214,6 +216,12 @@ class Sketch:
                 length = sizes[port.divides]
                 offsets = rng.integers(-length - 2, length + 3, shape)
                 feeds[name] = offsets if stray or resized else np.sort(offsets % (length + 1))
+                continue
+            if port.counts:
+                feeds[name] = rng.integers(-2 * stray, rng.choice([1, 4, 4]), shape)
+                continue
+            if port.dtype == "bool":
+                feeds[name] = np.asarray(rng.random(shape) < rng.choice([0, 0.5, 0.5, 0.5, 1]))
                 continue
             if port.indexes is None:
                 feeds[name] = values(rng, shape, port.dtype)
@@ -421,7 +429,8 @@ def one_hot(s):
     return s.model(hot)
 
 
-BAGS = (stacking_loop, appending_loop)
+# For these idioms, one of these operators must result.
+EXPECTED = {stacking_loop: {"EmbeddingBag"}, appending_loop: {"EmbeddingBag"}, **COPIES}
 IDIOMS = {
-    each.__name__: each for each in (one_hot, gather, padded_lookup, fill, copy_or_reduce, message_passing, *BAGS)
+    each.__name__: each for each in (one_hot, gather, padded_lookup, fill, copy_or_reduce, message_passing, *EXPECTED)
 }

@@ -155,7 +155,8 @@ def _merged(context: Context, outer: Box) -> Box | None:
     """The box, if what it writes is its own old content with a smaller box written into it."""
     facts, value = context.facts, outer.value
     node = value.source.value.producer() if isinstance(value.source, Tensor) and is_plain(value) else None
-    if node is None or node.graph is not outer.nodes[0].graph or value.shape != outer.shape:
+    sizes = tuple(zip(value.shape, outer.shape, strict=True))
+    if node is None or node.graph is not outer.nodes[0].graph or not all(facts.symbols.agree(*pair) for pair in sizes):
         return None
     inner = box_of(context, node) if scatter_fed_by(context, node) is outer.nodes[0] else None
     axes = piece_axes(facts, node.inputs[0], outer, outer.nodes[0].inputs[0]) if inner else None
@@ -168,7 +169,7 @@ def _merged(context: Context, outer: Box) -> Box | None:
         own if at not in inner.cut_axes else inner.spans[at or 0] for own, at in zip(outer.spans, order, strict=True)
     )
     shape = tuple(1 if at is None else inner.shape[at] for at in order)
-    nodes, must_equal = (*outer.nodes, *inner.nodes), (*outer.must_equal, *inner.must_equal)
+    nodes, must_equal = (*outer.nodes, *inner.nodes), (*outer.must_equal, *inner.must_equal, *sizes)
     return Box(nodes, outer.data, spans, shape, inner.value.arranged(order), must_equal)
 
 

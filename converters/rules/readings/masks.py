@@ -10,6 +10,7 @@ from ascend_onnx.converters.rules.readings.slicing import Pairs
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import Computed, Tensor, View
+from ascend_onnx.ops.domain.definition import Sizes
 from ascend_onnx.ops.element_types import BOOL, DTYPES, FLOAT16
 
 
@@ -21,14 +22,16 @@ class Mask:
     element: int | None
 
     @classmethod
-    def of(cls, facts: Facts, value: ir.Value | None) -> "Mask | None":
+    def of(cls, facts: Facts, value: ir.Value | None, over: Sizes = ()) -> "Mask | None":
+        """A mask whose sizes are not those that it lies `over` is taken as it is, since spreading it may fail."""
         view, fact = facts.plain_view(value), facts[value]
         # onnxruntime may keep a float16 unrounded, and so above 0.
         if value is None or view is None or not view.shape or fact.type not in DTYPES or fact.type == FLOAT16:
             return None
         mask = cls(facts.current(view), fact.type)
         is_simple = isinstance(mask.view.source, Tensor | Computed) or mask.view.uniform
-        if is_simple and all(facts.symbols.agree(*pair) for pair in mask.must_equal):
+        pairs = (*mask.must_equal, *zip(view.shape, over, strict=False))
+        if is_simple and all(facts.symbols.agree(*pair) for pair in pairs):
             return mask
         return cls(View.of(Tensor(value, view.shape)), fact.type)
 
@@ -72,15 +75,16 @@ def masking_of(facts: Facts, node: ir.Node | None) -> Masking | None:
     )
     if index is None or data is None or listing is None:
         return None
-    mask = Mask.of(facts, listing.inputs[0])
+    axis = plain_gather_axis(facts, node) if node.op_type == "Gather" else 0
+    mask = Mask.of(facts, listing.inputs[0], data[axis:])
     if mask is None or mask.view.uniform or facts[listing.outputs[0]].fixed or listing.graph is not node.graph:
         return None
     rank, count = len(mask.view.shape), index.source.shape[1]
     if node.op_type == "Gather":
-        axis, fits = plain_gather_axis(facts, node), (rank, index.axes, index.shape) == (1, (1,), (count,))
+        fits = (rank, index.axes, index.shape) == (1, (1,), (count,))
     else:
         is_plain = facts.attribute(node, "batch_dims", 0) == 0 and facts.attribute(node, "reduction", "none") == "none"
-        axis, fits = 0, is_plain and (index.axes, index.shape) == ((1, 0 if rank > 1 else None), (count, rank))
+        fits = is_plain and (index.axes, index.shape) == ((1, 0 if rank > 1 else None), (count, rank))
     if axis is None or not fits or index.assumes or axis + rank > len(data):
         return None
     # A list of rows is as good as a mask, and the other rules see through transposes around it.

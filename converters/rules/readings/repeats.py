@@ -179,7 +179,10 @@ def pieces_of_loop(context: Context, loop: ir.Node) -> Pieces | None:
     split = _splitter(facts, _first_piece(facts, insert.inputs[1]), body.inputs[0])
     if split is None or split.graph is body or (axis := _joined_axis(facts, joining, split)) is None:
         return None
-    found = _repeated(facts, insert.inputs[1], axis, facts[split.inputs[0]].shape or ())
+    shape = facts[split.inputs[0]].shape or ()
+    if not facts.symbols.agree(count, shape[axis]):
+        return None
+    found = _repeated(facts, insert.inputs[1], axis, shape)
     splits = [split, _splitter(facts, found[1], body.inputs[0]) if found else None]
     lengths = (size for each in splits if each for size in facts[each.inputs[1]].shape or ())
     return _pieces(facts, Region(loop, followers=(joining,)), splits, axis, (count, *lengths))

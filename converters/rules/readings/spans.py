@@ -99,9 +99,8 @@ def _constant_span(facts: Facts, coordinate: View, indices: ir.Value, length: Si
 def _counted_length(facts: Facts, value: ir.Value | None) -> Size:
     """None unless the value is a vector that counts up from 0."""
     view = facts.view(value)
-    if view is None or not isinstance(view.source, Iota) or not view.source.is_plain:
-        return None
-    return view.source.length if view == View.of(view.source) else None
+    is_plain = view is not None and view == View.of(view.source) and len(view.shape) == 1
+    return view.shape[0] if view is not None and is_plain and view.counts_from() == (0, 0) else None
 
 
 def span_of(facts: Facts, coordinate: View, indices: ir.Value, length: Size) -> tuple[Span, Pairs] | None:
