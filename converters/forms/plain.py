@@ -13,8 +13,9 @@ from ascend_onnx.converters.engine.context import Declined
 from ascend_onnx.converters.engine.editor import INT64, Editor
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.ops.domain.bag_bodies import Bags, Mode
+from ascend_onnx.ops.domain.builder import CAST_LIKE_OPSET
 from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Size, Sizes, Spelling
-from ascend_onnx.ops.domain.gather_bodies import CAST_LIKE_OPSET, Gather
+from ascend_onnx.ops.domain.gather_bodies import Gather
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
 from ascend_onnx.ops.domain.one_hot import one_hot_shape
 from ascend_onnx.ops.domain.one_hot_bodies import AS_SCATTERED, STANDARD_TYPES, Hot

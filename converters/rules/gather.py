@@ -19,7 +19,7 @@ from ascend_onnx.ops.element_types import DTYPES
 # Up to this size, onnxruntime spends longer on finding a slice than on copying it.
 _NARROW_SLICE_BYTES = 32
 # With fewer picks, the call of a kernel of ours costs more than it saves.
-_LEAST_TABLE_PICKS = 256
+_LEAST_PICKS = 256
 
 
 def _stands_between_quantization(facts: Facts, data: ir.Value, output: ir.Value) -> bool:
@@ -50,9 +50,11 @@ class _Gather(Match):
         if slicing.dim == 0:
             inner, dtype = product(slicing.data[1:]), DTYPES.get(facts[data].type or 0)
             is_narrow = dtype is not None and is_static(inner) and inner * dtype.itemsize <= _NARROW_SLICE_BYTES
-            if not is_narrow or (data.producer() is None and not facts[data].fixed):
+            is_computed = data.producer() is not None and not facts[data].fixed
+            if not is_computed and not (is_narrow and facts[data].fixed):
                 raise Declined("it is a plain embedding look-up, which onnxruntime does at full speed and may fuse")
-            if facts[data].fixed and (facts[indices].static_size or _LEAST_TABLE_PICKS) < _LEAST_TABLE_PICKS:
+            are_few = (facts[indices].static_size or _LEAST_PICKS) < _LEAST_PICKS
+            if are_few and not (is_computed and is_narrow):
                 raise Declined("it looks up so few rows that onnxruntime does it as fast")
 
 

@@ -17,6 +17,7 @@ Literal = int | list[int] | Array
 Case = tuple[V, Callable[[], V]]  # a condition, and what writes the nodes for it
 
 END = 2**63 - 1
+CAST_LIKE_OPSET = 15
 
 
 def unused_outputs(op_type: str) -> int:
@@ -95,6 +96,8 @@ class Builder(ABC, Generic[V]):
         """An empty vector of the same type. One more reader of `like` can keep its buffer from being reused."""
         if len(self.elements) == 1:
             return self.constant(np.zeros(0, DTYPES[min(self.elements)]))
+        if self.opset >= CAST_LIKE_OPSET:
+            return self.op("CastLike", [], like)  # onnxruntime makes it a Cast, which reads only the constant
         return self.part(self.flatten(like), [0], [0])
 
     def fastest(self, attributes: Attributes, like: V, shortcuts: Sequence[Shortcut[V]], general: Callable[[], V]) -> V:

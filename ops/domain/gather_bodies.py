@@ -4,10 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
 
-from ascend_onnx.ops.domain.builder import Builder, Shortcut, V
+from ascend_onnx.ops.domain.builder import CAST_LIKE_OPSET, Builder, Shortcut, V
 from ascend_onnx.ops.domain.definition import Attributes, Spelling
-
-CAST_LIKE_OPSET = 15
 
 
 def _zero_like(b: Builder[V], tensor: V) -> V:

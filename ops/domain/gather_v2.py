@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ascend_onnx.ops.domain.builder import Builder, V
+from ascend_onnx.ops.domain.builder import CAST_LIKE_OPSET, Builder, V
 from ascend_onnx.ops.domain.definition import (
     FIRST_FUNCTION_OPSET,
     SPELLING,
@@ -19,7 +19,7 @@ from ascend_onnx.ops.domain.definition import (
     flag,
     in_range,
 )
-from ascend_onnx.ops.domain.gather_bodies import CAST_LIKE_OPSET, Gather
+from ascend_onnx.ops.domain.gather_bodies import Gather
 from ascend_onnx.ops.element_types import BFLOAT16, INDEX_TYPES, INT16, ONNX_NUMBERS, UINT16, Array
 
 _TYPES_WITHOUT_PAD = (INT16, UINT16, ONNX_NUMBERS[BFLOAT16])
