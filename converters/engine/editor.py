@@ -160,10 +160,9 @@ class Editor(Builder[ir.Value]):
 
     def vector(self, parts: Sequence[ir.Value]) -> ir.Value:
         """The parts joined: one constant, if they all are."""
-        arrays = {value: np.frombuffer(key[2], key[0]) for key, value in self._constants.items()}
-        if all(each in arrays for each in parts):
-            return self.constant(np.concatenate([arrays[each] for each in parts]))
-        return self.join(*parts)
+        makers = [each.producer() for each in parts if each in self._constants.values()]
+        arrays = [node.attributes["value"].as_tensor().numpy() for node in makers if node]
+        return self.constant(np.concatenate(arrays)) if len(arrays) == len(parts) else self.join(*parts)
 
     def require_equal(self, *pairs: tuple[Size, Size]) -> None:
         """The new nodes are right only for equal sizes. Unless they always are, `guarded` fails a run where not."""

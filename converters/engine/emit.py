@@ -12,6 +12,7 @@ from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.transfers.contrib import ML
 from ascend_onnx.graph.limits import MAX_CALL_DEPTH
+from ascend_onnx.ops.domain.builder import unused_outputs
 from ascend_onnx.ops.domain.definition import DOMAIN, Sizes
 from ascend_onnx.ops.domain.registry import OPS, runs_in_place
 from ascend_onnx.ops.element_types import DTYPES
@@ -112,7 +113,7 @@ def emit(context: Context, match: Match) -> None:
         if match.new_shape is not None:
             _resize_outputs(context, target, match.new_shape)
         read_before = bound_buffers.inputs_read_by(target)
-        if len(target.outputs) == 2 and finished is not result:
+        if unused_outputs(target.op_type) and finished is not result:
             editor.hand_over(target, result)
             context.changes.released.add(target.outputs[0])
         editor.replace(target, finished)

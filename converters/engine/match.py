@@ -48,7 +48,7 @@ class Match:
     attributes: Attributes = field(default_factory=dict)
     domain: str = DOMAIN  # "" for a standard operator, which helps in every runtime
     checks: tuple[tuple[View, Size], ...] = ()  # (index, axis length) that the new node range-checks
-    # Adds standard nodes after the new one. Of two outputs it gives the first, and the new node the second.
+    # Adds standard nodes after the new one. For a TopK it gives the values, and the new node the positions.
     epilogue: Callable[[Editor, ir.Value], ir.Value] | None = None
     # The anchor's output as a view of the new node's, where their axes differ in order.
     old_output: Callable[[ir.Value], View] | None = None

@@ -54,7 +54,7 @@ def match_positions(context: Context, node: ir.Node) -> Match:
     if mask.view.uniform:
         raise Declined("its input has one value throughout, so it only counts")
     if len(mask.view.shape) > 1:
-        is_read = any(element_readers(facts, node.outputs[0]))
+        is_read = node.outputs[0].is_graph_output() or any(element_readers(facts, node.outputs[0]))
         raise Declined("the model needs the coordinates themselves" if is_read else "the model needs their number")
     (length,) = mask.view.shape
     if is_static(length) and length < _LEAST_FLAGS:

@@ -130,9 +130,10 @@ def match(context: Context, sort: Sort) -> Match:
         raise Declined(reason)
 
     def values(editor: Editor, positions: ir.Value) -> ir.Value:
-        if not structure.is_needed(node.outputs[0]):
-            return editor.constant(0)
-        return editor.op("GatherElements", data, positions, axis=sort.axis)
+        # After shortening, the readers of a shape get it from the sizes.
+        old = node.outputs[0]
+        is_read = any(element_readers(facts, old)) if sort.shortens else structure.is_needed(old)
+        return editor.op("GatherElements", data, positions, axis=sort.axis) if is_read else editor.constant(0)
 
     return Match(
         Region(node),

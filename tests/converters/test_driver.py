@@ -12,7 +12,7 @@ from random_idioms import IDIOMS, Sketch
 import ascend_onnx
 from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
-from ascend_onnx.converters.rules import SWEEPS
+from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS
 from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.forward import analyse
 
@@ -67,7 +67,7 @@ def test_finding_a_match_changes_nothing(name):
             return ir.to_proto(model), [len(value.uses()) for node in model.graph for value in node.outputs]
 
         before = state()
-        for idiom, node in ((idiom, node) for sweep in SWEEPS for idiom in sweep for node in model.graph):
+        for idiom, node in ((idiom, node) for sweep in SWEEPS + LAST_SWEEPS for idiom in sweep for node in model.graph):
             try:
                 found += idiom.starts_at(node) and idiom.match(context, node) is not None
             except (Declined, Unreadable):

@@ -42,12 +42,13 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
         # Among chained idioms, onnxruntime's sharing of buffers by dimension name can fail the original alone.
         if not links or outcome(trial.original, unequal) is not None:
             trial.check(unequal, may_fail=True)
-    if not sketch.missed and sketch.dtype != "float16":
+    # These rules need most nodes in one graph, and sizes that an earlier rewrite's checks may hide.
+    is_hidden = IDIOMS[idiom] in COPIES and links
+    if not sketch.missed and sketch.dtype != "float16" and not is_hidden:
         is_split = idiom == "padded_lookup" and "Where" not in [node.op_type for node in model.graph.node]
         is_split |= idiom == "appending_loop" and "ConcatFromSequence" not in [
             node.op_type for node in model.graph.node
         ]
-        is_split |= IDIOMS[idiom] in COPIES  # their rules need most nodes in one graph
         is_converted = set(trial.ops) & EXPECTED.get(IDIOMS[idiom], set(trial.ops))
         assert is_converted or (in_bodies and (is_split or "it feeds a" in trial.reasons)), trial.reasons
     return True

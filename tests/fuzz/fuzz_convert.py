@@ -27,6 +27,7 @@ OPS = [
     *("Gather", "GatherND", "GatherElements", "ScatterND", "ScatterElements", "OneHot", "Equal", "Where", "Range"),
     *("Reshape", "Expand", "Tile", "Slice", "Concat", "Squeeze", "Unsqueeze", "Transpose", "Flatten", "Shape", "Size"),
     *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "Neg", "Not", "Identity", "MatMul", "Pad", "If", "Loop"),
+    *("NonZero", "TopK", "CumSum", "ReduceSum", "Split", "SplitToSequence", "SequenceAt"),
 ]
 
 

@@ -177,8 +177,8 @@ def fill_case(draw, rng, data, strays):
     mask = _mask(draw, rng, data, 0, strays)
     spelling = draw(st.sampled_from([0, 2] if strays else [0, 1, 2])) if data.size else 0
     value = values(rng, draw(st.sampled_from([(), data.shape[mask.ndim :]])), data.dtype)
-    if spelling == 1:  # onnxruntime's Where drops the sign of a zero
-        data, value = (np.where(each == 0, np.zeros_like(each), each) for each in (data, value))
+    if spelling == 1:  # onnxruntime's Where drops the sign of a zero that it chooses
+        value = np.where(value == 0, np.zeros_like(value), value)
     return [data, mask, value], {"spelling": spelling}
 
 

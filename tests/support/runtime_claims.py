@@ -119,6 +119,16 @@ def _computed(model, feeds):
         return None
 
 
+@cache
+def _slice_length(size, start, end, step):
+    feeds = dict(zip("xseat", map(np.array, (np.arange(size), [start], [end], [0], [step])), strict=True))
+    node = helper.make_node("Slice", feeds, ["y"])
+    return len(_computed(*model_of([node], feeds, [helper.make_opsetid("", 13)]))["y"])
+
+
+_RECIPES = {"min": min, "broadcast": lambda *sizes: min(set(sizes) - {1} or {1}), "slice": _slice_length}
+
+
 class _Run:
     """One run's values. A symbol stands for the size at which it is first seen."""
 
@@ -131,7 +141,7 @@ class _Run:
         for symbol in symbols_in(size) - self.numbers.keys():
             origin = self.facts.symbols.origins.get(symbol)
             if isinstance(origin, Recipe) and None not in (operands := list(map(self.number, origin.operands))):
-                self.numbers[symbol] = min(operands if origin.kind == "min" else set(operands) - {1} or {1})
+                self.numbers[symbol] = _RECIPES[origin.kind](*operands)
         return int(size.xreplace(self.numbers)) if symbols_in(size) <= self.numbers.keys() else None
 
     def holds(self, claimed, actual):
