@@ -58,6 +58,10 @@ constexpr int64_t kFarTableBytes = 16 * kMegabyte;  // past this, rows come from
 constexpr int64_t kFarRowsAhead = 48;               // ...are first asked for this early...
 constexpr int64_t kFarRowCost = 4;                  // ...and cost this many cached ones
 
+// RepeatInterleave gathers single elements...
+constexpr int64_t kGatheredRepeatRows = 16;  // ...for this many rows or more...
+constexpr int64_t kGatheredRunBytes = 16;    // ...where a run is this short on average
+
 // ArgTopK.
 constexpr int64_t kMostRankedKeys = 256;  // are sorted by comparing each with each
 constexpr int64_t kBytesPerKey = 16;      // could be moved in the time that one key takes

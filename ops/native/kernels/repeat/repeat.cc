@@ -1,4 +1,5 @@
 #include "kernels/common/target.h"
+#include "kernels/gather/gather.h"
 #include "kernels/repeat/repeat.h"
 
 namespace ascend::ASCEND_TARGET {
@@ -30,6 +31,25 @@ void interleave(const RepeatJob& job, const Pool& pool) {
       write(reinterpret_cast<const Lane*>(job.data), reinterpret_cast<Lane*>(job.out), begin, end);
     });
   });
+}
+
+// ---- Gather: short runs that many rows share are cheaper as one list of positions.
+
+bool has_counts(const RepeatJob& job) { return !job.ends.empty(); }
+
+bool pays_as_a_gather(const RepeatJob& job) {
+  return job.slice_bytes <= 8 && job.rows >= tuning::kGatheredRepeatRows &&
+         job.total() * job.slice_bytes / tuning::kGatheredRunBytes <= job.length;
+}
+
+void repeat_as_a_gather(const RepeatJob& job, const Pool& pool) {
+  std::vector<int64_t> positions;
+  for (size_t slice = 0; slice < job.ends.size(); ++slice) positions.resize(job.ends[slice], slice);
+  const RawIndices indices = {reinterpret_cast<const char*>(positions.data()), job.total(), /*wide=*/true};
+  Strays none;
+  const GatherJob gather = {job.data,    indices,         {{job.rows, 0}}, job.rows, job.length,
+                            job.total(), job.slice_bytes, false,           job.out,  none};
+  kGather.choose(gather, {}).run(gather, pool);
 }
 
 // ---- Runs.
@@ -80,6 +100,7 @@ void repeat_runs(const RepeatJob& job, const Pool& pool) {
 
 constexpr Strategy<RepeatJob> kStrategies[] = {
     {"interleave", fits_interleaving, always, interleave},
+    {"gather", has_counts, pays_as_a_gather, repeat_as_a_gather},
     {"runs", always, always, repeat_runs},
 };
 
