@@ -65,13 +65,13 @@ void write_lines(const BoxJob& job, int64_t begin, int64_t end, bool copies) {
   // Short or strided lines are written over a copy, a tile at a time. For others, only the gaps are copied.
   const bool is_solid = extent == line.count * bytes && extent >= tuning::kWideSlice;
   const int64_t pitch = job.axes.size() > 1 ? job.axes.end()[-2].data_stride : 0, ahead = pitch * (kLookahead / extent);
-  const bool looks_ahead = !copies && ahead && job.data_bytes > tuning::kNearby;
+  const bool looks_ahead = !copies && !is_solid && ahead && job.data_bytes > tuning::kNearby;
   for (int64_t left = end - begin; left > 0; --left, lines.advance()) {
     if (copied < lines.data() + extent) {
       copy_up_to(is_solid ? lines.data() : std::min(limit, lines.data() + std::max(extent, kTile)));
       if (is_solid) copied += extent;
     }
-    // The processor's own prefetching loses track at the gaps.
+    // Many small stores fill the processor's queue before it reaches the next line.
     if (looks_ahead) prefetch(address_of(out) + lines.data() + ahead, extent);
     write_pieces<Fixed>(out + lines.data(), value + lines.value(), line, bytes, width);
   }
