@@ -274,7 +274,7 @@ def _slice_range(size: int, start: int, end: int, stride: int) -> range:
     return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), stride)
 
 
-def slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: int) -> Size:
+def _slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: int) -> Size:
     # onnxruntime reads the largest int32 as "to the end", like the largest int64.
     unbounded = is_static(end) and (end == 2**31 - 1 or end >= 2**62)
 
@@ -332,7 +332,7 @@ def _slice(step: Step) -> Fact:
     is_view, assumes = True, set(view.assumes)
     for axis, (start, end, stride) in bounds.items():
         size = shape[axis]
-        shape[axis] = length = slice_length(step.symbols, size, start, end, stride)
+        shape[axis] = length = _slice_length(step.symbols, size, start, end, stride)
         if items is not None:
             static = length is not None and is_static(start) and is_static(end)
             items = items.take(np.array(_slice_range(size, start, end, stride), int), axis) if static else None
