@@ -17,6 +17,7 @@ from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.emit import emit, rehearse
 from ascend_onnx.converters.engine.match import Idiom, Match
+from ascend_onnx.converters.engine.sharing import share_equal_nodes
 from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS, Sweep
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.graph.analysis import structure
@@ -156,6 +157,7 @@ class ConvertPass(ir.passes.InPlacePass):
             if not anchors:
                 break
             unspent -= anchors
+            share_equal_nodes(context)
             remove_dead_nodes(context)
             del facts, context  # or two analyses would be in memory at once
             facts = analyse(model, opaque=excluded)

@@ -20,19 +20,20 @@ from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.ops.domain.builder import Reference
 from ascend_onnx.ops.domain.definition import DOMAIN
-from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 
 
 def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
     given = context.facts.attributes.get(node, node.attributes)
-    values: dict[str, Any] = {each.name: each.default for each in OPS[node.op_type].attributes}
+    values: dict[str, Any] = {each.name: each.default for each in BY_NODE_TYPE[node.op_type].attributes}
     for name, each in given.items():
         values[name] = Reference(each.ref_attr_name, int(each.type)) if each.ref_attr_name else each.value
     return values
 
 
 def _lower_node(context: Context, node: ir.Node) -> None:
-    op, attributes = OPS[node.op_type], _attributes(context, node)
+    attributes = _attributes(context, node)
+    op = BY_NODE_TYPE[node.op_type].fitted(attributes)
     inputs, element = op.all_inputs(node.inputs), bundling.element_of(context.facts, node)
     editor, result = Editor(context, node, element, attributes), None
     if node in context.facts.attributes:

@@ -10,7 +10,7 @@ from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Definition, Malformed
-from ascend_onnx.ops.domain.registry import OPS, definition_of, function_for
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE, definition_of, function_for
 
 DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
 _FUNCTIONS_IR_VERSION = 8
@@ -22,7 +22,7 @@ def ascend_nodes(root: ir.Graph) -> list[ir.Node]:
 
 
 def element_of(facts: Facts, node: ir.Node) -> int | None:
-    return facts[node.inputs[0] if OPS[node.op_type].result else node.outputs[0]].type
+    return facts[node.inputs[0] if BY_NODE_TYPE[node.op_type].result else node.outputs[0]].type
 
 
 def check_node(facts: Facts, node: ir.Node) -> None:
@@ -30,7 +30,10 @@ def check_node(facts: Facts, node: ir.Node) -> None:
     try:
         op = definition_of(node.op_type, len(node.outputs))
         operands = list(map(facts.operand, node.inputs))
-        op.element_type(operands)
+        for spec in op.attributes:
+            if spec.shapes_body and spec.name in node.attributes and node.attributes[spec.name].is_ref():
+                raise Malformed(f"attribute {spec.name} cannot come from the caller of a function")
+        op.fitted(structure.attribute_values(node)).element_type(operands)
         if node in facts.attributes:
             op.infer({name: each.value for name, each in facts.attributes[node].items()}, operands)
     except Malformed as error:
@@ -55,7 +58,7 @@ def _raise_ir_version(model: ir.Model) -> None:
 
 def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[ir.Node]) -> bool:
     """Such a body lacks an attribute, and works for every element type. It serves while no node has that attribute."""
-    lacks_one = any(each.name not in function.attributes for each in OPS[function.name].attributes)
+    lacks_one = any(each.name not in function.attributes for each in BY_NODE_TYPE[function.name].attributes)
     serves = all(name in function.attributes for node in nodes for name in node.attributes)
     return lacks_one and serves and function.opset_imports.get("") == opset
 
@@ -63,10 +66,10 @@ def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[i
 def _function_for(facts: Facts, op: Definition, opset: int, nodes: list[ir.Node]) -> ir.Function:
     elements = {element_of(facts, node) or 0 for node in nodes}
     defaults = {each.name: each.default for each in op.attributes}
-    calls = [defaults | {name: each.value for name, each in node.attributes.items()} for node in nodes]
-    return ir.serde.deserialize_function(
-        function_for(op, opset, op.element_types if 0 in elements else elements, calls)
-    )
+    calls = [defaults | structure.attribute_values(node) for node in nodes]
+    function = function_for(op, opset, op.element_types if 0 in elements else elements, calls)
+    function.name = nodes[0].op_type
+    return ir.serde.deserialize_function(function)
 
 
 def _same_body(left: ir.Function, right: ir.Function) -> bool:
@@ -79,15 +82,32 @@ def _same_body(left: ir.Function, right: ir.Function) -> bool:
 
 def _complete_node(node: ir.Node, known: Container[str] | None) -> bool:
     """onnx.reference and onnx.inliner ignore a function's defaults. `known` are the attributes that it has."""
-    lacking = [each for each in OPS[node.op_type].attributes if each.name not in node.attributes]
+    lacking = [each for each in BY_NODE_TYPE[node.op_type].attributes if each.name not in node.attributes]
     added = [each for each in lacking if each.default is not None and (known is None or each.name in known)]
     node.attributes.update({each.name: attribute_for(each.name, each.default) for each in added})
     return bool(added)
 
 
+def _number_variants(model: ir.Model) -> bool:
+    """Gives nodes that need different bodies different types, and drops the functions that this leaves unused."""
+    changed, variants = False, defaultdict[str, dict[str, int]](dict)
+    for node in (each for root in structure.roots(model) for each in ascend_nodes(root)):
+        op = BY_NODE_TYPE[node.op_type]
+        numbers = variants[op.name]
+        number = numbers.setdefault(op.variant(structure.attribute_values(node)), len(numbers))
+        if number >= op.name_count:
+            raise InputError(f"a model can have {op.name_count} different {op.name} programs, and this one has more")
+        changed |= node.op_type != op.names[number]
+        node.op_type = op.names[number]
+    for name, numbers in variants.items():
+        for spare in BY_NODE_TYPE[name].names[len(numbers) :]:
+            changed |= model.functions.pop((DOMAIN, spare, ""), None) is not None
+    return changed
+
+
 def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
     """Returns whether anything was missing."""
-    changed, used = False, defaultdict[str, list[ir.Node]](list)
+    changed, used = _number_variants(model), defaultdict[str, list[ir.Node]](list)
     for root in structure.roots(model):
         for node in ascend_nodes(root):
             used[node.op_type].append(node)
@@ -96,7 +116,7 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
                 imports[DOMAIN] = VERSION
                 imports.setdefault("", model.opset_imports.get("", DEFAULT_OPSET))
     for name, nodes in used.items():
-        op, opset, function = OPS[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
+        op, opset, function = BY_NODE_TYPE[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
         has_body = opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
         if has_body and not (function is not None and _is_from_an_earlier_release(function, opset, nodes)):
             wanted = _function_for(facts, op, opset, nodes)
@@ -112,8 +132,7 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
 def needs_library(model: ir.Model, facts: Facts) -> bool:
     """Whether some `ascend` node has no function body that works for it."""
     for node in (each for root in structure.roots(model) for each in ascend_nodes(root)):
-        attributes = {name: each.value for name, each in node.attributes.items()}
-        needed = OPS[node.op_type].body_opset(element_of(facts, node), attributes)
+        needed = BY_NODE_TYPE[node.op_type].body_opset(element_of(facts, node), structure.attribute_values(node))
         if node.op_identifier() not in model.functions or model.opset_imports[""] < needed:
             return True
     return False

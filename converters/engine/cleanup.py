@@ -82,9 +82,9 @@ def compute_from_sizes(context: Context, reader: ir.Node) -> None:
         editor.discard()
 
 
-def _recompute_shapes(context: Context, node: ir.Node) -> None:
-    """Frees the node's output from its readers, if they all want only sizes that come from elsewhere."""
-    facts, value = context.facts, node.outputs[0]
+def _recompute_shapes(context: Context, value: ir.Value) -> None:
+    """Frees the value from its readers, if they all want only sizes that come from elsewhere."""
+    facts = context.facts
     readers = [use.node for use in value.uses()]
     if not all(facts.is_a(each, "Shape", "Size") and each not in context.excluded for each in readers):
         return
@@ -103,9 +103,11 @@ def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> N
     for node in reversed(list(graph)):
         outputs = node.outputs
         if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
-            is_intermediate = len(outputs) == 1 and (node.op_type in _INTERMEDIATES or node in context.changes.absorbed)
-            if is_intermediate and outputs[0].uses() and _dispensable(context, checked, node):
-                _recompute_shapes(context, node)
+            is_absorbed = node in context.changes.absorbed and (len(outputs) == 1 or node.op_type == "Split")
+            is_intermediate = is_absorbed or node.op_type in _INTERMEDIATES
+            if is_intermediate and any(each.uses() for each in outputs) and _dispensable(context, checked, node):
+                for output in outputs:
+                    _recompute_shapes(context, output)
             if not any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 released.update(structure.values_read_by(node))
                 detach(node)

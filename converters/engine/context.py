@@ -1,5 +1,6 @@
 """What the rules of one round share: the facts, the user's choices, fresh names and the record of changes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,8 +10,8 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand, Sizes
-from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand, Sizes
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE, OPS
 from ascend_onnx.ops.element_types import type_name
 
 
@@ -70,6 +71,13 @@ class Context:
         }
         self.scopes = Scopes(self.model)
         self.changes = Changes()
+        self.variants = defaultdict[str, set[Hashable]](set)  # those that each operator's nodes have
+        for node in structure.all_nodes(self.model):
+            self.note_variant(node)
+
+    def note_variant(self, node: ir.Node) -> None:
+        if node.domain == DOMAIN and (op := BY_NODE_TYPE.get(node.op_type)) is not None and op.name_count > 1:
+            self.variants[op.name].add(op.variant(structure.attribute_values(node)))
 
     @property
     def opset(self) -> int:
@@ -90,8 +98,11 @@ class Context:
                 f"at opset {self.opset} the result would run only with the kernel library: export at opset {needed} or "
                 "later, or pass --require-library (require_library=True)"
             )
+        # One name stays spare, for a node that `bound_buffers` gives another spelling.
+        if op.name_count > 1 and len(self.variants[op_type] | {op.variant(attributes)}) >= op.name_count:
+            raise Declined(f"the model has as many different {op_type} programs as it can hold")
         try:
-            op.infer(attributes, [Operand(None if spec.types else element) for spec in op.inputs])
+            op.infer(attributes, [Operand(None if spec.types else element) for spec in op.fitted(attributes).inputs])
         except Malformed as error:
             raise Declined(f"in {op_type}, {error}") from None
 

@@ -144,8 +144,9 @@ class Editor(Builder[ir.Value]):
         if isinstance(origin, ItemOf):
             return self.op("Gather", self.flatten(self.int64(origin.value)), [origin.position])
         operands = [self.size(each) for each in origin.operands]
-        if origin.kind == "min":
-            return self.op("Where", self.op("Less", *operands), *operands)
+        if origin.kind in ("min", "max"):
+            test = "Less" if origin.kind == "min" else "Greater"
+            return reduce(lambda left, right: self.op("Where", self.op(test, left, right), left, right), operands)
         if origin.kind == "slice":
             size, start, end, step = operands
             return self.op("Shape", self.op("Slice", self.count_up(size), start, end, [0], step))

@@ -57,7 +57,7 @@ def _standard_node(editor: Editor, match: Match) -> ir.Value:
 
 
 def _ascend_node(editor: Editor, match: Match) -> ir.Value:
-    context, region, op = editor.context, match.region, OPS[match.op]
+    context, region, op = editor.context, match.region, OPS[match.op].fitted(match.attributes)
     attributes, inputs = op.complete(match.attributes), list(match.inputs(editor))
     widened = float16.runs_widened(context, region.anchor, region.followers)
     element = int(ir.DataType.FLOAT) if widened else match.element
@@ -120,6 +120,7 @@ def emit(context: Context, match: Match) -> None:
     finally:
         editor.discard()
     bound_buffers.mark_if_exposed(context.facts, target, read_before)
+    context.note_variant(target)
 
     if match.old_output:
         context.facts.moved[anchor.outputs[0]] = match.old_output(target.outputs[0] if finished is result else result)

@@ -21,7 +21,7 @@ class Equalities:
         self._given.append((left, right))
 
     def _parts(self, size: Size) -> list[Size]:
-        """A broadcast or minimum of sizes that should all be equal is any of them, once they are found to be."""
+        """A broadcast or an extreme of sizes that should all be equal is any of them, once they are found to be."""
         parts: list[Size] = []
         pending = [size]
         while pending:
@@ -39,17 +39,27 @@ class Equalities:
         """The pairs left to compare. They are then forgotten."""
         leaders: dict[Size, Size] = {}
 
+        def leader(size: Size) -> Size:
+            while size in leaders:
+                size = leaders[size]
+            return size
+
         def unite(left: Size, right: Size) -> bool:
-            while left in leaders:
-                left = leaders[left]
-            while right in leaders:
-                right = leaders[right]
+            left, right = leader(left), leader(right)
             if left != right:
                 leaders[right] = left
             return bool(left != right)
 
         for pair in self._given:
             unite(*pair)
-        groups = [[*self._parts(left), *self._parts(right)] for left, right in self._needed]
+        # Sizes that are known early come first: other nodes are likely to need the same check.
+        needed = sorted(self._needed, key=lambda pair: max(map(self._symbols.birth, pair)))
+        pairs = []
+        for left, right in needed:
+            if leader(left) != leader(right):
+                first, *others = *self._parts(left), *self._parts(right)
+                pairs += [(first, other) for other in others if unite(first, other)]
+                unite(first, left)
+                unite(first, right)
         self._needed.clear()
-        return [(first, other) for first, *others in groups for other in others if unite(first, other)]
+        return pairs

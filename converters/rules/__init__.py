@@ -11,11 +11,13 @@ from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.match import Idiom
 from ascend_onnx.converters.rules import (
     box_write,
+    edge_fusion,
     embedding_bag,
     gather,
     index_write,
     masked_select,
     masked_write,
+    mean_division,
     message_passing,
     npu_one_hot,
     one_hot,
@@ -43,6 +45,18 @@ def _itself(context: Context, node: ir.Node) -> ir.Node:
     return node
 
 
+_WRITES = (
+    edge_fusion.match_reduce_unless_simple,
+    message_passing.match,
+    edge_fusion.match_reduce,
+    index_write.match_fill,
+    index_write.match_slices,
+)
+_SELECTIONS: Sweep = (
+    Idiom(("GatherND",), _itself, (repeat.match_runs,)),
+    Idiom(("Gather", "GatherND"), whole_masking_of, (masked_select.match,)),
+)
+
 # Each sweep visits the whole model. Gathers come last, because a scatter or a bag may absorb the one that feeds it.
 SWEEPS: tuple[Sweep, ...] = (
     (
@@ -65,13 +79,16 @@ SWEEPS: tuple[Sweep, ...] = (
         ),
         Idiom(SCATTERS, box_write.reading_of, (box_write.match,)),
         Idiom(("OneHot", "Equal", *SCATTERS), hot_of, (table_product.match, one_hot.match)),
-        Idiom(SCATTERS, write_of, (message_passing.match, index_write.match_fill, index_write.match_slices)),
+        Idiom(SCATTERS, write_of, _WRITES),
     ),
+    _SELECTIONS,
+    (Idiom(("ReduceSum",), _itself, (edge_fusion.match_sum,)),),
     (
-        Idiom(("GatherND",), _itself, (repeat.match_runs,)),
-        Idiom(("Gather", "GatherND"), whole_masking_of, (masked_select.match,)),
-        Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match)),
+        Idiom(edge_fusion.LAST_STEPS, _itself, (edge_fusion.match_map,)),
+        Idiom(("Div",), _itself, (mean_division.match,)),
     ),
+    # The selections stand here again, because where they decline, that settles it.
+    (*_SELECTIONS, Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match))),
 )
 
 # For nodes that the rules above may yet absorb or leave without a reader. These run once those find nothing more.

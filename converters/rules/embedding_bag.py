@@ -10,6 +10,7 @@ from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.bags import Bags, Pooled, is_empty
+from ascend_onnx.converters.rules.readings.dimensions import how_to_equate
 from ascend_onnx.converters.rules.readings.lookups import Lookup, bag_inputs, lookup_of
 from ascend_onnx.converters.rules.readings.loops import Vectors
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
@@ -142,11 +143,8 @@ def match(context: Context, bags: Bags) -> Match:
     facts, writer = context.facts, _Writer(context, bags, _lookup_before(context, bags))
     _check_shape_with_no_bag(context, bags)
     weights = bags.source.weights
-    if weights is not None and not facts.symbols.agree((facts[weights].shape or ())[0], writer.length):
-        raise Declined(
-            "its ids and weights may differ in length: if they never do, give those dimensions one name in the "
-            "model's inputs"
-        )
+    if weights is not None and not facts.symbols.agree(length := (facts[weights].shape or ())[0], writer.length):
+        raise Declined(f"its ids and weights may differ in length: {how_to_equate(context, writer.length, length)}")
     if writer.element == FLOAT16 and (writer.divides or writer.overwrites):
         raise Declined("onnxruntime may pass its float16 values on without rounding them")
     feeders = writer.lookup.nodes if writer.lookup else ()

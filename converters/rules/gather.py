@@ -1,5 +1,6 @@
 """To GatherV2: Gather on an inner axis, GatherElements with a repeated index, GatherND with batch coordinates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +9,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined, element_readers
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
+from ascend_onnx.converters.rules.readings.edge_obstacles import why_not_fused
 from ascend_onnx.converters.rules.readings.slicing import Slicing
 from ascend_onnx.converters.rules.readings.transposes import reordered, transposes_after, untransposed
 from ascend_onnx.graph.analysis.facts import Facts
@@ -33,6 +35,7 @@ def _stands_between_quantization(facts: Facts, data: ir.Value, output: ir.Value)
 class _Gather(Match):
     slicing: Slicing
     saves_a_transpose: bool
+    why_not_fused: Callable[[], str | None]
 
     def check_gain(self, facts: Facts) -> None:
         slicing, node = self.slicing, self.slicing.node
@@ -52,7 +55,8 @@ class _Gather(Match):
             is_narrow = dtype is not None and is_static(inner) and inner * dtype.itemsize <= _NARROW_SLICE_BYTES
             is_computed = data.producer() is not None and not facts[data].fixed
             if not is_computed and not (is_narrow and facts[data].fixed):
-                raise Declined("it is a plain embedding look-up, which onnxruntime does at full speed and may fuse")
+                plain = "it is a plain embedding look-up, which onnxruntime does at full speed and may fuse"
+                raise Declined(self.why_not_fused() or plain)
             are_few = (facts[indices].static_size or _LEAST_PICKS) < _LEAST_PICKS
             if are_few and not (is_computed and is_narrow):
                 raise Declined("it looks up so few rows that onnxruntime does it as fast")
@@ -93,6 +97,7 @@ def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[i
         checks=(slicing.check,),
         old_output=partial(reordered, shape=slicing.grid, order=order) if followers else None,
         slicing=slicing,
+        why_not_fused=partial(why_not_fused, context, slicing.node),
         saves_a_transpose=data_order != sorted(data_order) or any(each.op_type != "Identity" for each in followers),
     )
 

@@ -11,8 +11,8 @@ from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Tensor
-from ascend_onnx.ops.domain.definition import DOMAIN, Size
-from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.domain.definition import DOMAIN, Malformed, Size
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 
 # The output's numbers come from the first input, or from all inputs.
 _FROM_FIRST = (
@@ -26,13 +26,16 @@ Use = tuple[ir.Value | None, Size]
 
 def _ascend_uses(facts: Facts, node: ir.Node) -> Iterator[Use]:
     attributes = {name: each.value for name, each in facts.attributes[node].items()}
-    lengths = OPS[node.op_type].indexed_lengths(attributes, list(map(facts.operand, node.inputs)))
-    return ((node.inputs[at], length) for at, length in lengths.items())
+    try:
+        lengths = BY_NODE_TYPE[node.op_type].indexed_lengths(attributes, list(map(facts.operand, node.inputs)))
+    except Malformed:
+        return
+    yield from ((value, lengths[at]) for at, value in enumerate(node.inputs) if at in lengths)
 
 
 def _uses(facts: Facts, node: ir.Node) -> Iterator[Use]:
     """The values that the node takes as indices, each with its axis's length."""
-    if node.domain == DOMAIN and node.op_type in OPS and len(node.inputs) == len(OPS[node.op_type].inputs):
+    if node.domain == DOMAIN and node.op_type in BY_NODE_TYPE:
         yield from _ascend_uses(facts, node) if node in facts.attributes else ()
     elif facts.is_a(node, "OneHot"):
         yield node.inputs[0], facts.number(node.inputs[1])

@@ -34,7 +34,7 @@ class ItemOf:
 
 @dataclass(frozen=True)
 class Recipe:
-    kind: str  # "broadcast", "min", or "slice": the length that (size, start, end, step) leave
+    kind: str  # "broadcast", "min", "max", or "slice": the length that (size, start, end, step) leave
     operands: tuple[Size, ...]
 
 
@@ -121,6 +121,10 @@ class Symbols:
         nominal = tidy(size.xreplace({each: sympy.sympify(self.nominal(each)) for each in size.free_symbols}))
         return size if nominal is None else nominal
 
+    def birth(self, size: Size) -> int:
+        """Larger for a size that the analysis met later."""
+        return max((self._birth[each] for each in symbols_in(size)), default=-1)
+
     def agree(self, left: Size, right: Size) -> bool:
         """Equal, at least nominally."""
         return bool(left == right or self.nominal(left) == self.nominal(right))
@@ -161,6 +165,16 @@ class Symbols:
             self._nominal[size] = self.nominal(left)  # their parts need not agree with each other
         return size
 
+    def longest(self, sizes: Iterable[Size], expected: Size) -> Size:
+        """The largest of several sizes, which should all be `expected`. Recipes do not pile up on this one."""
+        distinct = sorted(set(sizes), key=str)
+        parts = (symbol for size in distinct for part in self._broadcast_parts(size) for symbol in symbols_in(part))
+        if len(distinct) > _MAX_TERMS or any(isinstance(self.origins.get(each), Recipe) for each in parts):
+            return self.fresh(self.nominal(expected))
+        size = self.derive(("max", self.nominal(expected)), lambda *_: None, *distinct, recipe="max")
+        self._nominal[size] = self.nominal(expected)
+        return size
+
     def _broadcast_parts(self, size: Size) -> tuple[Size, ...]:
         origin = self.origins.get(size)
         return origin.operands if isinstance(origin, Recipe) and origin.kind == "broadcast" else (size,)
@@ -172,7 +186,7 @@ class Symbols:
         self._derived = outer.new_child()
 
         def export(size: Size) -> Size:
-            if all(self._birth[each] < first for each in symbols_in(size)):
+            if self.birth(size) < first:
                 return size
             return self.fresh(self.nominal(size), signed=not self.nonnegative(size))
 

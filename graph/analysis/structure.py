@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import onnx_ir as ir
 
@@ -15,6 +16,11 @@ _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 def label(node: ir.Node) -> str:
     """What users call a node: its name, else that of its first output."""
     return node.name or next((value.name or "" for value in node.outputs), "")
+
+
+def attribute_values(node: ir.Node) -> dict[str, Any]:
+    """None for one that a function's caller supplies."""
+    return {name: each.value for name, each in node.attributes.items()}
 
 
 def is_needed(value: ir.Value) -> bool:

@@ -105,7 +105,7 @@ class Builder(ABC, Generic[V]):
         if self.opset < 16 and ONNX_NUMBERS[BFLOAT16] in self.elements:
             return general()  # If cannot return that type yet
         cases, taken = list[Case[V]](), None
-        for shortcut in self._useful(shortcuts):
+        for shortcut in self._useful(attributes, shortcuts):
             if taken is None and shortcut.provided is None and shortcut.wanted.items() <= attributes.items():
                 return shortcut.write()  # the attributes are known, as in lowering
             fits = self.given(attributes, **shortcut.wanted)
@@ -116,13 +116,12 @@ class Builder(ABC, Generic[V]):
             return general()
         return self.overruled(self.choose(taken, partial(self.nothing, like), general), cases)
 
-    def _useful(self, shortcuts: Sequence[Shortcut[V]]) -> Sequence[Shortcut[V]]:
+    def _useful(self, attributes: Attributes, shortcuts: Sequence[Shortcut[V]]) -> Sequence[Shortcut[V]]:
         """Without the library, every branch of every node costs time in loading."""
         if self._calls is None:
             return shortcuts
-        chosen = [
-            next((each for each in shortcuts if each.wanted.items() <= call.items()), None) for call in self._calls
-        ]
+        calls = [{**attributes, **call} for call in self._calls]
+        chosen = [next((each for each in shortcuts if each.wanted.items() <= call.items()), None) for call in calls]
         return [each for each in shortcuts if any(each is other for other in chosen)]
 
     def stack(self, count: V, item: Callable[[V], V]) -> V:

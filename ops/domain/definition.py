@@ -1,7 +1,7 @@
 """What describes an operator: its signature, shape rule, NumPy reference and function body."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -45,6 +45,7 @@ class Input:
     types: frozenset[int] | None = None  # None: the element type T
     indexes: Indexes | None = None
     optional: bool = False
+    variadic: bool = False  # the last input, which stands for those that `Definition.variadic_inputs` lists
 
 
 class Kind(IntEnum):
@@ -68,6 +69,7 @@ class Attribute:
     default: Any = None  # None: required
     choices: tuple[Any, ...] = ()
     kind: Kind = Kind.INT
+    shapes_body: bool = False  # a function is written for one value of it
 
 
 def flag(name: str, default: int) -> Attribute:
@@ -99,6 +101,29 @@ class Definition:
     in_place: bool = False  # the output may reuse the first input's buffer
     # The first opset whose standard operators can write the body, given the element type and attributes.
     body_opset: Callable[[int | None, Attributes], int] = lambda element, attributes: FIRST_FUNCTION_OPSET
+    variadic_inputs: Callable[[Attributes], tuple[Input, ...]] | None = None
+    name_count: int = 1  # how many functions a model can have for it, where attributes shape the body
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name, *(f"{self.name}{number}" for number in range(2, self.name_count + 1))]
+
+    def variant(self, attributes: Attributes) -> str:
+        """Equal for nodes that can share a function."""
+        return repr([attributes.get(each.name, each.default) for each in self.attributes if each.shapes_body])
+
+    def _shaping(self, attributes: Attributes) -> Attributes:
+        """Those that shape the body, checked. The others may be unknown until a function is called."""
+        specs = tuple(each for each in self.attributes if each.shapes_body)
+        given = {each.name: attributes[each.name] for each in specs if each.name in attributes}
+        return replace(self, attributes=specs).complete(given)
+
+    def fitted(self, attributes: Attributes) -> "Definition":
+        """The operator with each input listed that a node with these attributes has."""
+        if self.variadic_inputs is None:
+            return self
+        inputs = (*self.inputs[:-1], *self.variadic_inputs(self._shaping(attributes)))
+        return replace(self, inputs=inputs, variadic_inputs=None)
 
     def complete(self, given: Attributes) -> dict[str, Any]:
         """Every attribute, checked, with defaults for those that are absent."""
@@ -128,9 +153,10 @@ class Definition:
 
     def indexed_lengths(self, attributes: Attributes, operands: Sequence[Operand | None]) -> dict[int, Size]:
         """For the place of each input that holds indices, the length that they index, where that is known."""
-        by_name = dict(zip((spec.name for spec in self.inputs), operands, strict=False))
+        inputs = self.fitted(attributes).inputs
+        by_name = dict(zip((spec.name for spec in inputs), operands, strict=False))
         lengths = {}
-        for at, role in enumerate(spec.indexes for spec in self.inputs):
+        for at, role in enumerate(spec.indexes for spec in inputs):
             if role is None or (indexed := by_name.get(role.into)) is None:
                 continue
             axis, shape = attributes.get(role.axis) if isinstance(role.axis, str) else role.axis, indexed.shape or ()
@@ -154,8 +180,9 @@ class Definition:
         return element
 
     def infer(self, attributes: Attributes, operands: Sequence[Operand | None]) -> Operand:
-        element = self.element_type(operands)
-        return Operand(self.result or element, self.shape_rule(self.complete(attributes), *self.all_inputs(operands)))
+        op = self.fitted(attributes)
+        element = op.element_type(operands)
+        return Operand(op.result or element, op.shape_rule(op.complete(attributes), *op.all_inputs(operands)))
 
     def reference(self, *arrays: Array | None, **attributes: Any) -> Array:
         """The operator in plain NumPy: slow, and the measure for the other faces."""
@@ -164,7 +191,7 @@ class Definition:
             for each in arrays
         ]
         self.infer(attributes, operands)
-        return self.compute(self.complete(attributes), *self.all_inputs(arrays))
+        return self.compute(self.complete(attributes), *self.fitted(attributes).all_inputs(arrays))
 
 
 def single_integer(array: Array) -> int | None:

@@ -29,21 +29,23 @@ from ascend_onnx.ops.element_types import ALL_TYPES, Array, type_name
 _FILES = (
     *("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce", "embedding_bag"),
     *("strided_slice_assign", "masked_select", "masked_fill", "masked_scatter", "repeat_interleave", "arg_top_k"),
+    *("edge_map", "edge_reduce"),
 )
 _DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}"), name.upper()) for name in _FILES]
 OPS = {op.name: op for op in _DEFINITIONS}
+BY_NODE_TYPE = {name: op for op in _DEFINITIONS for name in op.names}
 
 
 def definition_of(op_type: str, outputs: int = 1) -> Definition:
-    if op_type not in OPS:
+    if op_type not in BY_NODE_TYPE:
         raise Malformed(f"the {DOMAIN} domain has no operator {op_type!r}; it has {', '.join(OPS)}")
     if outputs != 1:
         raise Malformed(f"{op_type} has one output")
-    return OPS[op_type]
+    return BY_NODE_TYPE[op_type]
 
 
 def runs_in_place(domain: str, op_type: str) -> bool:
-    return domain == DOMAIN and OPS[op_type].in_place
+    return domain == DOMAIN and BY_NODE_TYPE[op_type].in_place
 
 
 class _FunctionBuilder(Builder[str]):
@@ -84,11 +86,15 @@ class _FunctionBuilder(Builder[str]):
 def function_for(
     op: Definition, opset: int, elements: Collection[int] = ALL_TYPES, calls: Sequence[Attributes] | None = None
 ) -> onnx.FunctionProto:
-    """The operator in standard operators of `opset`, for any rank and attributes. `Builder` explains the rest."""
+    """The operator in standard operators of `opset`, for any rank and attributes. `Builder` explains the rest.
+
+    Attributes that shape the body are those of the first call.
+    """
     builder = _FunctionBuilder(opset, op.element_types.intersection(elements), calls)
-    inputs = [each.name for each in op.inputs]
+    known = {each.name: calls[0][each.name] for each in op.attributes if each.shapes_body and calls}
+    inputs = [each.name for each in op.fitted(calls[0] if calls else {}).inputs]
     references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
-    output = op.body(builder, references, *inputs)
+    output = op.body(builder, references | known, *inputs)
     imports = [helper.make_opsetid("", opset)]
     return helper.make_function(
         DOMAIN, op.name, inputs, [output], builder.nodes, imports, list(references), doc_string=op.summary
@@ -111,7 +117,10 @@ def _infer(op: Definition, context: Any) -> None:
     given = {each.name: context.get_attribute(each.name) for each in op.attributes}
     attributes = {name: helper.get_attribute_value(value) for name, value in given.items() if value is not None}
     try:
-        result = op.infer(attributes, [_operand(context, *each) for each in enumerate(op.inputs)])
+        specs = op.fitted(attributes).inputs
+        if context.get_num_inputs() > len(specs):
+            raise Malformed(f"it has {context.get_num_inputs()} inputs, and takes {len(specs)}")
+        result = op.infer(attributes, [_operand(context, *each) for each in enumerate(specs)])
     except Malformed as error:
         raise onnx.shape_inference.InferenceError(f"{context.get_display_name()}: {error}") from None
     if result.type:
@@ -119,8 +128,13 @@ def _infer(op: Definition, context: Any) -> None:
 
 
 def _parameter(spec: Input) -> OpSchema.FormalParameter:
-    option = getattr(OpSchema.FormalParameterOption, "Optional" if spec.optional else "Single")
-    return OpSchema.FormalParameter(spec.name, f"T_{spec.name}" if spec.types else "T", param_option=option)
+    kind = "Variadic" if spec.variadic else "Optional" if spec.optional else "Single"
+    return OpSchema.FormalParameter(
+        spec.name,
+        f"T_{spec.name}" if spec.types else "T",
+        param_option=getattr(OpSchema.FormalParameterOption, kind),
+        is_homogeneous=not spec.variadic,
+    )
 
 
 def _schema_attribute(spec: Attribute) -> OpSchema.Attribute:
@@ -130,11 +144,12 @@ def _schema_attribute(spec: Attribute) -> OpSchema.Attribute:
     return OpSchema.Attribute(spec.name, helper.make_attribute(spec.name, spec.default, attr_type=kind))
 
 
-def _schema(op: Definition) -> OpSchema:
+def _schema(op_type: str) -> OpSchema:
+    op = BY_NODE_TYPE[op_type]
     constraints = {"T": op.element_types} | {f"T_{each.name}": each.types for each in op.inputs if each.types}
     constraints |= {"T_output": frozenset({op.result})} if op.result else {}
     schema = OpSchema(
-        op.name,
+        op_type,
         DOMAIN,
         VERSION,
         op.summary,
@@ -152,16 +167,16 @@ def _schema(op: Definition) -> OpSchema:
 
 def register_schemas() -> None:
     """Teach `onnx.checker` and `onnx.shape_inference` the domain. Calling it again is harmless."""
-    for op in OPS.values():
-        if not onnx.defs.has(op.name, DOMAIN):
-            onnx.defs.register_schema(_schema(op))
+    for op_type in BY_NODE_TYPE:
+        if not onnx.defs.has(op_type, DOMAIN):
+            onnx.defs.register_schema(_schema(op_type))
 
 
 @cache
 def _reference_class(name: str) -> type:
     from onnx.reference.op_run import OpRun  # slow to import, and few callers need it
 
-    op = OPS[name]
+    op = BY_NODE_TYPE[name]
 
     def run(self: OpRun, *inputs: Array | None, **attributes: Any) -> tuple[Array]:
         given = {key: value for key, value in attributes.items() if value is not None}
@@ -170,9 +185,9 @@ def _reference_class(name: str) -> type:
         }
         return (op.reference(*(each if each is None else np.asarray(each) for each in inputs), **plain),)
 
-    return type(name, (OpRun,), {"op_domain": DOMAIN, "op_schema": _schema(op), "_run": run})
+    return type(name, (OpRun,), {"op_domain": DOMAIN, "op_schema": _schema(name), "_run": run})
 
 
 def reference_ops() -> list[type]:
     """The NumPy references, for `onnx.reference.ReferenceEvaluator(model, new_ops=reference_ops())`."""
-    return [_reference_class(name) for name in OPS]
+    return [_reference_class(name) for name in BY_NODE_TYPE]

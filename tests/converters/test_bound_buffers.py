@@ -13,6 +13,7 @@ SIDE = 24
 RNG = np.random.default_rng(0)
 SQUARE, OTHER, ORDER = *RNG.integers(0, SIDE, (2, SIDE, SIDE)), RNG.permutation(SIDE)
 SUM = {"dim": 0, "reduction": "add"}
+EDGES, PROGRAM = [np.float32(SQUARE), ORDER, np.float32(OTHER)], {"program": "Gather x0 x1; Sub t0 x2"}
 CASES = [
     Case("OneHot", [ORDER, np.array(SIDE), np.array(7), np.array(3)], {"axis": 0}),
     Case("GatherV2", [SQUARE, ORDER], {"axis": 0}),
@@ -28,6 +29,8 @@ CASES = [
     Case("MaskedScatter", [SQUARE, OTHER > 5, OTHER]),
     Case("RepeatInterleave", [SQUARE, ORDER % 3], {"axis": 1}),
     Case("ArgTopK", [SQUARE, np.array(20)]),
+    Case("EdgeMap", EDGES, PROGRAM),
+    Case("EdgeReduce", [np.float32(OTHER.T.copy()), ORDER[::-1].copy(), *EDGES], PROGRAM | {"reduction": "add"}),
 ]
 
 
@@ -52,7 +55,7 @@ def test_the_output_may_overlap_any_input(case, name, shift, kernels):
     memory = np.zeros(expected.size + given.size + 10, np.int64)
     moved = memory[5 + shift :].view(given.dtype)[: given.size].reshape(given.shape)
     moved[...] = given
-    output = memory[5:][: expected.size].view(expected.dtype).reshape(expected.shape)
+    output = memory[5:].view(expected.dtype)[: expected.size].reshape(expected.shape)
     opened = session(case.model(), kernels, optimize=True)
     assert_same_bits(run_into(opened, case.feeds | {name: moved}, output), expected)
 

@@ -1,21 +1,13 @@
 // Seeded, well-formed cases for every operator.
 #pragma once
 
-#include <random>
-
-#include "scalar_operators.h"
+#include "random_edges.h"
 
 namespace ascend::test {
 
-// A tensor's shape, its indexed axis, and the number of indices.
-struct Geometry {
-  Shape shape;
-  int64_t dim, count;
-};
-
-class RandomCases {
+class RandomCases : RandomArrays {
  public:
-  explicit RandomCases(uint64_t seed) : random_(seed) {}
+  using RandomArrays::RandomArrays;
 
   Geometry geometry() {
     const Shape sizes = {0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 16, 17, 33, 64, 67, 130, 257, 1031};
@@ -44,6 +36,7 @@ class RandomCases {
     attributes.strict = below(2);
     const char* const reductions[] = {"add", "mul", "max", "min"};
     attributes.reduction = reductions[type == Type::kFloat16 ? 2 + below(2) : below(4)];
+    if (test.op.rfind("Edge", 0) == 0) return RandomEdges(*this, geometry, strays).completed(test);
     const auto index_input = [&](size_t at, const Shape& sizes, int64_t length) {
       return indices(one_of(op.inputs[at].types), sizes, length, attributes.wrap_negative, strays);
     };
@@ -163,49 +156,6 @@ class RandomCases {
     test.inputs = {data, vector_of({k})};
     return test;
   }
-
-  int64_t below(uint64_t limit) { return limit ? random_() % limit : 0; }
-
-  template <class T>
-  T one_of(const std::vector<T>& choices) {
-    return choices[below(choices.size())];
-  }
-
-  Shape with_some_ones(Shape shape) {
-    for (int64_t& size : shape) size = below(2) ? size : 1;
-    return shape;
-  }
-
-  // Mostly floats of like size, whose sum shows the order of its terms; otherwise any bits.
-  Array values(Type type, const Shape& shape) {
-    Array array(type, shape);
-    for (int64_t at = 0, size = array.size(); at < size; ++at) {
-      const uint64_t bits = random_();
-      const double ordinary = static_cast<int32_t>(bits >> 32) / 1e9;
-      std::memcpy(array.element(at), &bits, array.width());
-      if (type == Type::kFloat32 && bits % 61) array.set(at, static_cast<float>(ordinary));
-      if (type == Type::kFloat64 && bits % 61) array.set(at, ordinary);
-    }
-    return array;
-  }
-
-  Array indices(Type type, const Shape& shape, int64_t length, bool negative, bool strays) {
-    Array array(type, shape);
-    const int64_t largest = INT64_MAX >> (64 - 8 * array.width()), reach = std::min(length, largest);
-    const Shape edges = {length, -length - 1, largest, -largest - 1, -1};
-    const int64_t size = array.size(), first = below(std::max<int64_t>(0, reach - size + 1));
-    const bool consecutive = size <= reach && below(4) == 0;
-    negative = negative && type != Type::kUint8 && !consecutive && below(2);
-    for (int64_t at = 0; at < size; ++at) {
-      int64_t index = consecutive ? first + at : below(reach);
-      if (negative && below(2)) index -= reach;
-      if (strays && below(4) == 0) index = one_of(edges);
-      std::memcpy(array.element(at), &index, array.width());  // little-endian
-    }
-    return array;
-  }
-
-  std::mt19937_64 random_;
 };
 
 }  // namespace ascend::test

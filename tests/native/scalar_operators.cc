@@ -236,6 +236,10 @@ std::optional<Array> expected_result(const Case& test) {
   if (test.op == "MaskedFill" || test.op == "MaskedScatter") return masked_write(test);
   if (test.op == "RepeatInterleave") return repeat_interleave(test);
   if (test.op == "ArgTopK") return arg_top_k(test);
+  if (test.op == "EdgeMap" || (test.op == "EdgeReduce" && !test.edges)) return test.edges;
+  if (test.op == "EdgeReduce") {
+    return scatter({"IndexReduce", test.attributes, {test.inputs[0], test.inputs[1], *test.edges}});
+  }
   return scatter(test);
 }
 

@@ -39,10 +39,11 @@ struct Array {
 struct Settings {
   int64_t axis = 0, batch_dims = 0, broadcast_batch = 0, wrap_negative = 0, strict = 0, mode = 0, weighted = 0;
   int64_t broadcast = 0, cumulative = 0, largest = 0;
-  std::string reduction = "add";
+  std::string reduction = "add", program;
 
   AttributeValue named(std::string_view name) const {
     if (name == "reduction") return reduction;
+    if (name == "program") return program;
     const std::map<std::string_view, int64_t> numbers = {{"axis", axis},
                                                          {"dim", axis},
                                                          {"batch_dims", batch_dims},
@@ -64,6 +65,7 @@ struct Case {
   Settings attributes;
   std::vector<Array> inputs;
   Fault fault = Fault::kIndex;  // if it has no result
+  std::optional<Array> edges = {};  // what an edge program gives; nothing if it must reject an index
 };
 
 // The result of a case with fitting shapes and axes counted from the start; nothing if a value must be rejected.

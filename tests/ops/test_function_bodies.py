@@ -104,7 +104,9 @@ def test_every_rank_and_spelling_loads_and_runs(op):
 @pytest.mark.parametrize("op", OPS)
 def test_no_branch_has_a_subgraph(op):
     """onnxruntime 1.32 can crash in settling such an If."""
-    model = onnx.ModelProto(functions=[function_for(OPS[op], 18), function_for(OPS[op], 18, [onnx.TensorProto.FLOAT])])
+    calls = [{"program": "Neg x0", "broadcast": 1, "spelling": 0}] if op.startswith("Edge") else None
+    types = (OPS[op].element_types, [onnx.TensorProto.FLOAT])
+    model = onnx.ModelProto(functions=[function_for(OPS[op], 18, each, calls) for each in types])
     branches = [each.g for node in walk.nodes(model) if node.op_type == "If" for each in node.attribute]
-    assert branches or op == "ArgTopK"
+    assert branches or op in ("ArgTopK", "EdgeMap", "EdgeReduce")
     assert not [node for branch in branches for node in branch.node if node.op_type in ("If", "Loop")]

@@ -23,13 +23,14 @@ def test_both_languages_list_the_same_operators():
 @pytest.mark.parametrize("name", OPS)
 def test_both_languages_give_an_operator_the_same_signature(name):
     op, native = OPS[name], NATIVE[name]
-    inputs = [(name, set(types), bool(optional)) for name, types, optional in native["inputs"]]
-    assert inputs == [(each.name, each.types or set(), each.optional) for each in op.inputs]
+    inputs = [(name, set(types), *map(bool, flags)) for name, types, *flags in native["inputs"]]
+    assert inputs == [(each.name, each.types or set(), each.optional, each.variadic) for each in op.inputs]
     attributes = {name: (KINDS[kind], default, set(choices)) for name, kind, default, choices in native["attributes"]}
     assert attributes == {each.name: (each.kind, each.default, set(each.choices)) for each in op.attributes}
     assert set(native["element_types"]) == op.element_types
     assert bool(native["in_place"]) == op.in_place
     assert native["result"] == (op.result or 0)
+    assert native["name_count"] == op.name_count
 
 
 def cases_of(op):
@@ -44,7 +45,10 @@ def cases_of(op):
         three, zero = np.array(3, dtype), np.array(0, dtype)
         matrix, bounds = data.reshape(shape[0], -1).astype("float32"), np.arange(0, 71, 7)
         mask, span = rng.random(shape[: dim + 1]) < 0.5, [np.full(dim + 1, each) for each in (1, -1, 1)]
+        edges, program = [matrix, index % len(matrix)], {"program": "Gather x0 x1; Relu t0"}
         inputs, attributes = {
+            "EdgeMap": (edges, program),
+            "EdgeReduce": ([matrix, edges[1][::-1].copy(), *edges], program | {"reduction": "add"}),
             "StridedSliceAssign": ([data, *span, three], {}),
             "MaskedSelect": ([data, mask], {}),
             "MaskedFill": ([data, mask, three], {}),

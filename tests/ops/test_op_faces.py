@@ -62,7 +62,27 @@ def top(data, k, **attributes):
     return Case("ArgTopK", [f(data), i(k)], attributes)
 
 
+def edges(program, *operands):
+    return Case("EdgeMap", [i(each) if type(each) is tuple else f(each) for each in operands], {"program": program})
+
+
+def reduced_edges(index, case, reduction="add", **attributes):
+    return Case("EdgeReduce", [0 * E, i(index), *case.inputs], {"reduction": reduction, **case.attributes, **attributes})
+
+
 EXAMPLES = [
+    (edges("Gather x0 x1; Gather x0 x2; Sub t0 t1", E, (2, 0), (0, -2)), [[6, 6, 6], [-3, -3, -3]]),
+    (edges("Gather x0 x1; Mul t0 x2; Div x3 t1", E, (0, 0), [[1], [2]], [12, 12, 12]), [[12, 6, 4], [6, 3, 2]]),
+    (edges("Gather x0 x1; Add t0 x2", E, (1,), [[0], [10]]), [[4, 5, 6], [14, 15, 16]]),
+    (edges("Slice x0 1 1 3; Gather t0 x1; Concat x2 t1 1", E, (2,), [[0]]), [[0, 8, 9]]),
+    (edges("Reshape x0 3 1; Expand t0 3 2", E[:1]), [[[1, 1], [2, 2], [3, 3]]]),
+    (edges("Relu x0", [-1, -0.0, NAN, 2]), [0, -0.0, NAN, 2]),
+    (edges("LeakyRelu x0 0.5", [-1, -0.0, NAN, 2]), [-0.5, -0.0, NAN, 2]),
+    (edges("Abs x0; Neg t0", [-1, -0.0, 0.0]), [-1, -0.0, -0.0]),
+    (edges("Clip x0 x1 x2", [-1, -0.0, NAN, 2], 0, 1), [0, -0.0, NAN, 1]),
+    (edges("ReduceSum x0 1", E), [6, 15, 24]),
+    (reduced_edges([0, 0, -1], edges("Neg x0", E)), [[-5, -7, -9], [0, 0, 0], [-7, -8, -9]]),
+    (reduced_edges([1, 1], edges("Expand x0 3", [[2]]), broadcast=1), [[0, 0, 0], [4, 4, 4], [0, 0, 0]]),
     (box([1, 0], [3, 2], [1, 1], [[-1, -2], [-3, -4]]), [[1, 2, 3], [-1, -2, 6], [-3, -4, 9]]),
     (box([0, -2], [99, 99], [2, 1], 0), [[1, 0, 0], [4, 5, 6], [7, 0, 0]]),
     (box([-99], [-1], [1], [[0], [-0.0]]), [[0, 0, 0], [-0.0] * 3, [7, 8, 9]]),
@@ -139,6 +159,9 @@ EXAMPLES = [
 ]
 
 OUT_OF_RANGE = [
+    edges("Gather x0 x1; Neg t0", E, (0, 3)),
+    reduced_edges([0, -4], edges("Gather x0 x1", E, (0, 1))),
+    reduced_edges([0, 1], edges("Gather x0 x1", E, (0, 2**32))),
     masked("Select", [0, 0, 0, 1]),
     masked("Fill", [[0, 0, 0, 1]], 0),
     masked("Scatter", [0, 0, 0, 1], E),
@@ -246,10 +269,11 @@ def malformed_error(face, cause):
 
 
 def _differs_in_onnx_reference(face, case):
-    """onnx.reference takes max and min, sorts, and reduces a bag, by NumPy's rules, and its TopK rejects a k of 0."""
+    """onnx.reference takes extremes, sorts and reduces a bag by NumPy's rules, and its TopK rejects a k of 0."""
     return face == "function in onnx.reference" and (
         case.attributes.get("reduction") in ("max", "min")
         or case.op == "EmbeddingBag"
+        or any(step in case.attributes.get("program", "") for step in ("Relu", "Clip"))
         or (case.op == "ArgTopK" and (np.isnan(case.inputs[0]).any() or case.inputs[1] == 0))
     )
 

@@ -34,7 +34,8 @@ class Case:
 
     @property
     def feeds(self):
-        return {spec.name: array for spec, array in zip(OPS[self.op].inputs, self.inputs, strict=True)}
+        specs = OPS[self.op].fitted(self.attributes).inputs
+        return {spec.name: array for spec, array in zip(specs, self.inputs, strict=True)}
 
     def body_opset(self):
         return OPS[self.op].body_opset(ONNX_NUMBERS[self.dtype], self.attributes)
@@ -51,7 +52,8 @@ class Case:
         output = helper.make_tensor_value_info("y", OPS[self.op].result or ONNX_NUMBERS[self.dtype], None)
         graph = helper.make_graph([node], "case", [declare(*each) for each in self.feeds.items()], [output])
         imports = [helper.make_opsetid("", opset), helper.make_opsetid("ascend", 1)]
-        functions = [_function(self.op, opset, self.dtype)] if function else []
+        calls = (tuple(attributes.items()),) if OPS[self.op].name_count > 1 else ()
+        functions = [_function(self.op, opset, self.dtype, *calls)] if function else []
         return helper.make_model(graph, opset_imports=imports, ir_version=10, functions=functions)
 
     def reference(self):
@@ -59,8 +61,8 @@ class Case:
 
 
 @cache
-def _function(name, opset, dtype):
-    return function_for(OPS[name], opset, [ONNX_NUMBERS[dtype]])
+def _function(name, opset, dtype, call=None):
+    return function_for(OPS[name], opset, [ONNX_NUMBERS[dtype]], call and [dict(call)])
 
 
 def run_model(model, feeds, *, kernels, optimize=False, threads=1):
@@ -145,6 +147,64 @@ def _some_ones(draw, shape):
     return [size if draw(st.booleans()) else 1 for size in shape]
 
 
+def edge_case(draw, rng, op, sizes, index_type, strays):
+    """Small cases have no sum, because a function body takes its order from onnxruntime."""
+    count, length, row = draw(sizes), draw(sizes), draw(st.lists(sizes.filter(bool), max_size=2))
+    row = row if count * np.prod(row) < 500_000 else row[1:]
+    broadcast = op == "EdgeReduce" and draw(st.integers(0, 3)) == 3
+    edges, operands, steps = 1 if broadcast else count, [], []
+
+    def operand(array):
+        operands.append(array)
+        return f"x{len(operands) - 1}"
+
+    def floats(*shape):
+        return operand(values(rng, shape, "float32"))
+
+    def step(*words):
+        steps.append(" ".join(map(str, words)))
+        return f"t{len(steps) - 1}"
+
+    def gathered():
+        is_cut = row and draw(st.booleans())
+        table = step("Slice", floats(length, row[0] + 3, *row[1:]), 1, 2, row[0] + 2) if is_cut else floats(length, *row)
+        return step("Gather", table, operand(indices(rng, edges, length, index_type, strays)))
+
+    last = gathered()
+    for _ in range(draw(st.integers(0, 4))):
+        kinds = ["gather", "broadcast", "Neg", "Abs", "Relu", "LeakyRelu", "Clip", "Expand"]
+        kind = draw(st.sampled_from(kinds + (["Slice", "Concat"] + ["ReduceSum"] * (sizes is not SMALL)) * bool(row)))
+        axis = draw(st.integers(0, max(len(row) - 1, 0)))
+        if kind in ("gather", "broadcast"):
+            shape = _some_ones(draw, [edges, *row])[draw(st.integers(0, 2)) :]
+            pair = [last, gathered() if kind == "gather" else floats(*shape)]
+            last = step(draw(st.sampled_from(["Add", "Sub", "Mul", "Div"])), *draw(st.permutations(pair)))
+        elif kind == "Clip":
+            last = step(kind, last, *(operand(np.array(rng.choice([-0.5, 0.0, -0.0, 1]), "f")) for _ in range(2)))
+        elif kind == "Expand":
+            last = step("Reshape", last, *row[:axis], 1, *row[axis:])
+            row.insert(axis, 2)
+            last = step(kind, last, *row)
+        elif kind == "Slice":
+            start = draw(st.integers(0, row[axis] - 1))
+            row[axis] = draw(st.integers(1, row[axis] - start))
+            last = step(kind, last, axis + 1, start, start + row[axis])
+        elif kind == "Concat":
+            last = step(kind, last, floats(edges, *row), axis + 1)
+            row[axis] *= 2
+        elif kind == "ReduceSum":
+            last = step(kind, last, len(row))
+            row.pop()
+        else:
+            last = step(kind, last, *[draw(st.sampled_from([0.2, -1.5, 1e-05]))] * (kind == "LeakyRelu"))
+    attributes = {"program": "; ".join(steps), "spelling": draw(st.integers(0, 2)) if count and length else 0}
+    if op == "EdgeMap":
+        return Case(op, operands, attributes)
+    attributes |= {"reduction": draw(st.sampled_from(["add", "mul", "max", "min"])), "broadcast": int(broadcast)}
+    data, index = values(rng, (length, *row), "float32"), indices(rng, count, length, index_type, strays)
+    return Case(op, [data, index, *operands], attributes)
+
+
 def box_case(draw, rng, data, strays):
     def bound(length, far):
         return draw(st.sampled_from([far, far, 1, -1, length // 2, -length // 3, -length - 2, length + 2, 0]))
@@ -227,6 +287,8 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     index_type, strays = draw(st.sampled_from(index_types)), draw(st.integers(0, 3)) == 3
     if op == "EmbeddingBag":
         return bag_case(draw, rng, dtype, sizes, index_type, strays)
+    if op.startswith("Edge"):
+        return edge_case(draw, rng, op, sizes, index_type, strays)
     if op in AROUND_DATA:
         data = values(rng, draw(st.lists(sizes, min_size=1, max_size=max_rank)), dtype)
         return Case(op, *AROUND_DATA[op](draw, rng, data, strays))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.rules.readings.dimensions import how_to_equate
 from ascend_onnx.graph.analysis.addressing import Addressing, addressing_of
-from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import View
 from ascend_onnx.ops.domain.definition import Size, Sizes, conflict
 
@@ -53,17 +53,16 @@ class Slicing:
         return [each for axis in data_order for each in (picks if axis == self.dim else [self.whole[axis]])]
 
 
-def _whole_axes(facts: Facts, addressing: Addressing) -> dict[int, int | None]:
+def _whole_axes(context: Context, addressing: Addressing) -> dict[int, int | None]:
+    facts = context.facts
     whole: dict[int, int | None] = {}
     for axis, along in addressing.paired.items():
         size, taken = addressing.data[axis], addressing.grid[along]
         if addressing.partial and conflict(size, taken):
             raise Declined("its indices are smaller than its data on another axis, so it moves no whole slices")
         if addressing.partial and not facts.symbols.agree(size, taken):
-            raise Declined(
-                "its indices may be smaller than its data on another axis: if they never are, give those "
-                "dimensions one name in the model's inputs"
-            )
+            advice = how_to_equate(context, size, taken)
+            raise Declined(f"its indices may be smaller than its data on axis {axis}: {advice}")
         whole[axis] = along
     for axis, coordinate in enumerate(addressing.coordinates):
         if axis in whole or len(whole) == len(addressing.data) - 1:
@@ -81,7 +80,7 @@ def _whole_axes(facts: Facts, addressing: Addressing) -> dict[int, int | None]:
 
 def slicing_of(context: Context, node: ir.Node) -> Slicing:
     addressing = addressing_of(context.facts, node)
-    whole = _whole_axes(context.facts, addressing)
+    whole = _whole_axes(context, addressing)
     dim, *others = [axis for axis in range(len(addressing.data)) if axis not in whole]
     if others:
         raise Declined("it indexes more than one axis, or takes only part of another, so it moves no whole slices")

@@ -239,7 +239,12 @@ def _common_size(symbols: Symbols, shapes: list[Sizes], at: int) -> Size:
     filled = [shape[at] for shape in shapes if all(is_static(size) and size > 0 for size in shape)]
     if filled:
         return filled[0]
-    return expected if len(set(column)) == 1 else symbols.fresh(symbols.nominal(expected))
+    if len(set(column)) == 1:
+        return expected
+    others = (size for shape in shapes for axis, size in enumerate(shape) if axis != at)
+    if all(is_static(size) and size > 0 for size in others):
+        return symbols.longest(column, expected)
+    return symbols.fresh(symbols.nominal(expected))
 
 
 def joined_shape(symbols: Symbols, shapes: list[Sizes], axis: int) -> Sizes:

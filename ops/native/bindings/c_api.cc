@@ -35,6 +35,8 @@ class Request {
  public:
   Request(const int64_t* words, int64_t count) : next_(words), left_(count) {}
 
+  bool is_finished() const { return left_ <= 0; }
+
   template <class T = int64_t>
   T word() {
     if (left_ <= 0) reject("the request is cut short");
@@ -116,9 +118,10 @@ void run(Request request) {
   const Operator& op = operator_named(request.list<std::string>());
   const Attributes attributes = read_attributes(op, request);
   const bool zeroed = request.word() == 1;
-  std::vector<Tensor> inputs(op.inputs.size());
-  for (Tensor& input : inputs) input = request.tensor();
-  ArrayCall call(op, std::move(inputs), request.tensor());
+  std::vector<Tensor> inputs;
+  Tensor last = request.tensor();
+  for (; !request.is_finished(); last = request.tensor()) inputs.push_back(std::move(last));
+  ArrayCall call(op, std::move(inputs), last);
   call.output_is_zero = zeroed;
   call.run_operator(attributes);
 }

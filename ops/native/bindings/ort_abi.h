@@ -34,6 +34,7 @@ struct CustomOp;
   X(KernelInfoGetAttribute_float, 85, Status*, (const KernelInfo*, const char*, float*))                  \
   X(KernelInfoGetAttribute_int64, 86, Status*, (const KernelInfo*, const char*, int64_t*))                \
   X(KernelInfoGetAttribute_string, 87, Status*, (const KernelInfo*, const char*, char*, size_t*))         \
+  X(KernelContext_GetInputCount, 88, Status*, (const KernelContext*, size_t*))                            \
   X(KernelContext_GetInput, 90, Status*, (const KernelContext*, size_t, Value**))                         \
   X(KernelContext_GetOutput, 91, Status*, (KernelContext*, size_t, const int64_t*, size_t, Value**))      \
   X(ReleaseStatus, 93, void, (Status*))                                                                   \

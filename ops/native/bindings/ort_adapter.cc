@@ -46,6 +46,7 @@ Status* guarded(Api api, Body body) noexcept {
 // onnxruntime wants one registration per combination of types.
 struct Registration : ort::CustomOp {
   const Operator* op;
+  std::string name;
   Type result;
   std::vector<Type> input_types;
 };
@@ -74,7 +75,10 @@ class SessionCall : public Call {
  public:
   SessionCall(const Kernel& kernel, ort::KernelContext* context)
       : Call(*kernel.registered.op, kernel.registered.result), api_(kernel.api), context_(context) {
-    for (size_t at = 0; at < inputs.size(); ++at) inputs[at] = read_input(at);
+    size_t count = inputs.size();
+    if (kernel.registered.op->is_variadic()) check(api_.KernelContext_GetInputCount(context_, &count));
+    inputs.resize(count);
+    for (size_t at = 0; at < count; ++at) inputs[at] = read_input(at);
   }
 
   void run(Task task, void* state, size_t count) const override {
@@ -174,21 +178,26 @@ Status* compute(void* state, ort::KernelContext* context) {
   return guarded(kernel.api, [&] { SessionCall(kernel, context).run_operator(kernel.attributes); });
 }
 
-Registration describe(const Operator& op, Type element, std::vector<Type> input_types) {
+Registration describe(const Operator& op, int number, Type element, const std::vector<Type>& input_types) {
   using Self = const ort::CustomOp*;
-  Registration entry{{}, &op, op.result_for(element), std::move(input_types)};
+  Registration entry{
+      {}, &op, op.name + (number > 1 ? std::to_string(number) : ""), op.result_for(element), input_types};
   entry.version = ort::kApiVersion;
-  entry.GetName = [](Self self) { return registration(self).op->name; };
+  entry.GetName = [](Self self) { return registration(self).name.c_str(); };
   entry.GetExecutionProviderType = [](Self) { return "CPUExecutionProvider"; };
   entry.GetInputType = [](Self self, size_t at) { return static_cast<int>(registration(self).input_types[at]); };
   entry.GetInputTypeCount = [](Self self) { return registration(self).input_types.size(); };
   entry.GetOutputType = [](Self self, size_t) { return static_cast<int>(registration(self).result); };
   entry.GetOutputTypeCount = [](Self) { return size_t{1}; };
   entry.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-  // 0 means required, or default memory; 1 means optional.
-  entry.GetInputCharacteristic = [](Self self, size_t at) { return int{registration(self).op->inputs[at].optional}; };
+  // 0 means required, or default memory; 1 means optional, and 2 variadic.
+  entry.GetInputCharacteristic = [](Self self, size_t at) {
+    const InputSpec& spec = registration(self).op->inputs[at];
+    return spec.variadic ? 2 : int{spec.optional};
+  };
   entry.GetOutputCharacteristic = entry.GetInputMemoryType = [](Self, size_t) { return 0; };
-  entry.GetVariadicInputMinArity = entry.GetVariadicInputHomogeneity = [](Self) { return 1; };
+  entry.GetVariadicInputMinArity = [](Self) { return 1; };
+  entry.GetVariadicInputHomogeneity = [](Self) { return 0; };
   entry.GetVariadicOutputMinArity = entry.GetVariadicOutputHomogeneity = [](Self) { return 1; };
   entry.GetStartVersion = entry.GetEndVersion = [](Self) { return 1; };
   entry.CreateKernelV2 = create_kernel;
@@ -208,9 +217,11 @@ Registration describe(const Operator& op, Type element, std::vector<Type> input_
 std::vector<std::vector<Type>> signatures(const Operator& op, Type element) {
   std::vector<std::vector<Type>> complete = {{}};
   for (const InputSpec& input : op.inputs) {
+    std::vector<Type> choices = input.types.empty() ? std::vector<Type>{element} : input.types;
+    if (input.variadic) choices = {Type::kAbsent};  // to onnxruntime, any type
     std::vector<std::vector<Type>> longer;
     for (const std::vector<Type>& prefix : complete) {
-      for (Type type : input.types.empty() ? std::vector<Type>{element} : input.types) {
+      for (Type type : choices) {
         longer.push_back(prefix);
         longer.back().push_back(type);
       }
@@ -236,9 +247,11 @@ ort::Domain* shared_domain(Api api) {
   check(api.CreateCustomOpDomain("ascend", &handle));
   for (const Operator& op : operators()) {
     for (Type element : op.element_types) {
-      for (std::vector<Type>& input_types : signatures(op, element)) {
-        domain.registrations.push_back(describe(op, element, std::move(input_types)));
-        check(api.CustomOpDomain_Add(handle, &domain.registrations.back()));
+      for (const std::vector<Type>& input_types : signatures(op, element)) {
+        for (int number = 1; number <= op.name_count; ++number) {
+          domain.registrations.push_back(describe(op, number, element, input_types));
+          check(api.CustomOpDomain_Add(handle, &domain.registrations.back()));
+        }
       }
     }
   }

@@ -17,7 +17,8 @@ inline std::string table_text(const std::vector<Operator>& table) {
   const auto number = [](auto value) { return std::to_string(static_cast<int>(value)); };
   const auto value = [](const AttributeValue& held) { return to_text(held); };
   const auto input = [&](const InputSpec& spec) {
-    return "[" + quoted(spec.name) + ", " + json_list(spec.types, number) + ", " + number(spec.optional) + "]";
+    return "[" + quoted(spec.name) + ", " + json_list(spec.types, number) + ", " + number(spec.optional) + ", " +
+           number(spec.variadic) + "]";
   };
   const auto attribute = [&](const AttributeSpec& spec) {
     return "[" + quoted(spec.name) + ", " + number(spec.fallback.index()) + ", " +
@@ -27,7 +28,8 @@ inline std::string table_text(const std::vector<Operator>& table) {
     return R"({"name": )" + quoted(op.name) + R"(, "inputs": )" + json_list(op.inputs, input) + R"(, "attributes": )" +
            json_list(op.attributes, attribute) + R"(, "element_types": )" + json_list(op.element_types, number) +
            R"(, "result": )" + number(op.result) + R"(, "in_place": )" + number(op.may_run_in_place) +
-           R"(, "strategies": )" + json_list(op.strategies, quoted) + "}";
+           R"(, "name_count": )" + number(op.name_count) + R"(, "strategies": )" + json_list(op.strategies, quoted) +
+           "}";
   });
 }
 

@@ -88,12 +88,15 @@ const AttributeValue& Attributes::find(std::string_view name) const {
 }
 
 void Call::run_operator(const Attributes& attributes) {
+  if (inputs.size() < op_.inputs.size() || (inputs.size() > op_.inputs.size() && !op_.is_variadic())) {
+    reject(std::string(op_.name) + " cannot take " + std::to_string(inputs.size()) + " inputs");
+  }
   const bool has_own_result = op_.result != Type::kAbsent;
   const Type element = has_own_result ? inputs[0].type : result_;
   check_type(has_own_result ? op_.inputs[0].name : "the output", element, op_.element_types);
   if (has_own_result) check_type("the output", result_, {op_.result});
   for (size_t at = 0; at < inputs.size(); ++at) {
-    const InputSpec& spec = op_.inputs[at];
+    const InputSpec& spec = op_.inputs[std::min(at, op_.inputs.size() - 1)];
     if (spec.optional && !inputs[at].present()) continue;
     if (!spec.types.empty()) {
       check_type(spec.name, inputs[at].type, spec.types);

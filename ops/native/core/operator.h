@@ -31,6 +31,7 @@ struct InputSpec {
   const char* name;
   std::vector<Type> types = {};  // empty: the element type
   bool optional = false;
+  bool variadic = false;  // the last input, which stands for one or more
 };
 
 std::vector<Type> index_types();
@@ -49,8 +50,10 @@ struct Operator {
   void (*run)(const Attributes&, Call&);
   std::vector<const char*> strategies;
   Type result = Type::kAbsent;  // the output's type, where that is not the element type
+  int name_count = 1;           // a model may also call it NAME2, NAME3 and so on, up to this
 
   Type result_for(Type element) const { return result == Type::kAbsent ? element : result; }
+  bool is_variadic() const { return inputs.back().variadic; }
 };
 
 // The operators of the best instruction set for this processor, or of the one that ASCEND_ONNX_ISA names.

@@ -52,6 +52,10 @@ constexpr int64_t kSortedSliceBytes = 64 * kKilobyte;  // a longer slice is a st
 constexpr int64_t kFlowingBytes = 4 * kMegabyte;       // a source past this, into targets within it, is read in order
 constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread scanning for its edges
 
+// EdgeMap and EdgeReduce.
+constexpr int64_t kEdgeBlockBytes = 16 * kKilobyte;  // the rows of one block; the next block's arrive beside them
+constexpr int64_t kMostBlockEdges = 64;
+
 // EmbeddingBag.
 constexpr int64_t kRowsAhead = 16;                  // are prefetched but not yet used
 constexpr int64_t kFarTableBytes = 16 * kMegabyte;  // past this, rows come from memory...

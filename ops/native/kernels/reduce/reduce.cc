@@ -26,18 +26,12 @@ void apply_share(const ReduceJob& job, Apply apply, int64_t row, Share& share, P
       share.next += count;
       continue;
     }
-    const auto low = static_cast<uint64_t>(share.low), span = static_cast<uint64_t>(share.high - share.low);
-    int64_t count = 0, edge = first;
-    for (const int64_t end = job.count; edge < end && count < kBatch; ++edge) {
-      numbers[count] = edge;
-      count += static_cast<uint64_t>(all_targets[edge]) - low < span;
-    }
+    const int64_t count = list_edges(share, all_targets, job.count, numbers, kBatch);
     for (int64_t at = 0; at < count; ++at) {
       targets[at] = all_targets[numbers[at]];
       sources[at] = all_sources ? all_sources[numbers[at]] : numbers[at];
     }
     apply(job, {targets, sources, numbers, 0, count, count}, window);
-    share.next = edge;
   }
 }
 

@@ -12,6 +12,18 @@ struct Share {
   int64_t low, high, next;
 };
 
+// Lists up to `most` of the share's next edges in `edges`, and returns their number.
+inline int64_t list_edges(Share& share, const int64_t* targets, int64_t end, int64_t* edges, int64_t most) {
+  const auto low = static_cast<uint64_t>(share.low), span = static_cast<uint64_t>(share.high - share.low);
+  int64_t count = 0, edge = share.next;
+  for (; edge < end && count < most; ++edge) {
+    edges[count] = edge;
+    count += static_cast<uint64_t>(targets[edge]) - low < span;
+  }
+  share.next = edge;
+  return count;
+}
+
 class Shares {
  public:
   static constexpr int64_t kTasks = 16;  // each scans all the edges, so more would gain little
