@@ -6,4 +6,5 @@ from hypothesis import HealthCheck, settings
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, **_shared)
 settings.register_profile("explore", derandomize=False, **_shared)
+settings.register_profile("brief", derandomize=True, max_examples=30, **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))

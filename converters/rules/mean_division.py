@@ -15,7 +15,8 @@ _REDUCTIONS = ("IndexReduce", "GatherReduce", "EdgeReduce")
 
 def match(context: Context, node: ir.Node) -> Match | None:
     facts, (sums, counts) = context.facts, node.inputs
-    scatter, expand = sums and sums.producer(), facts.maker(counts, "Expand")
+    assert sums is not None
+    scatter, expand = sums.producer(), facts.maker(counts, "Expand")
     if scatter is None or scatter.domain != DOMAIN or BY_NODE_TYPE[scatter.op_type].name not in _REDUCTIONS:
         return None
     shape, view, element = facts[sums].shape, facts.plain_view(counts), facts[sums].type
@@ -27,7 +28,7 @@ def match(context: Context, node: ir.Node) -> Match | None:
     if not repeated or any(view.shape[axis] != shape[axis] for axis in repeated):
         return None
 
-    def inputs(editor: Editor) -> list[ir.Value | None]:
+    def inputs(editor: Editor) -> list[ir.Value]:
         return [sums, editor.compact(facts.current(view), element)]
 
     return Match(Region(node), "Div", element, inputs, domain="")

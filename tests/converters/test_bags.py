@@ -93,7 +93,11 @@ WEIGH = "part = Slice(weights, a, b) column = Unsqueeze(part, one) w = Mul(rows,
     ("model", "options", "reason"),
     [
         (loop("float[5, D] table", width="D"), {}, "declare"),
-        (loop("float[5, 3] table, float[M] weights", weigh=WEIGH), {}, "give those dimensions one name"),
+        (
+            loop("float[5, 3] table, float[M] weights", weigh=WEIGH),
+            {},
+            "axis 0 of the input 'weights' (now 'M') one name",
+        ),
         (loop(weigh='["odd"] w = Relu(rows)'), {}, "see the Relu 'odd'"),
         (loop(), {"exclude_nodes": ["look-up"]}, "you excluded it"),
         (loop(), {"ops": ["GatherV2"]}, "not among the operators"),

@@ -135,6 +135,39 @@ def test_graph_layers_fresh_from_pytorch_geometric(tmp_path, layer, dynamo):
     assert "ScatterElements" not in op_types(trial.model)
 
 
+@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+@pytest.mark.parametrize(
+    ("layer", "steps"),
+    [
+        ("EdgeConv", {"Gather", "Sub", "Concat"}),
+        ("FiLMConv", {"Gather", "Mul", "Add", "Relu"}),
+        ("TransformerConv", {"Gather", "Add", "Mul"}),
+        ("CGConv", {"Gather", "Concat"}),
+    ],
+)
+def test_the_edges_of_fresh_layers_are_fused(tmp_path, layer, steps, dynamo):
+    layers, torch = pytest.importorskip("torch_geometric.nn"), pytest.importorskip("torch")
+    arguments = {"EdgeConv": [torch.nn.Linear(32, 16)], "FiLMConv": [16, 16], "CGConv": [16, 8]}
+
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            settings = {} if layer in arguments else {"heads": 2, "edge_dim": 8}
+            self.layer = getattr(layers, layer)(*arguments.get(layer, [16, 8]), **settings)
+
+        def forward(self, x, edges, features):
+            takes_features = layer in ("CGConv", "TransformerConv")
+            return self.layer(x, edges, features) if takes_features else self.layer(x, edges) + features.sum()
+
+    torch.manual_seed(0)
+    inputs = (torch.randn(30, 16), torch.randint(0, 30, (2, 90)), torch.randn(90, 8))
+    dimensions = {"x": {0: "N"}, "edges": {1: "E"}, "features": {0: "E"}}
+    model, feeds = exported(Network(), inputs, dimensions, tmp_path, dynamo)
+    trial = Trial(model).agrees(**feeds).agrees(x=floats(5, 16), edges=ints([0, 4], [1, 1]), features=floats(2, 8))
+    programs = [each.s.decode() for node in trial.model.graph.node for each in node.attribute if each.name == "program"]
+    assert any(steps <= set(each.split()) for each in programs), programs
+
+
 @pytest.mark.parametrize(
     ("family", "settings"),
     [

@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from model_tools import Trial
+from model_tools import Trial, examples
 from op_cases import assert_same_bits, run_model
 from random_edges import Layer
 
@@ -16,7 +16,7 @@ import ascend_onnx
 SEEDS = st.integers(0, 2**32)
 
 
-@settings(max_examples=120)
+@examples(120)
 @given(seed=SEEDS, near_miss=st.booleans())
 def test_every_way_of_running_keeps_every_result(seed, near_miss):
     layer = Layer(seed, near_miss)
@@ -26,7 +26,7 @@ def test_every_way_of_running_keeps_every_result(seed, near_miss):
     trial.check(layer.feeds(7, 20, strays=True))
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(seed=SEEDS)
 def test_threads_change_no_bit(seed):
     layer = Layer(seed)
@@ -39,7 +39,7 @@ def test_threads_change_no_bit(seed):
 
 @pytest.mark.skipif("ASCEND_ONNX_ISA" in os.environ, reason="an instruction set is forced")
 def test_the_portable_kernels_change_no_bit():
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"{__file__}::test_threads_change_no_bit"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "threads"]
     done = subprocess.run(command, env=os.environ | {"ASCEND_ONNX_ISA": "portable"}, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
-from model_tools import Trial, outcome, session
+from model_tools import Trial, examples, outcome, session
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph, NotImplemented
 from random_bodies import nested, with_stale_shapes
 from random_copies import COPIES
@@ -76,7 +76,7 @@ def run_stale_trial(idiom, seed):
 
 @pytest.mark.parametrize("near_miss", [False, True], ids=["idiom", "near miss"])
 @pytest.mark.parametrize("idiom", IDIOMS)
-@settings(max_examples=70)
+@examples(70)
 @given(seed=SEEDS)
 def test_conversion_keeps_every_result(idiom, near_miss, seed):
     assume(run_trial(idiom, seed, near_miss))
@@ -84,14 +84,14 @@ def test_conversion_keeps_every_result(idiom, near_miss, seed):
 
 @pytest.mark.parametrize("in_bodies", [False, True], ids=["flat", "in bodies"])
 @pytest.mark.parametrize("idiom", IDIOMS)
-@settings(max_examples=30)
+@examples(30)
 @given(seed=SEEDS, near_miss=st.booleans())
 def test_chains_of_idioms_keep_every_result(idiom, in_bodies, seed, near_miss):
     assume(run_trial(idiom, seed, near_miss, 3, in_bodies))
 
 
 @pytest.mark.parametrize("idiom", IDIOMS)
-@settings(max_examples=15)
+@examples(15)
 @given(seed=SEEDS)
 def test_stale_shapes_break_no_converted_model(idiom, seed):
     assume(run_stale_trial(idiom, seed))

@@ -16,6 +16,7 @@ from model_tools import session
 from onnx import helper, numpy_helper
 from op_cases import assert_same_bits
 from random_bodies import nested
+from random_edges import Layer
 from random_idioms import IDIOMS, Sketch
 
 import ascend_onnx
@@ -76,10 +77,17 @@ def flip_bytes(model, rng):
         return model
 
 
+def draw_model(seed, rng):
+    if rng.random() < 0.15:
+        layer = Layer(seed)
+        return layer.model(), layer.feeds(5, 9)
+    sketch = Sketch(seed, near_miss=False, links=rng.choice([0, 1, 3]))
+    return rng.choice(list(IDIOMS.values()))(sketch), sketch.feeds(np.random.default_rng(seed))
+
+
 def try_seed(seed):
     rng = random.Random(seed)
-    sketch = Sketch(seed, near_miss=False, links=rng.choice([0, 1, 3]))
-    model = rng.choice(list(IDIOMS.values()))(sketch)
+    model, feeds = draw_model(seed, rng)
     already_converted = rng.random() < 0.2
     model = ascend_onnx.convert(model).model if already_converted else model
     # Only models with small numbers are run: onnxruntime itself would try to allocate the others.
@@ -88,7 +96,6 @@ def try_seed(seed):
         mutate(model, rng, SMALL if runnable else SMALL + HUGE)
     # An integer division can trap inside onnxruntime.
     divides = any(node.op_type in ("Div", "Mod") for node in model.graph.node)
-    feeds = sketch.feeds(np.random.default_rng(seed))
     if rng.random() < 0.4 and all(node.output for node in model.graph.node):
         model, feeds["trips"] = nested(model, rng), np.array(rng.choice([0, 2]))
     if not runnable and rng.random() < 0.4:

@@ -353,7 +353,7 @@ const std::map<std::string, decltype(&ask_box)> kAskers = {
     {"IndexFill", ask_scatter},    {"IndexCopy", ask_scatter},      {"IndexReduce", ask_scatter},
     {"GatherReduce", ask_scatter}, {"StridedSliceAssign", ask_box}, {"MaskedSelect", ask_mask},
     {"MaskedFill", ask_mask},      {"MaskedScatter", ask_mask},     {"RepeatInterleave", ask_repeat},
-    {"ArgTopK", ask_top}, {"EdgeMap", ask_edges}, {"EdgeReduce", ask_edges}};
+    {"ArgTopK", ask_top},          {"EdgeMap", ask_edges},          {"EdgeReduce", ask_edges}};
 
 // The operator's name and the attributes. A spoiled length would make addresses of other words, so lengths are honest.
 Words head_of(Choices& choose, const Operator& op, const Request& request) {

@@ -2,7 +2,12 @@
 find_package(Threads REQUIRED)
 include_directories(${native})
 
-add_executable(test_operators test_operators.cc scalar_operators.cc scalar_copies.cc ${objects})
+# These make the cases and the expected results. Under a sanitizer they would take most of the time.
+set(helpers random_cases.cc scalar_operators.cc scalar_copies.cc)
+if(NOT MSVC)
+  set_source_files_properties(${helpers} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+endif()
+add_executable(test_operators ${objects} test_operators.cc ${helpers})
 target_link_libraries(test_operators PRIVATE Threads::Threads)
 
 if(ASCEND_SANITIZE MATCHES "fuzzer-no-link")

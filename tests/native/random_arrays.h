@@ -7,12 +7,6 @@
 
 namespace ascend::test {
 
-// A tensor's shape, its indexed axis, and the number of indices.
-struct Geometry {
-  Shape shape;
-  int64_t dim, count;
-};
-
 class RandomArrays {
  public:
   explicit RandomArrays(uint64_t seed) : random_(seed) {}

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "random_arrays.h"
+#include "random_cases.h"
 
 namespace ascend::test {
 
@@ -38,7 +39,9 @@ class RandomEdges {
     float operator[](int64_t at) const { return array.get<float>(at); }
   };
 
-  Array indices(int64_t count) { return random_.indices(random_.one_of(index_types()), {count}, length_, true, strays_); }
+  Array indices(int64_t count) {
+    return random_.indices(random_.one_of(index_types()), {count}, length_, true, strays_);
+  }
 
   Value operand(const Array& array) {
     operands_.push_back(array);

@@ -64,7 +64,7 @@ struct Case {
   std::string op;
   Settings attributes;
   std::vector<Array> inputs;
-  Fault fault = Fault::kIndex;  // if it has no result
+  Fault fault = Fault::kIndex;      // if it has no result
   std::optional<Array> edges = {};  // what an edge program gives; nothing if it must reject an index
 };
 

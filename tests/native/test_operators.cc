@@ -34,6 +34,7 @@ const std::vector<Geometry> kLargeGeometries = {
     {{3, 700, 4, 33}, 1, 901},   // sorted, in several rows, with weights for parts of a slice
     {{2, 21, 9001}, 1, 9},       // one-hot by comparing vectors, in several blocks
     {{3, 5, 401, 70}, 2, 300}};  // batch axes
+const Geometry kSortedByThreads = {{301, 32}, 0, 131'101};
 
 enum class Mode { kOneThread, kPool, kPoolInPlace };
 
@@ -137,12 +138,12 @@ void check(const Operator& op, Type type, const Geometry& geometry, const Case& 
               to_text(geometry.shape).c_str(), static_cast<int>(geometry.dim), static_cast<int>(geometry.count));
 }
 
-void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
+void check_operator(const Operator& op, Tally& tally) {
   tally.threaded_runs = 0;
   for (Type type : op.element_types) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
-      const Geometry geometry = cases.geometry();
-      check(op, type, geometry, cases.make(op, type, geometry, turn % 5 == 0), tally);
+      const Geometry geometry = random_geometry();
+      check(op, type, geometry, random_case(op, type, geometry, turn % 5 == 0), tally);
     }
   }
   // The reductions have loops of their own for each type, reduction and kind of weight: by target, and on one vector.
@@ -150,7 +151,7 @@ void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
       const Geometry geometry =
           turn % 2 ? Geometry{{120, 288 / width_of(type)}, 0, 70} : Geometry{{9, 32 / width_of(type)}, 0, 20};
-      check(op, type, geometry, cases.make(op, type, geometry, false), tally);
+      check(op, type, geometry, random_case(op, type, geometry, false), tally);
     }
   }
   for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {
@@ -158,8 +159,11 @@ void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
     for (const Geometry& geometry : kLargeGeometries) {
       // The operators that run in place meet no stray index on the pool's threads.
       const bool strays = !op.may_run_in_place && type == Type::kFloat16;
-      check(op, type, geometry, cases.make(op, type, geometry, strays), tally);
+      check(op, type, geometry, random_case(op, type, geometry, strays), tally);
     }
+  }
+  if (std::string_view(op.name) == "GatherReduce") {
+    check(op, Type::kInt64, kSortedByThreads, random_case(op, Type::kInt64, kSortedByThreads, false), tally);
   }
   if (tally.threaded_runs == 0) {
     std::printf("FAILED %s: no case was large enough to use the pool\n", op.name);
@@ -168,14 +172,15 @@ void check_operator(const Operator& op, RandomCases& cases, Tally& tally) {
 }
 
 // Each strategy must be right wherever it fits, also at sizes where it would not be chosen.
-void check_strategy(const Operator& op, const char* strategy, RandomCases& cases, Tally& tally) {
+void check_strategy(const Operator& op, const char* strategy, Tally& tally) {
   set_preference({strategy});
   tally.preferred_runs = 0;
   for (Type type : op.element_types) {
     std::vector<Geometry> geometries = {
         {{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}, {{68, 90}, 1, 70}, {{8, 12, 50}, 2, 40}};
-    std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, [&] { return cases.geometry(); });
-    for (const Geometry& geometry : geometries) check(op, type, geometry, cases.make(op, type, geometry, false), tally);
+    std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, random_geometry);
+    for (const Geometry& geometry : geometries)
+      check(op, type, geometry, random_case(op, type, geometry, false), tally);
   }
   set_preference({});
   if (tally.preferred_runs == 0) {
@@ -190,12 +195,12 @@ void check_strategy(const Operator& op, const char* strategy, RandomCases& cases
 // The optional argument is another seed.
 int main(int count, char** arguments) {
   using namespace ascend;
-  test::RandomCases cases(count > 1 ? std::stoull(arguments[1]) : 0);
+  test::seed_cases(count > 1 ? std::stoull(arguments[1]) : 0);
   test::Tally tally;
   std::printf("%s kernels, streaming threshold %lld\n", target().name, static_cast<long long>(streaming_threshold()));
   for (const Operator& op : operators()) {
-    test::check_operator(op, cases, tally);
-    for (const char* strategy : op.strategies) test::check_strategy(op, strategy, cases, tally);
+    test::check_operator(op, tally);
+    for (const char* strategy : op.strategies) test::check_strategy(op, strategy, tally);
   }
   std::printf("%d passed, %d failed\n", tally.passed, tally.failed);
   return tally.failed != 0;

@@ -89,6 +89,14 @@ def test_rows_that_share_their_indices(index_shape, dtype):
     )
 
 
+@pytest.mark.parametrize("count", [140_001, 530_003])
+def test_edges_that_several_tasks_sort_keep_their_order(count):
+    rng = np.random.default_rng(0)
+    data, weight = rng.standard_normal((301, 64), np.float32), rng.random((count, 1), np.float32)
+    targets, sources = rng.integers(0, 301, (2, count))
+    check(Case("GatherReduce", [data, targets, data, sources, weight], {"dim": 0, "reduction": "add"}))
+
+
 def test_every_float16_product_is_rounded_as_numpy_rounds_it():
     every = np.arange(2**16, dtype=np.uint16).view(np.float16)[None]
     for weight in (0.3331, 1e-3, 7.5, -1.0):

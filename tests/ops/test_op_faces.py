@@ -66,8 +66,8 @@ def edges(program, *operands):
     return Case("EdgeMap", [i(each) if type(each) is tuple else f(each) for each in operands], {"program": program})
 
 
-def reduced_edges(index, case, reduction="add", **attributes):
-    return Case("EdgeReduce", [0 * E, i(index), *case.inputs], {"reduction": reduction, **case.attributes, **attributes})
+def reduced_edges(index, case, **attributes):
+    return Case("EdgeReduce", [0 * E, i(index), *case.inputs], {"reduction": "add", **case.attributes, **attributes})
 
 
 EXAMPLES = [

@@ -157,12 +157,34 @@ print(*np.unique(run_model(case.model(function=False), case.feeds, kernels=True)
 """
 
 
-def test_bags_whose_rows_would_take_8_gb_are_pooled_without_them():
+def printed_by(code):
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run(
-        [sys.executable, "-c", BAGS_UNDER_A_MEMORY_CAP], env=environment, capture_output=True, text=True
-    )
-    assert done.stdout.split() == [str(1 << 20)], done.stderr
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_bags_whose_rows_would_take_8_gb_are_pooled_without_them():
+    assert printed_by(BAGS_UNDER_A_MEMORY_CAP) == [str(1 << 20)]
+
+
+EDGES_UNDER_A_MEMORY_CAP = """
+import resource, numpy as np, ascend_onnx
+from model_tools import parse, session
+
+resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+text = '''(float[N, 1024] x, int64[E] i, int64[E] j) => (float[N, 1024] y, float[E] scores) {
+    a = Gather(x, i) b = Gather(x, j) s = Add(a, b) m = Relu(s) column = Unsqueeze(j, one) shape = Shape(m)
+    targets = Expand(column, shape) y = ScatterElements<reduction="add">(x, targets, m)
+    p = Mul(a, b) scores = ReduceSum<keepdims=0>(p, one) }'''
+model, ends = ascend_onnx.convert(parse(text, one=[1]), reorder_sums=True).model, np.arange(1_000_000) % 2
+results = session(model, kernels=True).run(None, {"x": np.ones((2, 1024), "float32"), "i": ends, "j": ends})
+print(*(int(number) for each in results for number in np.unique(each)))
+"""
+
+
+def test_a_million_edges_whose_rows_would_take_4_gb_are_fused_without_them():
+    assert printed_by(EDGES_UNDER_A_MEMORY_CAP) == ["1000001", "1024"]
 
 
 # Each would take 40 GB or more.

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from hypothesis import settings
 from op_cases import NODE_ERRORS, assert_same_bits
 
 import ascend_onnx
@@ -11,6 +12,11 @@ from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import open_session, run
 
 BAD_INDEX = r"index -?\d+ is out of range|out of data bounds|invalid ind(ex|ice) found|Out of range value in index"
+
+
+def examples(count):
+    """As many under the usual profile, and fewer under the brief one."""
+    return settings(max_examples=count * settings().max_examples // 100)
 
 
 def parse(text, opset=20, ir_version=10, imports="", **initializers):

@@ -166,8 +166,10 @@ def edge_case(draw, rng, op, sizes, index_type, strays):
         return f"t{len(steps) - 1}"
 
     def gathered():
-        is_cut = row and draw(st.booleans())
-        table = step("Slice", floats(length, row[0] + 3, *row[1:]), 1, 2, row[0] + 2) if is_cut else floats(length, *row)
+        if row and draw(st.booleans()):
+            table = step("Slice", floats(length, row[0] + 3, *row[1:]), 1, 2, row[0] + 2)
+        else:
+            table = floats(length, *row)
         return step("Gather", table, operand(indices(rng, edges, length, index_type, strays)))
 
     last = gathered()

@@ -1,4 +1,4 @@
-"""Graph layers built at random from standard nodes, as exporters spell them, with steps that fuse and some that don't."""
+"""Graph layers built at random from standard nodes, with steps that fuse and near misses."""
 
 import math
 import random
@@ -96,7 +96,8 @@ class Layer:
             return (*row[:at], size, *row[at + 1 :])
 
         if kind == "Gather":
-            return self.node(kind, name, self.random.choice([start, start - length]), axis=axis), row[:at] + row[at + 1 :]
+            position = self.random.choice([start, start - length])
+            return self.node(kind, name, position, axis=axis), row[:at] + row[at + 1 :]
         if kind == "Split":
             first, second = self.node(kind, name, [start, length - start], outputs=2, axis=axis)
             self.random.choice([self.scattered, self.scattered, self.returned])(first, sized(start))

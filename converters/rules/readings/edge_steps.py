@@ -173,7 +173,7 @@ def _unary(facts: Facts, node: ir.Node, row: Row) -> EdgeStep | None:
 
 
 def _concat(facts: Facts, node: ir.Node, row: Row) -> EdgeStep | None:
-    axis = facts.attribute(node, "axis") % (len(row) + 1)
+    axis = facts.attribute(node, "axis", 1) % (len(row) + 1)
     parts = tuple(each for each in node.inputs if each is not None)
     others = {tuple(size for at, size in enumerate(row_of(facts, each), 1) if at != axis) for each in parts}
     if axis == 0 or len(others) > 1 or any(len(row_of(facts, each)) != len(row) for each in parts):

@@ -7,6 +7,15 @@ struct Extent {
   int64_t lowest, highest;
 };
 
+// The usual case, which needs no comparisons: an index outside [0, length) sets a sign bit.
+bool are_positions(const RawIndices& raw, int64_t length) {
+  return with_indices(raw, [count = raw.count, last = static_cast<uint64_t>(length) - 1](auto* indices) {
+    uint64_t signs = 0;
+    for (int64_t at = 0; at < count; ++at) signs |= static_cast<uint64_t>(indices[at]) | (last - indices[at]);
+    return signs >> 63 == 0;
+  });
+}
+
 Extent extent(const RawIndices& raw) {
   return with_indices(raw, [count = raw.count](auto* indices) {
     // Independent lanes, so that the comparisons need not wait for each other.
@@ -29,7 +38,7 @@ Extent extent(const RawIndices& raw) {
 }  // namespace
 
 int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negative) {
-  if (indices.count == 0) return 0;
+  if (are_positions(indices, length)) return 0;
   const auto [lowest, highest] = extent(indices);
   const int64_t first = wrap_negative ? -length : 0;
   if (first <= lowest && highest < length) return lowest;

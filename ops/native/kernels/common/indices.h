@@ -41,7 +41,7 @@ bool consecutive(const Index* indices, int64_t count) {
   return true;
 }
 
-// Throws unless every index is in range; returns the lowest.
+// Throws unless every index is in range; returns the lowest if it is negative, else 0.
 int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negative);
 
 inline void check_position(int64_t position, int64_t length) {

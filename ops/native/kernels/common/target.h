@@ -4,30 +4,10 @@
 // before it, then stay portable, and the linker cannot hand an AVX2 copy of one to a processor without AVX2.
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <bitset>
-#include <cmath>
-#include <cstring>
-#include <deque>
-#include <functional>
-#include <limits>
-#include <memory>
-#include <mutex>
-#include <numeric>
-#include <optional>
-#include <sstream>
-#include <thread>
-#include <type_traits>
-#include <utility>
-
-#include "core/checks.h"
-#include "core/dispatch.h"
-#include "core/strategy.h"
+#include "kernels/common/prelude.h"
 #include "kernels/common/thresholds.h"
 
 #if defined(ASCEND_TARGET_avx2)
-#include <immintrin.h>
 #if defined(__clang__)
 #pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
 #else

@@ -50,6 +50,8 @@ constexpr int64_t kMaskedBytesPerUpdateInPlace = 32;
 constexpr int64_t kSortedRowBytes = 32 * kKilobyte;    // a shorter row stays cached, in whatever order it is updated
 constexpr int64_t kSortedSliceBytes = 64 * kKilobyte;  // a longer slice is a stream of its own
 constexpr int64_t kFlowingBytes = 4 * kMegabyte;       // a source past this, into targets within it, is read in order
+constexpr int64_t kSortedRunEdges = 65536;             // pay for a task of their own in the sort...
+constexpr int64_t kSortedRunEdgesPerTarget = 4;        // ...and for its table of targets
 constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread scanning for its edges
 
 // EdgeMap and EdgeReduce.

@@ -106,7 +106,8 @@ class Worker {
     }
   }
 
-  void ask_for(const int64_t* edges, int64_t count) const {
+  // GCC drops the call of a function that only prefetches.
+  ASCEND_INLINE void ask_for(const int64_t* edges, int64_t count) const {
     for (size_t store : schedule_.prefetched) {
       const Place place = schedule_.job.places[store];
       const Span span = schedule_.spans[store];

@@ -10,21 +10,39 @@ constexpr int64_t kPart = kHeld * kVectorBytes;
 
 // Edges are numbered in 32 bits, which halves the sort's traffic.
 constexpr int64_t kMaxSorted = UINT32_MAX - 2;
+constexpr int64_t kMostRuns = 8;
 
 // The edges in a stable order by target: those into target t are [starts[t], starts[t + 1]).
 struct SortedEdges {
-  SortedEdges(const ReduceJob& job, int64_t spare) : sources(new uint32_t[job.count + spare]), starts(job.length + 2) {
-    const int64_t *targets = job.positions, *picks = job.source_positions, count = job.count;
+  SortedEdges(const ReduceJob& job, int64_t spare, const Pool& pool)
+      : sources(new uint32_t[job.count + spare]), starts(job.length + 1) {
+    const int64_t *targets = job.positions, *picks = job.source_positions, count = job.count, length = job.length;
     if (job.weights.data) numbers.reset(new uint32_t[count]);
-    uint32_t *const slots = starts.data(), *const sorted_sources = sources.get(), *const sorted_numbers = numbers.get();
+    uint32_t *const sorted_sources = sources.get(), *const sorted_numbers = numbers.get();
     std::fill_n(sorted_sources + count, spare, 0);
-    for (int64_t edge = 0; edge < count; ++edge) ++slots[targets[edge] + 2];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (int64_t edge = 0; edge < count; ++edge) {
-      const uint32_t rank = slots[targets[edge] + 1]++;
-      sorted_sources[rank] = static_cast<uint32_t>(picks ? picks[edge] : edge);
-      if (sorted_numbers) sorted_numbers[rank] = static_cast<uint32_t>(edge);
+    // Each run of edges is counted and placed by one task, which has a slot for each target.
+    const int64_t least_run = std::max(tuning::kSortedRunEdges, tuning::kSortedRunEdgesPerTarget * length);
+    int64_t runs = 1;
+    while (runs < kMostRuns && 2 * runs * least_run <= count) runs *= 2;
+    std::vector<uint32_t> slots(runs * length);
+    const auto for_edges = [&](auto body) {
+      for_tasks(pool, runs, [&](int64_t run) {
+        uint32_t* const own = slots.data() + run * length;
+        for (int64_t edge = run * count / runs, end = (run + 1) * count / runs; edge < end; ++edge) {
+          body(edge, own[targets[edge]]);
+        }
+      });
+    };
+    for_edges([](int64_t, uint32_t& slot) { ++slot; });
+    uint32_t rank = 0;
+    for (int64_t target = 0; target < length; starts[++target] = rank) {
+      for (int64_t at = target; at < runs * length; at += length) rank += std::exchange(slots[at], rank);
     }
+    for_edges([=](int64_t edge, uint32_t& slot) {
+      const uint32_t place = slot++;
+      sorted_sources[place] = static_cast<uint32_t>(picks ? picks[edge] : edge);
+      if (sorted_numbers) sorted_numbers[place] = static_cast<uint32_t>(edge);
+    });
   }
 
   std::unique_ptr<uint32_t[]> sources, numbers;
@@ -142,7 +160,7 @@ void reduce_by_target(const ReduceJob& job, const Pool& pool) {
   const int64_t bytes = job.slice_bytes(), length = job.length;
   const bool streaming = !job.in_place() && address_of(job.out) % kLine == 0 && bytes % kPart == 0 &&
                          worth_streaming(job.outer * (2 * length + job.source_length) * bytes);
-  const SortedEdges edges(job, lead_of(job));
+  const SortedEdges edges(job, lead_of(job), pool);
   const std::vector<Part> parts = parts_of(job);
   const bool one_segment = job.weights.segments.size() == 1;
   const Work work = {edges, parts, bytes, job.weights.edge_stride, lead_of(job), one_segment, streaming};

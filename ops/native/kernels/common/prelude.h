@@ -1,0 +1,27 @@
+// What target.h includes before it chooses the instruction set. The build precompiles it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bitset>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <sstream>
+#include <thread>
+#include <type_traits>
+#include <utility>
+
+#include "core/checks.h"
+#include "core/dispatch.h"
+#include "core/strategy.h"
+
+#if defined(ASCEND_TARGET_avx2)
+#include <immintrin.h>
+#endif
