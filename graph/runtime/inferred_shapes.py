@@ -14,9 +14,12 @@ def check_ascend_nodes(model: onnx.ModelProto) -> None:
     for node in (each for each in walk.nodes(model) if each.domain == DOMAIN):
         try:
             op = definition_of(node.op_type, len(node.output))
-            op.all_inputs([name or None for name in node.input])
-            if not any(each.ref_attr_name for each in node.attribute):
-                op.complete({each.name: onnx.helper.get_attribute_value(each) for each in node.attribute})
+            own = {
+                each.name: onnx.helper.get_attribute_value(each) for each in node.attribute if not each.ref_attr_name
+            }
+            op.fitted(own).all_inputs([name or None for name in node.input])
+            if len(own) == len(node.attribute):
+                op.complete(own)
         except ValueError as error:
             raise InputError(f"node {walk.label(node)!r} ({DOMAIN}.{node.op_type}): {error}") from None
 

@@ -202,5 +202,6 @@ def test_nodes_written_by_hand_get_a_function_for_each_program():
     converted = ascend_onnx.convert(model).model
     assert ascend_ops(converted) == ["EdgeMap", "EdgeMap2"]
     onnx.checker.check_model(converted, full_check=True)
-    for opened in (session(model, kernels=True), session(converted), session(ascend_onnx.lower(model))):
+    assert ascend_onnx.verify(ascend_onnx.lower(model), converted).status == "same"
+    for opened in (ascend_onnx.InferenceSession(model), session(converted), session(ascend_onnx.lower(model))):
         assert_same_bits(opened.run(None, {"x": MATRIX, "i": ROWS})[0], -MATRIX[ROWS])

@@ -147,7 +147,7 @@ def test_graph_layers_fresh_from_pytorch_geometric(tmp_path, layer, dynamo):
 )
 def test_the_edges_of_fresh_layers_are_fused(tmp_path, layer, steps, dynamo):
     layers, torch = pytest.importorskip("torch_geometric.nn"), pytest.importorskip("torch")
-    arguments = {"EdgeConv": [torch.nn.Linear(32, 16)], "FiLMConv": [16, 16], "CGConv": [16, 8]}
+    arguments = {"EdgeConv": [torch.nn.Linear(32, 16), "mean"], "FiLMConv": [16, 16], "CGConv": [16, 8]}
 
     class Network(torch.nn.Module):
         def __init__(self):

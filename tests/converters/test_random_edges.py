@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +24,11 @@ def test_every_way_of_running_keeps_every_result(seed, near_miss):
     trial = Trial(layer.model())
     for nodes, edges in ((7, 150), (1, 1), (3, 0)):
         trial.agrees(**layer.feeds(nodes, edges))
+    feeds = layer.feeds(4, 9)
+    for kernels in (True, False):  # the optimiser itself may drop the sign of a zero, or round otherwise
+        optimised = run_model(trial.model, feeds, kernels=kernels, optimize=True)
+        for pair in zip(optimised, trial.original.run(None, feeds), strict=True):
+            np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-4, strict=True)
     trial.check(layer.feeds(7, 20, strays=True))
 
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <utility>
 
 #include "random_arrays.h"
 #include "random_cases.h"

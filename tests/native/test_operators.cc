@@ -46,6 +46,7 @@ class TestCall : public Call {
         type_(op.result_for(type)),
         mode_(mode),
         margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type_)) {
+    inputs.resize(test.inputs.size());
     for (size_t at = 0; at < test.inputs.size(); ++at) {
       inputs[at] = {test.inputs[at].bytes.data(), test.inputs[at].type, test.inputs[at].shape};
     }
