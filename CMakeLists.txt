@@ -40,9 +40,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC AND NOT CMAK
 endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
 # These hold about a hundred loops each, vectorised by hand, which -O3 would only try to vectorise again.
+# With the checks for undefined behaviour, optimising them at all takes longer than it saves.
 if(NOT MSVC)
+  set(level $<$<CONFIG:Release>:-O2>)
+  if(ASCEND_SANITIZE MATCHES "undefined")
+    set(level -O0)
+  endif()
   set_source_files_properties(${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc
-                              ${native}/kernels/bag/bag.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+                              ${native}/kernels/bag/bag.cc PROPERTIES COMPILE_OPTIONS ${level} SKIP_PRECOMPILE_HEADERS ON)
 endif()
 foreach(target IN LISTS targets)
   add_library(kernels_${target} OBJECT ${operators} ${kernels})

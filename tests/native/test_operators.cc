@@ -107,6 +107,7 @@ class TestCall : public Call {
 };
 
 struct Tally {
+  uint64_t turn, stride;  // only one case in `stride` runs
   int passed = 0, failed = 0;
   std::atomic<int> threaded_runs{0}, preferred_runs{0};
 };
@@ -124,7 +125,9 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
   return expected && call.wrote(*expected);
 }
 
-void check(const Operator& op, Type type, const Geometry& geometry, const Case& test, Tally& tally) {
+void check(const Operator& op, Type type, const Geometry& geometry, bool strays, Tally& tally) {
+  if (tally.turn++ % tally.stride != 0) return;
+  const Case test = random_case(op, type, geometry, strays);
   const std::optional<Array> expected = expected_result(test);
   std::vector<std::future<bool>> callers;
   for (Mode mode : {Mode::kOneThread, Mode::kPool, op.may_run_in_place ? Mode::kPoolInPlace : Mode::kPool}) {
@@ -144,7 +147,7 @@ void check_operator(const Operator& op, Tally& tally) {
   for (Type type : op.element_types) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
       const Geometry geometry = random_geometry();
-      check(op, type, geometry, random_case(op, type, geometry, turn % 5 == 0), tally);
+      check(op, type, geometry, turn % 5 == 0, tally);
     }
   }
   // The reductions have loops of their own for each type, reduction and kind of weight: by target, and on one vector.
@@ -152,7 +155,7 @@ void check_operator(const Operator& op, Tally& tally) {
     for (int turn = 0; turn < kRandomCasesPerType; ++turn) {
       const Geometry geometry =
           turn % 2 ? Geometry{{120, 288 / width_of(type)}, 0, 70} : Geometry{{9, 32 / width_of(type)}, 0, 20};
-      check(op, type, geometry, random_case(op, type, geometry, false), tally);
+      check(op, type, geometry, false, tally);
     }
   }
   for (Type type : {Type::kUint8, Type::kFloat16, Type::kFloat32, Type::kInt64}) {
@@ -160,13 +163,13 @@ void check_operator(const Operator& op, Tally& tally) {
     for (const Geometry& geometry : kLargeGeometries) {
       // The operators that run in place meet no stray index on the pool's threads.
       const bool strays = !op.may_run_in_place && type == Type::kFloat16;
-      check(op, type, geometry, random_case(op, type, geometry, strays), tally);
+      check(op, type, geometry, strays, tally);
     }
   }
   if (std::string_view(op.name) == "GatherReduce") {
-    check(op, Type::kInt64, kSortedByThreads, random_case(op, Type::kInt64, kSortedByThreads, false), tally);
+    check(op, Type::kInt64, kSortedByThreads, false, tally);
   }
-  if (tally.threaded_runs == 0) {
+  if (tally.threaded_runs == 0 && tally.stride == 1) {
     std::printf("FAILED %s: no case was large enough to use the pool\n", op.name);
     ++tally.failed;
   }
@@ -180,11 +183,10 @@ void check_strategy(const Operator& op, const char* strategy, Tally& tally) {
     std::vector<Geometry> geometries = {
         {{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}, {{68, 90}, 1, 70}, {{8, 12, 50}, 2, 40}};
     std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, random_geometry);
-    for (const Geometry& geometry : geometries)
-      check(op, type, geometry, random_case(op, type, geometry, false), tally);
+    for (const Geometry& geometry : geometries) check(op, type, geometry, false, tally);
   }
   set_preference({});
-  if (tally.preferred_runs == 0) {
+  if (tally.preferred_runs == 0 && tally.stride == 1) {
     std::printf("FAILED %s: no case fits the strategy %s\n", op.name, strategy);
     ++tally.failed;
   }
@@ -193,11 +195,12 @@ void check_strategy(const Operator& op, const char* strategy, Tally& tally) {
 }  // namespace
 }  // namespace ascend::test
 
-// The optional argument is another seed.
+// The optional arguments are a seed and a stride. As many seeds in a row as the stride cover all kinds of case.
 int main(int count, char** arguments) {
   using namespace ascend;
-  test::seed_cases(count > 1 ? std::stoull(arguments[1]) : 0);
-  test::Tally tally;
+  const uint64_t seed = count > 1 ? std::stoull(arguments[1]) : 0;
+  test::seed_cases(seed);
+  test::Tally tally{seed, count > 2 ? std::stoull(arguments[2]) : 1};
   std::printf("%s kernels, streaming threshold %lld\n", target().name, static_cast<long long>(streaming_threshold()));
   for (const Operator& op : operators()) {
     test::check_operator(op, tally);
