@@ -5,6 +5,7 @@ Any outcome is fine but a crash, an error other than a clear one, or a changed r
 """
 
 import faulthandler
+import os
 import random
 import sys
 import traceback
@@ -85,6 +86,18 @@ def draw_model(seed, rng):
     return rng.choice(list(IDIOMS.values()))(sketch), sketch.feeds(np.random.default_rng(seed))
 
 
+def runs(model, feeds):
+    """Tried in a child: a mutant may be wrong in any way, and can crash onnxruntime."""
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] == 0
+    faulthandler.disable()
+    try:
+        session(model).run(None, feeds)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
 def try_seed(seed):
     rng = random.Random(seed)
     model, feeds = draw_model(seed, rng)
@@ -94,8 +107,6 @@ def try_seed(seed):
     runnable = rng.random() < 0.5 and not already_converted
     for _ in range(rng.randint(1, 3)):
         mutate(model, rng, SMALL if runnable else SMALL + HUGE)
-    # An integer division can trap inside onnxruntime.
-    divides = any(node.op_type in ("Div", "Mod") for node in model.graph.node)
     if rng.random() < 0.4 and all(node.output for node in model.graph.node):
         model, feeds["trips"] = nested(model, rng), np.array(rng.choice([0, 2]))
     if not runnable and rng.random() < 0.4:
@@ -105,12 +116,9 @@ def try_seed(seed):
         lowered = ascend_onnx.lower(converted.model)
     except InputError:
         return
-    if not runnable or not converted.rewrites or divides:
+    if not runnable or not converted.rewrites or not runs(model, feeds):
         return
-    try:
-        expected = session(model).run(None, feeds)
-    except Exception:  # a mutant may be wrong in any way
-        return
+    expected = session(model).run(None, feeds)
     for opened in (session(converted.model, kernels=True), session(lowered)):
         for pair in zip(opened.run(None, feeds), expected, strict=True):
             assert_same_bits(*pair)
