@@ -6,6 +6,8 @@ root=$PWD
 cache=${ASCEND_CI_CACHE:-$root/.ci-cache}
 python=${ASCEND_CI_PYTHON:-$root/.venv/bin/python}
 mkdir -p "$cache"
+# The steps that package the library compile it again. `tasks.py` has shown that the optimised build works.
+export SKBUILD_CMAKE_BUILD_TYPE=Unoptimised
 
 fail() {
   echo "error: $*" >&2
@@ -58,6 +60,13 @@ on_each_path() {
     ASCEND_ONNX_ISA=avx2 "$@"
     ASCEND_ONNX_ISA=avx2 ASCEND_ONNX_STREAM_BYTES=0 "$@"
   fi
+}
+
+# test_operators_in BUILD STRIDE: each path takes other cases, one in STRIDE.
+test_operators_in() {
+  local seed=0 program=$cache/$1/tests/native/test_operators stride=$2
+  with_next_seed() { with_fixed_addresses "$program" $((seed++)) "$stride"; }
+  on_each_path with_next_seed
 }
 
 # Installs onnxruntime's C library, and sets ort_include and ort_lib.

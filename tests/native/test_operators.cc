@@ -107,7 +107,7 @@ class TestCall : public Call {
 };
 
 struct Tally {
-  uint64_t turn, stride;  // only one case in `stride` runs
+  uint64_t turn, stride;  // one case in `stride` runs, and those needed to reach a strategy or the pool
   int passed = 0, failed = 0;
   std::atomic<int> threaded_runs{0}, preferred_runs{0};
 };
@@ -125,8 +125,8 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
   return expected && call.wrote(*expected);
 }
 
-void check(const Operator& op, Type type, const Geometry& geometry, bool strays, Tally& tally) {
-  if (tally.turn++ % tally.stride != 0) return;
+void check(const Operator& op, Type type, const Geometry& geometry, bool strays, Tally& tally, bool is_needed = false) {
+  if (tally.turn++ % tally.stride != 0 && !is_needed) return;
   const Case test = random_case(op, type, geometry, strays);
   const std::optional<Array> expected = expected_result(test);
   std::vector<std::future<bool>> callers;
@@ -163,13 +163,13 @@ void check_operator(const Operator& op, Tally& tally) {
     for (const Geometry& geometry : kLargeGeometries) {
       // The operators that run in place meet no stray index on the pool's threads.
       const bool strays = !op.may_run_in_place && type == Type::kFloat16;
-      check(op, type, geometry, strays, tally);
+      check(op, type, geometry, strays, tally, tally.threaded_runs == 0);
     }
   }
   if (std::string_view(op.name) == "GatherReduce") {
     check(op, Type::kInt64, kSortedByThreads, false, tally);
   }
-  if (tally.threaded_runs == 0 && tally.stride == 1) {
+  if (tally.threaded_runs == 0) {
     std::printf("FAILED %s: no case was large enough to use the pool\n", op.name);
     ++tally.failed;
   }
@@ -183,10 +183,10 @@ void check_strategy(const Operator& op, const char* strategy, Tally& tally) {
     std::vector<Geometry> geometries = {
         {{300, 128}, 0, 200}, {{67, 90}, 1, 70}, {{2, 9, 256}, 1, 64}, {{68, 90}, 1, 70}, {{8, 12, 50}, 2, 40}};
     std::generate_n(std::back_inserter(geometries), kRandomCasesPerStrategy, random_geometry);
-    for (const Geometry& geometry : geometries) check(op, type, geometry, false, tally);
+    for (const Geometry& geometry : geometries) check(op, type, geometry, false, tally, tally.preferred_runs == 0);
   }
   set_preference({});
-  if (tally.preferred_runs == 0 && tally.stride == 1) {
+  if (tally.preferred_runs == 0) {
     std::printf("FAILED %s: no case fits the strategy %s\n", op.name, strategy);
     ++tally.failed;
   }

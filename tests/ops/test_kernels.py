@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from model_tools import examples
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, RuntimeException
 from op_cases import Case, assert_same_bits, cases, indices, run_model, types_of, values
 
@@ -26,7 +27,7 @@ def check(case):
 
 
 @pytest.mark.parametrize("op", OPS)
-@settings(max_examples=150)
+@examples(150)
 @given(data=st.data())
 def test_random_shapes_match_the_reference(op, data):
     sizes = data.draw(st.lists(SIZES, min_size=3, max_size=3))

@@ -15,7 +15,7 @@ BAD_INDEX = r"index -?\d+ is out of range|out of data bounds|invalid ind(ex|ice)
 
 
 def examples(count):
-    """As many under the usual profile, and fewer under the brief one."""
+    """As many under the usual profile, and fewer under CI's."""
     return settings(max_examples=count * settings().max_examples // 100)
 
 
