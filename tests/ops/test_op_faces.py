@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from model_tools import BAD_INDEX
+from model_tools import BAD_INDEX, examples
 from op_cases import FACES, NODE_ERRORS, Case, InvalidArgument, assert_same_bits, cases, newest_opset, types_of
 
 import ascend_onnx
@@ -314,7 +314,7 @@ def test_shape_inference_names_the_malformed_node(case, cause):
 
 
 @pytest.mark.parametrize(("op", "dtype"), [(op, dtype) for op in OPS for dtype in types_of(op)], ids=str)
-@settings(max_examples=12)
+@examples(12)
 @given(data=st.data())
 def test_faces_agree(op, dtype, data):
     case = data.draw(cases(op, dtype))
