@@ -5,7 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from model_tools import BAD_INDEX, examples
-from op_cases import FACES, NODE_ERRORS, Case, InvalidArgument, assert_same_bits, cases, newest_opset, types_of
+from op_cases import (
+    FACES,
+    NODE_ERRORS,
+    SORTS_NAN,
+    Case,
+    InvalidArgument,
+    assert_same_bits,
+    cases,
+    newest_opset,
+    types_of,
+)
 
 import ascend_onnx
 from ascend_onnx.graph.errors import InputError
@@ -278,9 +288,14 @@ def _differs_in_onnx_reference(face, case):
     )
 
 
+def _differs(face, case):
+    sorts_nan = case.op == "ArgTopK" and np.isnan(case.inputs[0]).any() and face.startswith(("function", "lowered"))
+    return _differs_in_onnx_reference(face, case) or (sorts_nan and not SORTS_NAN)
+
+
 @pytest.mark.parametrize(
     ("face", "case", "expected"),
-    [(face, *each) for face in FACES for each in EXAMPLES if not _differs_in_onnx_reference(face, each[0])],
+    [(face, *each) for face in FACES for each in EXAMPLES if not _differs(face, each[0])],
 )
 def test_example(face, case, expected):
     assert_same_bits(FACES[face](case, 20), (i if case.op == "ArgTopK" else f)(expected))
@@ -329,7 +344,7 @@ def test_faces_agree(op, dtype, data):
                 FACES[face](case, opset)
         return
     for face, compute in FACES.items():
-        if not _differs_in_onnx_reference(face, case):
+        if not _differs(face, case):
             assert_same_bits(compute(case, opset), expected, face)
     inferred = ascend_onnx.infer_shapes(case.model(opset)).graph.output[0].type.tensor_type.shape
     sizes = [size.dim_value if size.HasField("dim_value") else None for size in inferred.dim]

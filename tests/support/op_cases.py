@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime
 from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
@@ -18,6 +19,8 @@ from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_floa
 
 # What a standard node raises in a run. Our kernels raise InvalidArgument.
 NODE_ERRORS = (Fail, InvalidArgument, RuntimeException)
+# Before 1.32, the order that onnxruntime's TopK gives a row with a NaN is arbitrary.
+SORTS_NAN = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
 TYPES = list(ONNX_NUMBERS)
 REDUCIBLE = [dtype for dtype, number in ONNX_NUMBERS.items() if number in REDUCIBLE_TYPES]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from op_cases import SORTS_NAN
 from random_bags import END, scalar, subgraph
 
 
@@ -235,6 +236,7 @@ def repeat_piece_by_piece(s):
 
 
 def sorted_prefix(s):
+    s.is_finite = not SORTS_NAN
     s.dtype = "float32" if s.dtype == "uint8" else s.dtype
     dims = _dims(s)
     axis, outputs = s.random.randrange(len(dims)), [s.name(), s.name()]

@@ -28,6 +28,7 @@ class Sketch:
     """Sizes are letters, or the number 1. Each is declared as static, by name, or not at all."""
 
     def __init__(self, seed, near_miss, links=0):
+        self.is_finite = False
         """Up to `links` of the idiom's tensors come out of further idioms."""
         self.links = links
         self.random = random.Random(seed)
@@ -225,6 +226,8 @@ class Sketch:
                 continue
             if port.indexes is None:
                 feeds[name] = values(rng, shape, port.dtype)
+                if self.is_finite:
+                    feeds[name][~np.isfinite(feeds[name])] = 1
                 continue
             length = sizes[port.indexes]
             feeds[name] = np.asarray(rng.integers(-length, length, shape, port.dtype))
