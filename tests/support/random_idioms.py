@@ -28,9 +28,8 @@ class Sketch:
     """Sizes are letters, or the number 1. Each is declared as static, by name, or not at all."""
 
     def __init__(self, seed, near_miss, links=0):
-        self.is_finite = False
         """Up to `links` of the idiom's tensors come out of further idioms."""
-        self.links = links
+        self.links, self.is_finite = links, False
         self.random = random.Random(seed)
         self.near_miss, self.missed = near_miss, False
         self.opset = self.pick(13, 14, 15, 16, 17, 18, 20, 21, 23)
