@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, settings
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, **_shared)
 settings.register_profile("explore", derandomize=False, **_shared)
-# For CI's time limit. They scale the tests that use `examples`.
-settings.register_profile("third", derandomize=True, max_examples=34, **_shared)
+# For CI's time limit. It scales the tests that use `examples`.
 settings.register_profile("brief", derandomize=True, max_examples=15, **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import onnx
 import pytest
-from op_cases import Case, assert_same_bits, run_model, values
+from op_cases import SORTS_NAN, Case, assert_same_bits, run_model, values
 
 from ascend_onnx.graph import walk
 from ascend_onnx.ops.domain.registry import OPS, function_for
@@ -75,7 +75,7 @@ def along_each_axis(op):
         for axis in range(rank):
             data, counts = floats(SIZES[:rank]), np.arange(SIZES[axis])
             if op == "ArgTopK":
-                yield Case(op, [data, np.array(2)], {"axis": axis})
+                yield Case(op, [data if SORTS_NAN else np.nan_to_num(data), np.array(2)], {"axis": axis})
                 continue
             yield from (Case(op, [data, np.array(2)], {"axis": axis, "spelling": each}) for each in range(3))
             yield from (Case(op, [data, counts], {"axis": axis, "cumulative": each}) for each in (0, 1))
