@@ -9,15 +9,13 @@ from ascend_onnx.converters.rules.readings.edge_steps import step_of
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import SCATTERS
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import runs_in_place
 
 _MOST_VISITS = 128
 
 
 def _is_update_of(facts: Facts, value: ir.Value, node: ir.Node) -> bool:
-    is_ours = node.domain == DOMAIN and runs_in_place(DOMAIN, node.op_type)
-    return (is_ours or facts.is_a(node, *SCATTERS)) and value in node.inputs[2:]
+    return (runs_in_place(node.domain, node.op_type) or facts.is_a(node, *SCATTERS)) and value in node.inputs[2:]
 
 
 def _way_to_a_scatter(facts: Facts, rows: ir.Value) -> tuple[list[ir.Value], ir.Node] | None:

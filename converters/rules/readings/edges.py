@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import onnx_ir as ir
 
@@ -28,7 +29,7 @@ class Edges:
     saves_a_tensor: bool = False  # nothing else reads the result of one of the nodes
 
 
-def is_reducing_scatter(facts: Facts, node: ir.Node) -> bool:
+def _is_reducing_scatter(facts: Facts, node: ir.Node) -> bool:
     return facts.is_a(node, *SCATTERS) and facts.attribute(node, "reduction", "none") != "none"
 
 
@@ -67,7 +68,7 @@ class EdgeReader:
         if value.is_graph_output() or _alone_gives_a_size(self._facts, value):
             yield None
         for reader in dict.fromkeys(element_readers(self._facts, value)):
-            if reader is self._sink or is_reducing_scatter(self._facts, reader):
+            if reader is self._sink or _is_reducing_scatter(self._facts, reader):
                 is_usable = reader.graph is self._sink.graph and reader not in self._context.excluded
                 is_data = reader.op_type in SCATTERS and reader.inputs[0] is value
                 yield is_cut if is_usable and not is_data else None
@@ -86,7 +87,7 @@ class EdgeReader:
 
     def _passes(self, value: ir.Value) -> int | None:
         """How often programs would compute the value if it were not built. None if it must be."""
-        takers = [each for _, each in zip(range(_MOST_READERS), self._takers(value), strict=False)]
+        takers = list(islice(self._takers(value), _MOST_READERS))
         if None in takers or len(takers) in (0, _MOST_READERS):
             return None
         return takers.count(False) + any(takers)
@@ -126,7 +127,7 @@ class EdgeReader:
         # Gathering again reads a table that is smaller than the gathered rows.
         if not is_gather and (not vanishes or (not has_gather(found.term) and _ends_a_layer(self._facts, step.node))):
             return None
-        return Edges(found.term, found.nodes, found.must_equal, found.saves_a_tensor or vanishes)
+        return replace(found, saves_a_tensor=found.saves_a_tensor or vanishes)
 
     def read(self, value: ir.Value) -> Edges:
         if value not in self._read:
