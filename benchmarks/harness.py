@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter, sleep
 
-from ascend_onnx.graph.runtime.timing import are_level
+from ascend_onnx.graph.runtime.gain import are_level
 
 _FEWEST_ROUNDS = 3
 
@@ -48,18 +48,20 @@ def verdict(ours: float, rival: float) -> str:
     return "ahead" if ours < rival else "behind"
 
 
-def best_in_bursts(calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0) -> dict[str, float]:
+def best_in_bursts(
+    calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0, *, skip_slow: bool = True
+) -> dict[str, float]:
     """As `best_times`, but each turn is several calls in a row, as in a server that does nothing else.
 
-    `pause` lets one library's idle threads stop spinning before the next one's turn. A call that proves far slower
-    than the second best sits out the later rounds.
+    `pause` lets one library's idle threads stop spinning before the next one's turn. With `skip_slow`, a call that
+    proves far slower than the third best sits out the later rounds.
     """
     best = dict.fromkeys(calls, math.inf)
     rounds, deadline = 0, perf_counter() + seconds
     while rounds < _FEWEST_ROUNDS or perf_counter() < deadline:
         cutoff = 4 * sorted(best.values())[min(2, len(best) - 1)]
         for name, call in calls.items():
-            if best[name] > max(cutoff, 1e-3):
+            if skip_slow and best[name] > max(cutoff, 1e-3):
                 continue
             sleep(pause)
             turn_ends, done = perf_counter() + 2e-3, 0

@@ -18,8 +18,8 @@ FLOOR_TARGET = 1.25
 
 
 def ours_against(row: Row, peer: str) -> float:
-    """Like against like: a library that is called directly also meets our array call."""
-    return float(min(row["ours"], row["direct"] or row["ours"]) if peer in CALLED_DIRECTLY else row["ours"])
+    """Like against like: a session meets our session, and a direct call our array call, where there is one."""
+    return float(row["direct"] if peer in CALLED_DIRECTLY and row["direct"] else row["ours"])
 
 
 def lead_over(row: Row, peer: str) -> float:

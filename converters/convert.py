@@ -45,14 +45,29 @@ class Rewrite:
     absorbed: tuple[str, ...] = ()
 
 
-class Skipped(NamedTuple):
-    """An indexing node that was left alone. A node with no name goes by that of its first output."""
-
+class _NodeAndReason(NamedTuple):
     node: str
     reason: str
 
 
-def _as_names(names: Iterable[str]) -> list[str]:
+class Skipped(_NodeAndReason):
+    """An indexing node that was left alone. A node with no name goes by that of its first output.
+
+    It is the pair `(node, reason)`, with the node's `op_type` beside it.
+    """
+
+    op_type = ""
+
+    def __new__(cls, node: str, reason: str, op_type: str = "") -> "Skipped":
+        self = super().__new__(cls, node, reason)
+        self.op_type = op_type
+        return self
+
+    def __repr__(self) -> str:
+        return f"Skipped(node={self.node!r}, reason={self.reason!r}, op_type={self.op_type!r})"
+
+
+def as_names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -110,10 +125,10 @@ class ConvertPass(ir.passes.InPlacePass):
         reorder_sums: bool = False,
     ) -> None:
         super().__init__()
-        self._ops = list(OPS) if ops is None else _as_names(ops)
+        self._ops = list(OPS) if ops is None else as_names(ops)
         if unknown := [name for name in self._ops if name not in OPS]:
             raise InputError(f"there is no operator {unknown[0]!r} to convert to: choose from {', '.join(OPS)}")
-        self._exclude_nodes = set(_as_names(exclude_nodes))
+        self._exclude_nodes = set(as_names(exclude_nodes))
         self._require_library, self._reorder_sums = require_library, reorder_sums
         self._reordering: dict[ir.Node, Rewrite] = {}
         self.rewrites: list[Rewrite] = []
@@ -169,7 +184,8 @@ class ConvertPass(ir.passes.InPlacePass):
         if modified:
             body_shapes.declare()
             correct_declared_shapes(model, facts)
-        self.skipped = [Skipped(structure.label(node), reasons[node]) for node in original if node in reasons]
+        left = (node for node in original if node in reasons)
+        self.skipped = [Skipped(structure.label(node), reasons[node], node.op_type) for node in left]
         self.needs_library = bundling.needs_library(model, facts)
         return modified
 

@@ -10,35 +10,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from command_line import INDEX, MODEL, X
 from model_tools import ascend_ops, floats, ints, op_types, parse
 from op_cases import assert_same_bits
 from structures import BAD_STRUCTURES
 
 import ascend_onnx
-from ascend_onnx import _cli
 from ascend_onnx.converters.rules import gather
-
-MODEL = """(float[B, 5] x, int64[K] i) => (float[B, K] y, float[K, 5] file) {
-    ["[bold]pick"] y = Gather<axis=1>(x, i) ["rows"] file = Gather(x, i) }"""
-X, INDEX = floats(6, 5), ints(4, -1, 0)
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder that holds m.onnx; returns its status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-    onnx.save(parse(MODEL), "m.onnx")
-    np.save("x.npy", X)
-    np.save("i.npy", INDEX)
-
-    def call(line):
-        monkeypatch.setattr(sys, "argv", ["ascend-onnx", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            _cli.main()
-        printed = capsys.readouterr()
-        return stop.value.code, printed.out + ("" if "--json" in line else printed.err)
-
-    return call
 
 
 def test_convert_shows_verifies_times_and_writes(cli):
@@ -57,7 +35,11 @@ def test_the_json_report_is_complete(cli):
     assert [(each["node"], each["op_type"]) for each in report["skipped"]] == [("rows", "Gather")]
     assert set(report["profile"]["nodes"]) == {"[bold]pick", "rows"}
     assert report["profile"]["rewritten"] + report["profile"]["left_alone"] == pytest.approx(1)
-    assert set(report["timing"]) == {"threads", "original", "with_library", "without_library", "speedup"}
+    times = {"original", "with_library", "without_library"}
+    assert set(report["timing"]) == {"threads", *times, "speedup", "gain", "gain_without_library"}
+    assert report["timing"]["gain"]["low"] <= report["timing"]["speedup"] <= report["timing"]["gain"]["high"]
+    assert [each["op_type"] for each in report["profile"]["before"]] == ["Gather"]
+    assert {each["op_type"] for each in report["profile"]["after"]} == {"Gather", "GatherV2"}
     assert {each.name for each in Path().iterdir()} == {"m.onnx", "x.npy", "i.npy"}
 
 
@@ -313,10 +295,10 @@ def test_names_stay_text_on_any_terminal(tmp_path):
 def test_reordered_sums_are_offered_and_then_verified_as_close(cli):
     text = "(int64[B, L] ids) => (float[B, 1, 12] y) { rows = Gather(table, ids) y = ReduceSum(rows, one) }"
     onnx.save(parse(text, table=floats(11, 12), one=[1]), "pooled.onnx")
-    assert "--reorder-sums would add 1 rewrite" in cli("convert pooled.onnx --dry-run")[1]
-    for line in ("convert pooled.onnx -o out.onnx --reorder-sums", "verify pooled.onnx out.onnx"):
+    assert "--reorder-sums would add 1 rewrite" in cli("convert pooled.onnx -o out.onnx")[1]
+    for line in ("convert pooled.onnx -o out.onnx --reorder-sums --no-timing", "verify pooled.onnx out.onnx"):
         status, printed = cli(line)
         assert (status, "the tolerance 0.0001" in printed, "same bits" in printed) == (0, True, False)
-    report = json.loads(cli("convert pooled.onnx --dry-run --json --reorder-sums")[1])
+    report = json.loads(cli("convert pooled.onnx --dry-run --json --reorder-sums --no-timing")[1])
     assert (report["reordered"], report["reorderable"]) == (report["rewrites"], [])
     assert (report["verification"]["status"], report["verification"]["tolerance"]) == ("close", 1e-4)

@@ -1,8 +1,9 @@
-"""Runs the Python examples of every page in docs/. The blocks of one page share a namespace."""
+"""Runs the Python examples of every page in docs/, and the tutorial's commands. A page's blocks share a namespace."""
 
 import importlib.util
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -11,18 +12,21 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "models" / "examples"
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 IMPORTS_TORCH = re.compile(r"^\s*(import|from) (ascend_onnx\.)?torch\b", re.MULTILINE)
-PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(page.read_text("utf-8"))]
+PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if "```python" in page.read_text("utf-8")]
 
 
 def test_there_are_examples():
-    assert {"arrays.md", "authoring.md", "cann.md"} <= {page.name for page in PAGES}
+    assert {"arrays.md", "authoring.md", "cann.md", "tutorial.md"} <= {page.name for page in PAGES}
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    is_tutorial = page.name == "tutorial.md"
+    if is_tutorial:
+        pytest.importorskip("torch")
     if EXAMPLES.is_dir():
         shutil.copytree(EXAMPLES, tmp_path / "models" / "examples")
     monkeypatch.chdir(tmp_path)
@@ -33,7 +37,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
     text = page.read_text("utf-8")
     for block in BLOCK.finditer(text):
-        if IMPORTS_TORCH.search(block[1]) and importlib.util.find_spec("torch") is None:
-            continue
-        lines_before = "\n" * text.count("\n", 0, block.start(1))
-        exec(compile(lines_before + block[1], str(page), "exec"), vars(module))
+        language, code = block.groups()
+        if language == "python" and (not IMPORTS_TORCH.search(code) or importlib.util.find_spec("torch")):
+            lines_before = "\n" * text.count("\n", 0, block.start(2))
+            exec(compile(lines_before + code, str(page), "exec"), vars(module))
+        elif is_tutorial and code.startswith("ascend-onnx "):
+            printed = subprocess.check_output([sys.executable, "-m", "ascend_onnx", *code.split()[1:]], text=True)
+            assert "2 x EmbeddingBag" in printed and "Verified: the same bits" in printed

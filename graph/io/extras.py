@@ -7,4 +7,4 @@ from ascend_onnx.graph.errors import InputError
 
 def require(extra: str, purpose: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
-        raise InputError(f"{purpose} needs {' and '.join(missing)}: pip install 'ascend-onnx[{extra}]'")
+        raise InputError(f"{purpose} needs {' and '.join(missing)}: in ascend-onnx's clone, pip install '.[{extra}]'")

@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.io import hub
 from ascend_onnx.graph.io.files import PathLike, StoredModel, load
+from ascend_onnx.graph.io.light_models import LightModel
 from ascend_onnx.graph.io.model_formats import is_text
 from ascend_onnx.graph.runtime import session_options
 from ascend_onnx.ops.domain.definition import DOMAIN
@@ -145,9 +146,17 @@ def open_session(
         options.enable_profiling, options.profile_file_prefix = True, str(profile_to)
     if kernels:
         options.register_custom_ops_library(library_path())
+
+    def opened(source: bytes | Path) -> ort.InferenceSession:
+        make = partial(ort.InferenceSession, source, options, [_CPU], enable_fallback=0)
+        return _with_extensions_if_needed(make, options)
+
+    if isinstance(model, LightModel):
+        with model.as_file() as path:
+            return opened(path)
     source, folder = _source_for(model)
     session_options.set_data_folder(options, folder)
-    return _with_extensions_if_needed(lambda: ort.InferenceSession(source, options, [_CPU], enable_fallback=0), options)
+    return opened(source)
 
 
 def _to_value(array: Array) -> ort.OrtValue:
@@ -166,9 +175,13 @@ def _to_array(value: ort.OrtValue) -> Any:
     return array
 
 
-def run(session: ort.InferenceSession, feeds: Feeds) -> list[Any]:
-    """`session.run`, also for bfloat16, which passes only as an OrtValue."""
+def runner(session: ort.InferenceSession, feeds: Feeds) -> Callable[[], list[Any]]:
+    """`session.run` on these feeds, also for bfloat16, which passes only as an OrtValue."""
     if all(each.type != "tensor(bfloat16)" for each in (*session.get_inputs(), *session.get_outputs())):
-        return list(session.run(None, dict(feeds)))
+        return partial(session.run, None, dict(feeds))
     values = {name: _to_value(array) for name, array in feeds.items()}
-    return [_to_array(value) for value in session.run_with_ort_values(None, values)]
+    return lambda: [_to_array(value) for value in session.run_with_ort_values(None, values)]
+
+
+def run(session: ort.InferenceSession, feeds: Feeds) -> list[Any]:
+    return runner(session, feeds)()

@@ -1,63 +1,66 @@
-"""Times sessions against each other, and finds where a model's time goes."""
+"""Times sessions against each other, in stretches whose differences show the noise."""
 
-import json
 import math
-import tempfile
-from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
 
-from ascend_onnx.graph import walk
 from ascend_onnx.graph.io.files import StoredModel
-from ascend_onnx.graph.runtime.session import Feeds, open_session, run
+from ascend_onnx.graph.runtime.session import Feeds, runner
 
-_PROFILED_RUNS = 3
-_CONTAINERS = ("If", "Loop", "Scan")  # their time includes that of their bodies' nodes
+Call = Callable[[], object]
+Stretches = list[float]  # the shortest run of each stretch of a timing, in seconds
 
-
-def are_level(first: float, second: float) -> bool:
-    """Times within 10% or 5 microseconds of each other count as the same."""
-    return abs(first - second) <= max(5e-6, 0.1 * min(first, second))
-
-
-def best_times(sessions: Mapping[str, Any], feeds: Feeds, seconds: float = 1.0) -> dict[str, float]:
-    """Each session's shortest run, in seconds. They take turns, so that a busy spell of the machine meets them all."""
-    best = dict.fromkeys(sessions, math.inf)
-    rounds, deadline = 0, perf_counter() + seconds
-    while rounds < 2 or perf_counter() < deadline:
-        for name, session in sessions.items():
-            # The second run finds the caches as a server's steady runs would.
-            for _ in range(2):
-                start = perf_counter()
-                run(session, feeds)
-                best[name] = min(best[name], perf_counter() - start)
-        rounds += 1
-    return best
+_STRETCHES, _FEWEST_STRETCHES = 5, 3
+_PATIENCE_SECONDS = 15  # a timing that has lasted this long makes do with the fewest stretches
+_LONG_RUN_SECONDS = 0.25  # such a run hardly depends on what it finds in the caches
+# Models with this much in weights get one session at a time.
+_HEAVY_BYTES = 64 << 20
 
 
-def time_shares(model: StoredModel, feeds: Feeds, threads: int = 1) -> dict[str, float]:
-    """Each node's share of the run time, from onnxruntime's profiler, by the node's label."""
-    labelled = model.copied_proto()
-    for node in walk.nodes(labelled):
-        node.name = walk.label(node)
-    with tempfile.TemporaryDirectory() as folder:
-        session = open_session(
-            model.with_proto(labelled), kernels=True, optimize=True, threads=threads, profile_to=Path(folder, "profile")
-        )
-        for _ in range(1 + _PROFILED_RUNS):
-            run(session, feeds)
-        # onnxruntime writes node names into the file as they are, line breaks and all.
-        events = json.loads(Path(session.end_profiling()).read_text("utf-8", "replace"), strict=False)
-    warmed_up = min(each["ts"] + each["dur"] for each in events if each["name"] == "model_run")
-    prefixes = [f"_inlfunc_{function.name}_" for function in model.proto.functions]
-    spent: Counter[str] = Counter()
-    for event in events:
-        name = event["name"].removesuffix("_kernel_time")
-        if name != event["name"] and event["ts"] >= warmed_up and event["args"].get("op_name") not in _CONTAINERS:
-            for prefix in prefixes:
-                name = name.removeprefix(prefix)
-            spent[name.partition("_token_")[0]] += event["dur"]
-    total = sum(spent.values())
-    return {name: time / total for name, time in spent.items()} if total else {}
+def seconds_of(call: Call) -> float:
+    start = perf_counter()
+    call()
+    return perf_counter() - start
+
+
+def shortest_runs(calls: Mapping[str, Call], seconds: float) -> dict[str, float]:
+    """The calls take turns, at least one each, so that a busy spell of the machine meets them all."""
+    best, deadline = dict.fromkeys(calls, math.inf), perf_counter() + seconds
+    while True:
+        for name, call in calls.items():
+            best[name] = min(best[name], seconds_of(call))
+            if best[name] < _LONG_RUN_SECONDS:  # a second run finds the caches as a server's steady runs would
+                best[name] = min(best[name], seconds_of(call))
+        if perf_counter() >= deadline:
+            return best
+
+
+def is_heavy(model: StoredModel) -> bool:
+    return sum(span.length for span in model.spans) + model.proto.ByteSize() >= _HEAVY_BYTES
+
+
+def race(
+    openers: Mapping[str, Callable[[], Any]], feeds: Feeds, seconds: float, *, one_at_a_time: bool
+) -> dict[str, Stretches]:
+    """Times the sessions for about `seconds` in all. `one_at_a_time` opens each anew for each stretch."""
+
+    def warmed_up(name: str) -> Call:
+        call = runner(openers[name](), feeds)
+        for _ in range(2):  # onnxruntime plans its memory in the first run, and takes it in the second
+            call()
+        return call
+
+    def alone(name: str, share: float) -> float:
+        return shortest_runs({name: warmed_up(name)}, share)[name]
+
+    calls = {} if one_at_a_time else {name: warmed_up(name) for name in openers}
+    wanted = _FEWEST_STRETCHES if one_at_a_time else _STRETCHES
+    stretches: list[dict[str, float]] = []
+    deadline = perf_counter() + seconds + _PATIENCE_SECONDS
+    while len(stretches) < (wanted if perf_counter() < deadline else _FEWEST_STRETCHES):
+        if one_at_a_time:
+            stretches.append({name: alone(name, seconds / wanted / len(openers)) for name in openers})
+        else:
+            stretches.append(shortest_runs(calls, seconds / wanted))
+    return {name: [each[name] for each in stretches] for name in openers}

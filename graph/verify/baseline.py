@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import brief, is_out_of_memory
-from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
+from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
+from ascend_onnx.graph.io.light_models import load_lightly
 from ascend_onnx.graph.io.signature import check_dimensions, fit
 from ascend_onnx.graph.runtime.session import Feeds, open_session, run
 from ascend_onnx.graph.verify import reordering
@@ -40,9 +41,21 @@ class Verification:
 class NoBaseline(Exception):
     """The original gives no answer to compare with. `feeds` are inputs on which it does run, if any."""
 
-    def __init__(self, reason: str, feeds: Feeds | None = None, *, lacks_inputs: bool = False) -> None:
+    def __init__(self, reason: str, feeds: Feeds | None = None) -> None:
         super().__init__(reason)
-        self.feeds, self.lacks_inputs = feeds, lacks_inputs
+        self.feeds = feeds
+
+
+class NoInputs(NoBaseline):
+    """The model loads, but there are no inputs on which it runs."""
+
+
+class GeneratedInputsRejected(NoInputs):
+    """Real inputs may do better."""
+
+
+class InputsNotGenerated(NoInputs):
+    """The user must pass them in."""
 
 
 def outputs_of(session: Any, feeds: Feeds) -> dict[str, Any]:
@@ -53,28 +66,31 @@ def first_run(
     session: Any, model: StoredModel, given: Feeds, dims: Mapping[str, int], subject: str = "the original"
 ) -> tuple[Feeds, dict[str, Any]]:
     """The first completion of `given` on which the model runs, and its outputs. Blank ones are the last resort."""
-    failure, blank = "", None
+    failure, blank = None, None
     try:
         for feeds in candidate_feeds(model, given, dims):
             try:
                 outputs = outputs_of(session, feeds)
             except Exception as error:  # onnxruntime's errors share no narrower base
-                which = "given" if len(feeds) == len(given) else "generated"
-                failure = failure or f"{subject} does not run on the {which} inputs: {brief(error)}"
+                which, kind = ("given", NoInputs) if len(feeds) == len(given) else ("generated", GeneratedInputsRejected)
+                failure = failure or kind(f"{subject} does not run on the {which} inputs: {brief(error)}")
                 continue
             if not are_mostly_blank(outputs):
                 return feeds, outputs
             blank = blank or (feeds, outputs)
     except CannotGenerate as error:
-        raise NoBaseline(str(error), lacks_inputs=True) from None
+        raise InputsNotGenerated(str(error)) from None
     if blank is None:
-        raise NoBaseline(failure)
+        assert failure is not None
+        raise failure
     return blank
 
 
 def _failure(subject: str, reason: str, error: Exception) -> Verification:
     if is_out_of_memory(error):
         return Verification("not-verified", f"the memory ran out while checking {subject}: {brief(error)}")
+    if isinstance(error, OSError):  # no room for a temporary copy of it, say
+        return Verification("not-verified", f"could not check {subject}: {brief(error)}")
     return Verification("different", f"{reason}: {brief(error)}")
 
 
@@ -161,7 +177,7 @@ def verify(
     `base_dir` is where the external data of a ModelProto lies.
     """
     first, second = (
-        load(each, None if isinstance(each, str | os.PathLike) else base_dir) for each in (original, converted)
+        load_lightly(each, None if isinstance(each, str | os.PathLike) else base_dir) for each in (original, converted)
     )
     try:
         baseline = Baseline.of(first, fit(first.proto, feeds or {}), dims or {})

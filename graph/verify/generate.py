@@ -108,15 +108,33 @@ def _shapes_for_bags(
     return _shapes(wanted, given, dims, sizes, lists) if lists and sizes != _SIZES[-1] else shapes
 
 
+def _missing(model: StoredModel, given: Mapping[str, Any]) -> list[Port]:
+    return [port for port in ports(model.proto) if port.name not in given and not port.optional]
+
+
+def feeds_with_shapes(
+    model: StoredModel, given: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]], finder: RoleFinder
+) -> Iterator[dict[str, Any]]:
+    """`given`, completed with several kinds of numbers, the most telling first. Integers index within their axis."""
+    missing = _missing(model, given)
+    has_integers = any(port.dtype is not None and port.dtype.kind in "iu" for port in missing)
+    known = {name: each.shape for name, each in given.items() if isinstance(each, np.ndarray)}
+    roles = finder.for_shapes(known | dict(shapes), has_integers=has_integers)
+    for ones in (False, True)[: 1 + has_integers]:
+        rng = np.random.default_rng(0)
+        feeds = dict(given) | {port.name: _fill(port, shapes[port.name], roles, rng, ones=ones) for port in missing}
+        yield feeds
+        if not ones and (floats := [port.name for port in missing if is_float(np.dtype(port.dtype))]):
+            yield feeds | {name: np.asarray(np.abs(feeds[name])) for name in floats}  # for roots and logarithms
+
+
 def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[str, int]) -> Iterator[dict[str, Any]]:
-    """`given`, completed in several ways, the most telling first. Integers index within their axis."""
+    """`given`, completed in several sizes and ways, the most telling first."""
     check_dimensions(model.proto, dims)
-    wanted = ports(model.proto)
-    missing = [port for port in wanted if port.name not in given and not port.optional]
+    wanted, missing = ports(model.proto), _missing(model, given)
     if not missing:
         yield dict(given)
         return
-    has_integers = any(port.dtype is not None and port.dtype.kind in "iu" for port in missing)
     tried: list[dict[str, tuple[int, ...]]] = []
     least, finder = math.inf, RoleFinder(model)
     for shapes in (_shapes_for_bags(wanted, given, dims, sizes, finder) for sizes in _SIZES):
@@ -125,13 +143,7 @@ def candidate_feeds(model: StoredModel, given: Mapping[str, Any], dims: Mapping[
         if shapes in tried or total > MAX_GENERATED_BYTES:
             continue
         tried.append(shapes)
-        roles = finder.for_shapes(shapes, has_integers=has_integers)
-        for ones in (False, True)[: 1 + has_integers]:
-            rng = np.random.default_rng(0)
-            feeds = dict(given) | {port.name: _fill(port, shapes[port.name], roles, rng, ones=ones) for port in missing}
-            yield feeds
-            if not ones and (floats := [port.name for port in missing if is_float(np.dtype(port.dtype))]):
-                yield feeds | {name: np.asarray(np.abs(feeds[name])) for name in floats}  # for roots and logarithms
+        yield from feeds_with_shapes(model, given, shapes, finder)
     if not tried:
         gibibytes = Decimal(least) / 2**30  # a float could overflow
         raise CannotGenerate(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from ascend_onnx.converters.lower import lower_stored
 from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.io import signature, tensor_files
 from ascend_onnx.graph.io.files import StoredModel, load
-from ascend_onnx.graph.runtime.session import Feeds, open_session, run
-from ascend_onnx.graph.runtime.timing import best_times
-from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline, outputs_of
+from ascend_onnx.graph.runtime.gain import Gain
+from ascend_onnx.graph.runtime.session import Feeds, open_session
+from ascend_onnx.graph.runtime.timing import is_heavy, race
+from ascend_onnx.graph.verify import optimised
+from ascend_onnx.graph.verify.baseline import Baseline, GeneratedInputsRejected, NoBaseline, outputs_of
 from ascend_onnx.graph.verify.compare import Difference, Tolerance, differences
+from ascend_onnx.graph.verify.enlarge import enlarged
 from ascend_onnx.models.zoo.archives import is_archive, unpack
 from ascend_onnx.models.zoo.jobs import Job
 from ascend_onnx.models.zoo.results import FirstDifference, ModelResult, RewrittenNode, SkippedNode, Status, Timing
@@ -37,6 +41,10 @@ def _checker_complaint(model: StoredModel) -> str | None:
     except (onnx.checker.ValidationError, ValueError) as error:
         return brief(error)
     return None
+
+
+def _shapes(feeds: Feeds) -> dict[str, list[int]]:
+    return {name: list(each.shape) for name, each in feeds.items() if isinstance(each, np.ndarray)}
 
 
 def _reordering_notes(conversion: Conversion) -> list[str]:
@@ -62,9 +70,10 @@ class ModelCheck:
         except (InputError, NoBaseline) as error:
             # Scratch folders have a new name in every run.
             folder = self._scratch if is_archive(Path(self._job.model)) else self._job.path(self._job.model).parent
-            result.reason = str(error).replace(f"{folder}/", "")
+            advice = "; give real `inputs` in a manifest" if isinstance(error, GeneratedInputsRejected) else ""
+            result.interrupt(str(error).replace(f"{folder}/", "") + advice)
         except Exception as error:  # whatever goes wrong is this model's result
-            result.reason = f"{type(error).__name__} while {result.reason}: {brief(error)}"
+            result.interrupt(f"{type(error).__name__} while {result.reason}: {brief(error)}")
         return result
 
     def _step(self, doing: str, on_failure: Status = "failed") -> None:
@@ -80,14 +89,16 @@ class ModelCheck:
         original = load(path)
         if complaint := _checker_complaint(original):
             result.notes.append(f"onnx.checker rejects the original: {complaint}")
-        baselines = self._baselines(path, original)
+        self._step("reading the manifest's inputs")
+        given = self._given_inputs(original)
+        baselines, fixed = self._baselines(path, original, given)
 
         self._step("converting")
         conversion = convert(
             original, require_library=job.settings.require_library, reorder_sums=job.settings.reorder_sums
         )
         result.rewrites = [RewrittenNode(each.op, each.node, list(each.absorbed)) for each in conversion.rewrites]
-        result.skipped = [SkippedNode(*each) for each in conversion.skipped]
+        result.skipped = [SkippedNode(*each, each.op_type) for each in conversion.skipped]
         result.notes += _reordering_notes(conversion)
         converted = stored_result(conversion) if conversion.changed else None
         if converted is not None:
@@ -104,8 +115,13 @@ class ModelCheck:
             if all(baseline.doubt for baseline in baselines):
                 self._step("comparing", "baseline-failed")
                 raise NoBaseline(baselines[0].doubt)
-        self._time(original, converted, baselines[0].feeds)
-        return "passed" if conversion.rewrites else "unchanged"
+        verdict: Status = "passed" if conversion.rewrites else "unchanged"
+        feeds = baselines[0].feeds
+        if converted is not None:
+            feeds = self._inputs_to_time(original, converted, feeds, fixed, verdict)
+            self._compare_optimised(original, converted, feeds, verdict)
+        self._time(original, converted, feeds, verdict)
+        return verdict
 
     def _given_inputs(self, original: StoredModel) -> dict[str, Any]:
         job = self._job
@@ -113,11 +129,9 @@ class ModelCheck:
         given |= {name: tensor_files.read_tensor(job.path(label), name) for name, label in job.input_files.items()}
         return signature.fit(original.proto, given | job.input_values, self._result.notes.append)
 
-    def _baselines(self, path: Path, original: StoredModel) -> list[Baseline]:
-        """The original's answer to each set of inputs. The first set is the one to time."""
+    def _baselines(self, path: Path, original: StoredModel, given: Feeds) -> tuple[list[Baseline], Feeds]:
+        """The original's answer to each set of inputs, and those inputs of the first set that were not generated."""
         job, result = self._job, self._result
-        self._step("reading the manifest's inputs")
-        given = self._given_inputs(original)
         signature.check_dimensions(original.proto, job.dims)
         known = {size for port in signature.ports(original.proto) for size in port.shape or ()}
         result.dims = {name: size for name, size in job.settings.dims.items() if name in known} | job.dims
@@ -125,6 +139,7 @@ class ModelCheck:
         self._step("running the original", "baseline-failed")
         data_sets = read_data_sets(path, original.proto)
         baselines = [Baseline.of(original, given, result.dims)] if given or result.dims or not data_sets else []
+        fixed = given if baselines else data_sets[0].feeds
         for data_set in data_sets:
             baselines.append(baseline := Baseline.of(original, data_set.feeds, {}))
             # The converted model must give the original's bits, so this holds it to the stored outputs too.
@@ -133,10 +148,9 @@ class ModelCheck:
                 found = differences(data_set.outputs, baseline.outputs, Tolerance(**_TOLERANCE | job.tolerance))
                 self._expect_none(found, subject, "its stored outputs")
                 result.checks.append(f"{subject} matches its stored outputs")
-        feeds = baselines[0].feeds
-        result.input_shapes = {name: list(each.shape) for name, each in feeds.items() if isinstance(each, np.ndarray)}
+        result.input_shapes = _shapes(baselines[0].feeds)
         result.checks.append("the original gives the same bits on every run")
-        return baselines
+        return baselines, fixed
 
     def _expect_none(self, found: list[Difference], subject: str, judge: str) -> None:
         if found:
@@ -167,16 +181,33 @@ class ModelCheck:
             if worst.error >= (result.largest_error or 0):
                 result.largest_error, result.tolerance = worst.error, worst.tolerance
 
-    def _time(self, original: StoredModel, converted: StoredModel | None, feeds: Feeds) -> None:
-        self._step("running the original with optimisations", "baseline-failed")
-        try:
-            sessions = {"original": open_session(original, kernels=True, optimize=True)}
-            run(sessions["original"], feeds)
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            self._result.notes.append(f"not timed: the original fails with optimisations on: {brief(error)}")
-            return
-        self._step("timing")
-        if converted is not None:
-            sessions["converted"] = open_session(converted, kernels=True, optimize=True)
-        best = best_times(sessions, feeds, self._job.settings.timing_seconds)
-        self._result.timing = Timing(best["original"], best.get("converted"), self._job.shares_machine)
+    def _inputs_to_time(
+        self, original: StoredModel, converted: StoredModel, feeds: Feeds, fixed: Feeds, verdict: Status
+    ) -> Feeds:
+        self._step("choosing inputs to time on", verdict)
+        larger = enlarged(original, feeds, fixed, self._result.dims)
+        if larger is not feeds:
+            baseline = Baseline.of(original, larger, {})
+            self._result.input_shapes = _shapes(larger)
+            # The kernels take other ways through large inputs.
+            self._compare("the converted model on larger inputs", converted, [baseline], kernels=True)
+        return larger
+
+    def _compare_optimised(self, original: StoredModel, converted: StoredModel, feeds: Feeds, verdict: Status) -> None:
+        self._step("running the original with onnxruntime's optimisations", verdict)
+        baseline = Baseline(feeds, optimised.optimised_outputs(original, feeds))
+        self._step("running the converted model with onnxruntime's optimisations")
+        found = optimised.compare(baseline, optimised.optimised_outputs(converted, feeds))
+        if found.status == "same":
+            self._result.checks.append("the two give the same bits with onnxruntime's default optimisations")
+        elif remark := optimised.remark(found, reordered=self._result.largest_error is not None):
+            self._result.notes.append(remark)
+
+    def _time(self, original: StoredModel, converted: StoredModel | None, feeds: Feeds, verdict: Status) -> None:
+        self._step("timing", verdict)
+        models = {"original": original} | ({"converted": converted} if converted else {})
+        openers = {name: partial(open_session, model, kernels=True, optimize=True) for name, model in models.items()}
+        times = race(openers, feeds, self._job.settings.timing_seconds, one_at_a_time=is_heavy(original))
+        before, after = times["original"], times.get("converted")
+        best, gain = (min(after), Gain.of(before, after)) if after else (None, None)
+        self._result.timing = Timing(min(before), best, self._job.shares_machine, gain)

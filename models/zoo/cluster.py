@@ -123,5 +123,5 @@ def connect(address: str, jobs: int) -> Iterator[ClusterRunner]:
         for worker, found in client.run(version, "ascend-onnx", on_error="return").items():
             if isinstance(found, str | PackageNotFoundError) and found != (own := version("ascend-onnx")):
                 has = f"ascend-onnx {found}" if isinstance(found, str) else "no ascend-onnx"
-                raise InputError(f"the Dask worker {worker} has {has}: install 'ascend-onnx[cluster]=={own}' there")
+                raise InputError(f"the Dask worker {worker} has {has}: install {own} there, with the cluster extra")
         yield runner

@@ -14,6 +14,7 @@ from time import monotonic, sleep
 
 import psutil
 
+from ascend_onnx.graph.runtime.child_process import Died
 from ascend_onnx.models.zoo.jobs import Job
 from ascend_onnx.models.zoo.results import ModelResult, Unfinished
 from ascend_onnx.models.zoo.settings import Settings, size_text
@@ -23,7 +24,6 @@ Stopped = Callable[[], bool]
 
 _POLL_SECONDS = 0.05
 _START_UP_SECONDS = 300  # for Python's imports, which the model's time limit leaves out
-_ENDED_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 
 
 class _Killed(Unfinished):
@@ -85,15 +85,10 @@ def _attempt(job: Job, folder: Path, stopped: Stopped) -> ModelResult:
 
     step = _read(folder / STEP_FILE)
     result = step or ModelResult(job.name, "failed", "starting")
-    ending = {-each.value: each.name for each in signal.Signals}.get(process.returncode)
-    if broken_limit:
-        result.reason = f"{broken_limit} while {result.reason}"
-    elif ending in _ENDED_FROM_OUTSIDE:
-        raise _Killed(f"the process was killed ({ending}) while {result.reason}: the machine may be out of memory")
-    else:
-        last_line = (folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2][:400]
-        crash = f"the process crashed ({ending or f'exit status {process.returncode}'}) while {result.reason}"
-        result.reason = f"{crash}: {last_line}" if last_line else crash
+    death = Died(process.returncode, folder / "log")
+    result.interrupt(f"{broken_limit} while {result.reason}" if broken_limit else death.described(result.reason))
+    if death.was_killed and not broken_limit and result.reason:
+        raise _Killed(result.reason)
     if step is None:
         raise Unfinished(result.reason)
     return result

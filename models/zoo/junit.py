@@ -15,6 +15,7 @@ def _summary(model: ModelResult) -> str:
         lines.append(f"original: {duration(model.timing.original)}")
         if model.timing.converted is not None:
             lines.append(f"converted: {duration(model.timing.converted)}")
+            lines.append(str(model.gain))
         if model.timing.shared:
             lines.append(SHARED_TIMING)
     return "\n".join(map(visible, [*lines, *model.notes]))
@@ -24,12 +25,13 @@ def junit_xml(report: ZooReport) -> bytes:
     """A model that an interrupted run did not reach is an error, so that half a run never looks green."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=_SUITE)
+    tags = _TAGS | {"baseline-failed": "error"} if report.strict else _TAGS
     unreached = [ModelResult(name, "failed", "the run ended before this model was checked") for name in report.pending]
     for model in (*report.models, *unreached):
         case = ElementTree.SubElement(
             suite, "testcase", classname=_SUITE, name=visible(model.name), time=f"{model.seconds:.3f}"
         )
-        if tag := _TAGS.get(model.status):
+        if tag := tags.get(model.status):
             reason = visible(model.reason)
             ElementTree.SubElement(case, tag, type=model.status, message=reason).text = reason
         ElementTree.SubElement(case, "system-out").text = _summary(model)

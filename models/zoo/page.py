@@ -11,7 +11,7 @@ from markupsafe import Markup
 from ascend_onnx.graph.wording import duration, visible
 from ascend_onnx.models.zoo.results import SHARED_TIMING, ZooReport
 
-_MOST_TICKS = 8
+_MOST_TICKS = 6  # what a phone has room for
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,15 @@ def _template() -> jinja2.Template:
 
 
 def html_page(report: ZooReport) -> str:
-    speedups = [(model.speedup, number) for number, model in enumerate(report.models) if model.speedup]
+    numbered = list(enumerate(report.models))
+    timed = sorted((each for each in numbered if each[1].speedup), key=lambda each: each[1].speedup or 0, reverse=True)
+    slower = [each for each in reversed(timed) if each[1].is_slower]
     return _template().render(
         report=report,
-        bars=[(number, report.models[number]) for _, number in sorted(speedups, reverse=True)],
-        axis=_Axis.spanning([speedup for speedup, _ in speedups]),
+        slower=slower,
+        bars=slower + [each for each in timed if not each[1].is_slower],
+        rows=sorted(numbered, key=lambda each: (each[1].status not in ("mismatch", "failed"), not each[1].is_slower)),
+        axis=_Axis.spanning([model.speedup for model in report.models if model.speedup]),
         any_shared=any(model.timing and model.timing.shared for model in report.models),
         shared_timing=SHARED_TIMING,
     )

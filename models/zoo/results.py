@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
+from ascend_onnx.graph.runtime.gain import Gain
+
 FORMAT = 1
 Status = Literal["passed", "unchanged", "mismatch", "failed", "baseline-failed"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -21,6 +23,7 @@ class RewrittenNode:
 class SkippedNode:
     node: str
     reason: str
+    op_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Timing:
     original: float
     converted: float | None  # None: there was nothing to rewrite
     shared: bool
+    gain: Gain | None = None
 
 
 @dataclass
@@ -64,12 +68,35 @@ class ModelResult:
     largest_error: float | None = None
     tolerance: float | None = None
 
+    def interrupt(self, cause: str) -> None:
+        """Ends a check in the step that `status` is about. Once a model has its verdict, only the timing is lost."""
+        if self.status in ("passed", "unchanged"):
+            self.reason = ""
+            self.notes.append(f"not timed: {cause}")
+        else:
+            self.reason = cause
+
     @property
     def speedup(self) -> float | None:
         return self.timing.original / self.timing.converted if self.timing and self.timing.converted else None
 
+    @property
+    def gain(self) -> Gain | None:
+        if self.timing is None or not self.timing.converted:
+            return None
+        return self.timing.gain or Gain.of([self.timing.original], [self.timing.converted])
+
+    @property
+    def is_slower(self) -> bool:
+        return self.gain is not None and self.gain.verdict == "slower"
+
     def as_json(self) -> dict[str, Any]:
+        """A field that the first reports of this format lack is left out while it is empty."""
         content = {**asdict(self), "speedup": self.speedup}
+        if self.timing is not None and self.timing.gain is None:
+            del content["timing"]["gain"]
+        for skipped in (each for each in content["skipped"] if not each["op_type"]):
+            del skipped["op_type"]
         if self.largest_error is None:
             del content["largest_error"], content["tolerance"]
         return content
@@ -80,7 +107,8 @@ class ModelResult:
         fields["rewrites"] = [RewrittenNode(**each) for each in content["rewrites"]]
         fields["skipped"] = [SkippedNode(**each) for each in content["skipped"]]
         fields["difference"] = content["difference"] and FirstDifference(**content["difference"])
-        fields["timing"] = content["timing"] and Timing(**content["timing"])
+        if timing := content["timing"]:
+            fields["timing"] = Timing(**timing | {"gain": Gain(**timing["gain"]) if "gain" in timing else None})
         return cls(**fields)
 
 
@@ -91,6 +119,7 @@ class ZooReport:
     models: list[ModelResult]
     pending: list[str]
     versions: dict[str, str]
+    strict: bool = False  # whether `baseline-failed` fails the run
 
     @property
     def counts(self) -> dict[Status, int]:
@@ -99,8 +128,9 @@ class ZooReport:
 
     @property
     def ok(self) -> bool:
-        """Every model was checked, and none is `mismatch` or `failed`."""
-        return not (self.pending or self.counts["mismatch"] or self.counts["failed"])
+        """Every model was checked, and none is `mismatch` or `failed`, or in a strict run `baseline-failed`."""
+        failures = {"mismatch", "failed", "baseline-failed"} if self.strict else {"mismatch", "failed"}
+        return not self.pending and not any(model.status in failures for model in self.models)
 
     def as_json(self) -> dict[str, Any]:
         models = [model.as_json() for model in self.models]

@@ -85,12 +85,14 @@ def validate_zoo(
     timing_seconds: float = TIMING_SECONDS,
     resume: bool = True,
     progress: Callable[[ModelResult, int, int], object] | None = None,
+    strict: bool = False,
 ) -> ZooReport:
     """Checks each model in a process of its own, and writes report.json, junit.xml and index.html to `report`.
 
     A source is a model, a folder, a .tar.gz, `hf://org/repo/path.onnx` or a TOML manifest. `jobs` models run at once,
     on this machine or on each worker of the Dask `scheduler`. `dims` sizes the generated inputs of the models that
     have those dimensions. The limits are per model, in seconds and in bytes or as a text such as "8GiB".
+    With `strict`, a `baseline-failed` model fails the run too.
     `progress(result, done, total)` is called after each model. Prints nothing. Bad arguments raise ValueError before
     any work; a bad model gets a status.
     """
@@ -114,7 +116,8 @@ def validate_zoo(
 
     def publish() -> ZooReport:
         finished = [results[entry.name] for entry in entries if entry.name in results]
-        current = ZooReport(finished, [entry.name for entry in entries if entry.name not in results], versions)
+        pending = [entry.name for entry in entries if entry.name not in results]
+        current = ZooReport(finished, pending, versions, bool(strict))
         write_reports(current, folder)
         return current
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ascend_onnx import aclnn
     from ascend_onnx.converters.convert import ConvertPass, convert
     from ascend_onnx.converters.lower import LowerPass, lower
+    from ascend_onnx.converters.profile import profile
     from ascend_onnx.graph.runtime.inferred_shapes import infer_shapes
     from ascend_onnx.graph.runtime.session import InferenceSession
     from ascend_onnx.graph.verify.baseline import verify
@@ -34,6 +35,7 @@ __all__ = [
     "library_path",
     "lower",
     "one_hot",
+    "profile",
     "reference_ops",
     "register_schemas",
     "validate_zoo",
@@ -43,6 +45,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "converters.convert": ("ConvertPass", "convert"),
     "converters.lower": ("LowerPass", "lower"),
+    "converters.profile": ("profile",),
     "graph.runtime.session": ("InferenceSession",),
     "graph.runtime.inferred_shapes": ("infer_shapes",),
     "graph.verify.baseline": ("verify",),

@@ -10,7 +10,8 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
-    raise ModuleNotFoundError("ascend_onnx.torch needs PyTorch: install ascend-onnx[torch]", name="torch") from None
+    _advice = "in ascend-onnx's clone, pip install '.[torch]'"
+    raise ModuleNotFoundError(f"ascend_onnx.torch needs PyTorch: {_advice}", name="torch") from None
 
 from ascend_onnx.ops.arrays import call_checks as _checks
 from ascend_onnx.ops.torch import arguments as _arguments

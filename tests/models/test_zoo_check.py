@@ -8,6 +8,7 @@ import pytest
 from structures import BAD_STRUCTURES
 from zoo_tools import FILL, pack, save_data_set, save_sum, save_text
 
+from ascend_onnx.graph.verify import enlarge
 from ascend_onnx.models.zoo import check
 from ascend_onnx.models.zoo.jobs import prepare
 from ascend_onnx.models.zoo.manifest import Entry
@@ -31,18 +32,27 @@ def runs_compared(result):
 
 
 def test_a_rewritten_model_is_run_three_ways_and_timed(checked):
-    result = checked(FILL)
+    result = checked(FILL, dims={"B": 2, "T": 9, "K": 3})
     assert (result.status, [each.op for each in result.rewrites]) == ("passed", ["IndexFill"])
     assert runs_compared(result) == [
         "the converted model with the kernels",
         "the converted model without the kernels",
         "the lowered model",
     ]
-    assert result.speedup == result.timing.original / result.timing.converted
+    assert result.speedup == result.timing.original / result.timing.converted == result.timing.gain.speedup
+    assert "the two give the same bits with onnxruntime's default optimisations" in result.checks
+
+
+def test_generated_inputs_grow_for_the_timing_and_are_compared_too(checked, monkeypatch):
+    monkeypatch.setattr(enlarge, "_ENOUGH_SECONDS", 99)
+    monkeypatch.setattr(enlarge, "_MOST_BYTES", 1 << 20)
+    result = checked(FILL, dims={"T": 9, "K": 3})
+    assert result.input_shapes == {"a": [16, 9, 768], "b": [3]}
+    assert runs_compared(result)[-1] == "the converted model on larger inputs"
 
 
 def test_require_library_runs_only_with_the_kernels(checked):
-    result = checked(FILL, replace(SETTINGS, require_library=True))
+    result = checked(FILL, replace(SETTINGS, require_library=True), dims={"B": 2, "T": 9, "K": 3})
     assert (result.status, runs_compared(result)) == ("passed", ["the converted model with the kernels"])
 
 

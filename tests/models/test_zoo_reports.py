@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from ascend_onnx.graph.runtime.gain import Gain
 from ascend_onnx.models.zoo.reports import write_reports
 from ascend_onnx.models.zoo.results import (
     SHARED_TIMING,
@@ -33,12 +34,12 @@ REPORT = ZooReport(
             "passed",
             source=HOSTILE,
             rewrites=[RewrittenNode("IndexFill", HOSTILE, [HOSTILE])],
-            skipped=[SkippedNode(HOSTILE, HOSTILE)],
+            skipped=[SkippedNode(HOSTILE, HOSTILE, HOSTILE)],
             timing=Timing(0.009, 0.001, shared=True),
             input_shapes={HOSTILE: [1]},
             notes=[HOSTILE],
         ),
-        ModelResult("a", "passed", timing=Timing(2.0, 0.1, shared=False)),
+        ModelResult("a", "passed", timing=Timing(2.0, 0.1, shared=False, gain=Gain.of([2.0, 3.0], [0.1, 0.1]))),
         ModelResult("b", "mismatch", HOSTILE, difference=FirstDifference("a run", HOSTILE, [0, 1], "nan", "inf", 2)),
         ModelResult("c", "passed", timing=Timing(0.0005, 0.001, shared=False)),
         ModelResult("d", "failed", "crashed"),
@@ -53,13 +54,15 @@ const order = column => {
   document.querySelectorAll("th button")[column].click();
   return [...document.querySelectorAll("tbody summary")].map(each => each.textContent);
 };
-const seen = {fastest: order(6), slowest: order(6), status: order(1), longest: order(4), name: order(0)};
+const texts = selector => [...document.querySelectorAll(selector)].map(each => each.textContent);
+const seen = {first: texts("tbody summary"), chart: texts("#chart a"), figures: texts("#chart b"), fastest: order(6), slowest: order(6), status: order(1), longest: order(4), name: order(0)};
 document.querySelector("#chart a").click();
 addEventListener("load", () => {
   Object.assign(seen, {
     opened: [...document.querySelectorAll(".more")].filter(each => each.offsetHeight)
       .map(each => each.closest("tbody").querySelector("summary").textContent),
     bars: [...document.querySelectorAll(".bar")].map(each => each.getBoundingClientRect().width),
+    overflow: document.querySelector(".sheet").scrollWidth - document.querySelector(".sheet").clientWidth,
     title: document.title,
     loaders: document.querySelectorAll("[src], [href]:not([href^='#'], [href^='data:'])").length,
     requests: performance.getEntriesByType("resource").length,
@@ -100,24 +103,29 @@ def test_junit(folder):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
-def test_the_page_in_chromium(folder):
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_in_chromium(folder, width):
     page = folder / "probed.html"
     page.write_text((folder / "index.html").read_text("utf-8").replace("</body>", PROBE), "utf-8")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}"]
+    flags.append(f"--window-size={width},900")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
     dom = subprocess.run([CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, check=True, timeout=90)
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom.stdout.decode(), re.DOTALL)[1]))
 
+    assert seen["first"] == ["b", "d", "c", SHOWN, "a", "e"]
+    assert (seen["chart"], seen["figures"]) == (["slower c", "a", SHOWN], ["0.50×", "~20.00×", "9.00×"])  # noqa: RUF001
+    assert seen["overflow"] == 0
     assert seen["fastest"] == ["a", SHOWN, "c", "b", "d", "e"]
     assert seen["slowest"] == ["c", SHOWN, "a", "b", "d", "e"]
     assert seen["status"][:3] == ["b", "d", "e"]
     assert seen["longest"][:3] == ["a", SHOWN, "c"]
     assert seen["name"] == [SHOWN, *"abcde"]
-    assert seen["opened"] == ["a"]
-    assert seen["bars"][0] > seen["bars"][1] > seen["bars"][2] > 0
+    assert seen["opened"] == ["c"]
+    assert seen["bars"][1] > seen["bars"][2] > seen["bars"][0] > 0
     assert (seen["title"], seen["loaders"], seen["requests"]) == ("Model zoo report", 0, 0)
-    assert seen["details"].count(SHOWN) == 7
+    assert seen["details"].count(SHOWN) == 8
     assert f"output {SHOWN} at [0, 1] is inf, not nan" in " ".join(seen["difference"].split())
     assert SHARED_TIMING in seen["shared"]

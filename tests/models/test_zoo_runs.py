@@ -21,8 +21,7 @@ ZOO = [sys.executable, "-m", "ascend_onnx", "zoo", "--timing-seconds", "0"]
 
 
 @pytest.fixture(autouse=True)
-def marks(tmp_path, tmp_path_factory, monkeypatch):
-    zoo_tools.share_bytecode(tmp_path_factory, monkeypatch)
+def marks(tmp_path, monkeypatch):
     return zoo_tools.install_faults(tmp_path / "faults", monkeypatch)
 
 
@@ -48,6 +47,24 @@ def test_a_crash_or_a_limit_costs_one_model(tmp_path, capfd):
     assert not result.ok
     assert result.models[-1].timing.shared
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_crash_or_a_limit_while_timing_costs_the_timing_only(tmp_path):
+    models = [save_sum(tmp_path / f"{name}_timing.onnx") for name in ("crash", "hog")]
+    result = validate_zoo(models, report=tmp_path / "out", jobs=2, memory_limit="700MiB")
+    assert [(each.status, each.reason, each.timing) for each in result.models] == [("unchanged", "", None)] * 2
+    assert [each.notes[0].partition(" while timing")[0] for each in result.models] == [
+        "not timed: the process crashed (SIGABRT)",
+        "not timed: exceeded the memory limit of 700 MiB",
+    ]
+
+
+def test_a_strict_run_fails_on_an_original_that_does_not_run(tmp_path):
+    (tmp_path / "m.onnx").write_text("no model")
+    for flags, status, tag in (([], 0, "<skipped"), (["--strict"], 1, "<error")):
+        run = subprocess.run([*ZOO, "m.onnx", "--report", "out", *flags], cwd=tmp_path, capture_output=True)
+        assert (run.returncode, statuses(tmp_path / "out")) == (status, {"m.onnx": "baseline-failed"})
+        assert tag in (tmp_path / "out" / "junit.xml").read_text()
 
 
 def test_a_hang_is_ended_with_its_process_group_from_a_plain_script(tmp_path, marks):

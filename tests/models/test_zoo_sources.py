@@ -81,7 +81,7 @@ def test_bad_usage_is_refused_before_anything_is_written(tmp_path, monkeypatch, 
 )
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, module, source, options, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ValueError, match=rf"needs {module}: pip install 'ascend-onnx\[{extra}\]'"):
+    with pytest.raises(ValueError, match=rf"needs {module}: in ascend-onnx's clone, pip install '\.\[{extra}\]'"):
         validate_zoo(source, report=tmp_path / "report", **options)
     assert not list(tmp_path.iterdir())
 

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 def test_without_torch_the_error_names_the_extra():
     script = "import sys; sys.modules['torch'] = None; import ascend_onnx.torch"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.stderr.splitlines()[-1].endswith("ascend_onnx.torch needs PyTorch: install ascend-onnx[torch]")
+    assert result.stderr.splitlines()[-1].endswith("needs PyTorch: in ascend-onnx's clone, pip install '.[torch]'")
 
 
 @settings(max_examples=60)

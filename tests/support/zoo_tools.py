@@ -54,6 +54,10 @@ if "ascend_onnx.models.zoo.child" in sys.orig_argv:
         check.Baseline.of = lambda *args: os.abort()
     elif fault == "crash_late":
         check.convert = lambda *args, **kwargs: os.abort()
+    elif fault == "crash_timing":
+        check.race = lambda *args, **kwargs: os.abort()
+    elif fault == "hog_timing":
+        check.race = hog
     elif fault == "hang_early":
         check.Baseline.of = hang
     elif fault == "hang_once" and not (marks / "hang_once.pids").exists():
@@ -83,13 +87,6 @@ def install_faults(folder, monkeypatch):
     paths = [str(folder), str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, paths)))
     return folder
-
-
-def share_bytecode(tmp_path_factory, monkeypatch):
-    """Where Python may not cache bytecode, every child would spend seconds compiling its imports."""
-    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
 
 
 def wait_until(condition, seconds=90):

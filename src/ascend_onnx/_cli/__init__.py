@@ -8,7 +8,7 @@ import typer
 
 import ascend_onnx
 from ascend_onnx._cli import convert, zoo
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, parse_dims, read_feeds, show_inputs
+from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, parse_dims, read_feeds, show_inputs, with_advice
 from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
 from ascend_onnx.graph.errors import InputError
 
@@ -43,10 +43,10 @@ def lower(
 ) -> None:
     """Replace ascend nodes with standard operators, for tools that take no custom domain."""
     from ascend_onnx.converters.lower import lower_stored
-    from ascend_onnx.graph.io import atomic, files
+    from ascend_onnx.graph.io import atomic, light_models
 
     atomic.check_writable(output)
-    written = lower_stored(files.load(model)).save(output)
+    written = lower_stored(light_models.load_lightly(model)).save(output)
     say(f"Wrote {' and '.join(map(str, written))}")
 
 
@@ -62,7 +62,7 @@ def run(
     from ascend_onnx.graph.errors import brief
     from ascend_onnx.graph.io import atomic, files, tensor_files
     from ascend_onnx.graph.runtime import session
-    from ascend_onnx.graph.verify.baseline import NoBaseline, first_run
+    from ascend_onnx.graph.verify.baseline import InputsNotGenerated, NoBaseline, first_run
 
     stored = files.load(model)
     stored.check_target(output, feed_files(stored.proto, single_inputs, input_file))
@@ -77,8 +77,8 @@ def run(
     try:
         feeds, outputs = first_run(opened, stored, given, sizes, model)
     except NoBaseline as reason:
-        complain(str(reason))
-        raise typer.Exit(USAGE if reason.lacks_inputs else FAILED) from None
+        complain(with_advice(reason))
+        raise typer.Exit(USAGE if isinstance(reason, InputsNotGenerated) else FAILED) from None
     show_inputs(feeds, given)
     tensor_files.write_npz(output, outputs, notice)
     say(f"Wrote {', '.join(outputs)} to {output}")
@@ -96,15 +96,15 @@ def verify(
 
     If B was converted with --reorder-sums, its floats must be close.
     """
-    from ascend_onnx.graph.io import files
+    from ascend_onnx.graph.io.light_models import load_lightly
     from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
 
-    first, second = files.load(original), files.load(converted)
+    first, second = load_lightly(original), load_lightly(converted)
     given = read_feeds(first.proto, single_inputs, input_file)
     try:
         baseline = Baseline.of(first, given, parse_dims(dims))
     except NoBaseline as reason:
-        say(f"not verified: {reason}", "yellow")
+        say(f"not verified: {with_advice(reason)}", "yellow")
         raise typer.Exit(FAILED) from None
     show_inputs(baseline.feeds, given)
     result = baseline.check(second, kernels=True, subject=converted)

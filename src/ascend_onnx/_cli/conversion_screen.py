@@ -5,7 +5,7 @@ from collections import defaultdict
 from ascend_onnx._cli.conversion_report import Report, Times
 from ascend_onnx._cli.terminal import say
 from ascend_onnx.converters.convert import Rewrite
-from ascend_onnx.graph.runtime.timing import are_level
+from ascend_onnx.graph.verify import optimised
 from ascend_onnx.graph.wording import counted, duration
 
 _NAMES_SHOWN = 3
@@ -53,18 +53,27 @@ def _show_skipped(report: Report) -> None:
         say(f"         {_some(names)}", "dim")
 
 
-def _against(original: float, time: float) -> str:
-    if are_level(original, time):
-        return f"{original / time:.2f}x, about the same"
-    return f"{original / time:.1f}x faster" if time < original else f"{time / original:.1f}x slower"
+def _show_verification(report: Report) -> None:
+    status, reason = report.verification.status, report.verification.reason
+    ways = "" if report.needs_library else ", with the library and without"
+    if status == "same":
+        say(f"Verified: the same bits{ways}", "green")
+    elif status == "close":
+        say(f"Verified as close{ways}: {reason}", "green")
+    elif status == "different":
+        say(f"Results differ: {reason}", "red")
+    else:
+        say(f"Result not verified: {reason}", "yellow")
+    if report.optimised is not None and (remark := optimised.remark(report.optimised, reordered=status == "close")):
+        say(remark, "red" if report.optimised.status == "different" else "yellow")
 
 
 def _show_times(times: Times) -> None:
     say(f"Time on {counted(times.threads, 'thread')}, best run", "bold")
     say(f"  {'original':<32}{duration(times.original):>10}")
-    for way, time in (("with", times.with_library), ("without", times.without_library)):
-        if time is not None:
-            say(f"  {f'converted, {way} the library':<32}{duration(time):>10}   {_against(times.original, time)}")
+    say(f"  {'converted, with the library':<32}{duration(times.with_library):>10}   {times.gain}")
+    if times.without_library is not None:
+        say(f"  {'converted, without the library':<32}{duration(times.without_library):>10}   {times.gain_without_library}")
 
 
 def show(report: Report) -> None:
@@ -74,21 +83,15 @@ def show(report: Report) -> None:
     if report.generated_inputs:
         listed = ", ".join(f"{name} {shape}" for name, shape in report.generated_inputs.items())
         say(f"Generated inputs: {listed} (choose others with --input, --inputs or --dim)")
-    status, reason = report.verification.status, report.verification.reason
-    if report.verification.agrees:
-        both_ways = report.timing and not report.needs_library
-        ways = ", with the library and without" if both_ways else ""
-        say(f"Verified: the same bits{ways}" if status == "same" else f"Verified as close{ways}: {reason}", "green")
-    elif status == "different":
-        say(f"Results differ: {reason}", "red")
-    else:
-        say(f"Result not verified: {reason}", "yellow")
+    if report.changed:
+        _show_verification(report)
     if report.timing is not None:
         _show_times(report.timing)
     if report.profile is not None:
-        say("Share of the original's run time, from onnxruntime's profiler", "bold")
-        say(f"  {report.profile.rewritten:>6.1%}  in the nodes that convert replaces")
-        say(f"  {report.profile.left_alone:>6.1%}  in the indexing nodes that it leaves alone")
+        say("Costliest operators", "bold")
+        for line in report.profile.table():
+            say(line)
+        say(report.profile.summary, "bold")
     for note in report.notes:
         say(f"Note: {note}", "yellow")
     if report.needs_library:

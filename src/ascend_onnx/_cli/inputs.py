@@ -71,11 +71,14 @@ def parse_dims(dims: list[str] | None) -> dict[str, int]:
     return sizes
 
 
-def generated_shapes(feeds: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, list[int]]:
-    return {name: list(array.shape) for name, array in feeds.items() if name not in given}
+def with_advice(reason: Exception) -> str:
+    """Why the original gave no answer, and what to do if real inputs may help."""
+    from ascend_onnx.graph.verify.baseline import GeneratedInputsRejected, InputsNotGenerated
+
+    may_help = isinstance(reason, GeneratedInputsRejected | InputsNotGenerated)
+    return f"{str(reason).rstrip('. ')}. Give real inputs with --inputs FILE.npz." if may_help else str(reason)
 
 
 def show_inputs(feeds: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    if generated := generated_shapes(feeds, given):
-        listed = ", ".join(f"{name} {shape}" for name, shape in generated.items())
+    if listed := ", ".join(f"{name} {list(array.shape)}" for name, array in feeds.items() if name not in given):
         notice(f"generated the inputs {listed}; choose others with --input, --inputs or --dim")

@@ -1,5 +1,10 @@
 """Writes to the terminal. Names from models and files stay text: they are never markup or control codes."""
 
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
 from rich.text import Text
 
@@ -7,6 +12,8 @@ from ascend_onnx.graph.wording import visible
 
 FAILED = 1
 USAGE = 2
+
+_LONG_STEP_SECONDS = 5
 
 
 def _write(text: str, style: str, *, stderr: bool) -> None:
@@ -23,3 +30,29 @@ def notice(text: str) -> None:
 
 def complain(text: str) -> None:
     _write(f"error: {text}", "red", stderr=True)
+
+
+@contextmanager
+def showing_steps() -> Iterator[Callable[[str], None]]:
+    """Yields a function that names the step under way. A terminal shows each, and a log only the long ones."""
+    if sys.stderr.isatty():
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (SpinnerColumn("line"), TextColumn("{task.description}"), TimeElapsedColumn())
+        # Drawing takes processor time from a timing, so it is rare.
+        with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1) as display:
+            task = display.add_task("")
+            yield lambda doing: display.update(task, description=doing, refresh=True)
+        return
+    timer = threading.Timer(0, lambda: None)
+
+    def start(doing: str) -> None:
+        nonlocal timer
+        timer.cancel()
+        timer = threading.Timer(_LONG_STEP_SECONDS, _write, [f"{doing} ...", "dim"], {"stderr": True})
+        timer.start()
+
+    try:
+        yield start
+    finally:
+        timer.cancel()

@@ -21,19 +21,21 @@ def _show_model(model: ModelResult, done: int, total: int) -> None:
     remarks = []
     if model.timing is not None and model.timing.converted is not None:
         times = f"{duration(model.timing.original)} -> {duration(model.timing.converted)}"
-        remarks.append(f"{times}, {model.speedup:.2f}x{'*' if model.timing.shared else ''}")
+        remarks.append(f"{times}, {model.gain}{'*' if model.timing.shared else ''}")
     if model.largest_error is not None:
         remarks.append(f"sums reordered, largest error {model.largest_error:.2g}")
     if model.resumed:
         remarks.append("resumed")
     line = f"[{done:>{len(str(total))}}/{total}] {model.status:<15} {model.name}"
-    say(f"{line}  ({'; '.join(remarks)})" if remarks else line, _STYLES[model.status])
+    say(f"{line}  ({'; '.join(remarks)})" if remarks else line, "yellow" if model.is_slower else _STYLES[model.status])
 
 
 def _show_summary(result: ZooReport, folder: Path, sizes: dict[str, int]) -> None:
     say()
     for model in (each for each in result.models if each.reason):
         say(f"{model.status}: {model.name}: {model.reason}", _STYLES[model.status])
+    for model in (each for each in result.models if each.is_slower):
+        say(f"slower: {model.name}: {model.gain}", "yellow")
     counts = ", ".join(f"{count} {status}" for status, count in result.counts.items() if count)
     say(f"{counted(len(result.models), 'model')}: {counts}", "bold")
     if any(model.timing and model.timing.shared for model in result.models):
@@ -70,6 +72,7 @@ def command(
         float, typer.Option(metavar="SECONDS", help="How long to time each model.")
     ] = TIMING_SECONDS,
     no_resume: Annotated[bool, typer.Option("--no-resume", help="Check every model again.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail also if a model is baseline-failed.")] = False,
 ) -> None:
     """Convert many models, check that they give the same answers, time them and write reports."""
     from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -105,6 +108,7 @@ def command(
                 timing_seconds=timing_seconds,
                 resume=not no_resume,
                 progress=advance,
+                strict=strict,
             )
     except KeyboardInterrupt:
         notice(f"interrupted; finished models are saved in {report}, and the same command resumes")

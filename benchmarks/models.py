@@ -1,0 +1,120 @@
+"""Exports, converts and times whole models beside their other runtimes: `python benchmarks/models.py`.
+
+Needs torch, a C++ compiler for torch.compile, and the `peers` group. Writes models.json and models.png.
+"""
+
+import argparse
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib.metadata import version
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from harness import best_in_bursts, hardware
+from model_report import CONTENDERS, OURS, STOCK, Row, draw, family_table, model_table
+from operator_contenders import in_onnxruntime, in_openvino
+from whole_models import MODELS
+from whole_models.parts import Example
+
+import ascend_onnx
+from ascend_onnx.graph.errors import brief
+
+Call = Callable[[], Any]
+PACKAGES = ("ascend-onnx", "onnxruntime", "openvino", "torch")
+
+
+def export(example: Example) -> onnx.ModelProto:
+    """With PyTorch's default exporter."""
+    axes = tuple((example.axes or {}).get(name, {0: "batch"}) for name in example.inputs)
+    options = {"input_names": list(example.inputs), "dynamic_shapes": axes, "opset_version": 18, "verbose": False}
+    return torch.onnx.export(example.network, tuple(example.inputs.values()), **options).model_proto
+
+
+def in_pytorch(example: Example, *, compiled: bool) -> Call:
+    torch.compiler.reset()  # compiled code is for one number of threads
+    network = torch.compile(example.network, dynamic=False) if compiled else example.network
+
+    def first_output() -> Any:
+        outputs = network(*example.inputs.values())
+        return outputs[0] if isinstance(outputs, tuple) else outputs
+
+    return first_output
+
+
+def checked(make: Callable[[], Call], expected: np.ndarray) -> Call:
+    call = make()
+    for _ in range(2):  # also warms it up
+        is_close = np.isclose(np.asarray(call()), expected, rtol=0, atol=1e-3 * np.abs(expected).max())
+    if is_close.mean() < 0.97:  # near ties among neighbours may fall either way
+        raise ValueError("its result differs from stock onnxruntime's")
+    return call
+
+
+def measure(name: str, contenders: list[str], seconds: float) -> list[Row]:
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    model = MODELS[name]
+    example = model.build()
+    example.network.eval()
+    original, feeds = export(example), {key: each.numpy() for key, each in example.inputs.items()}
+    conversion = ascend_onnx.convert(original, reorder_sums=model.reorder_sums)
+    verdict = ascend_onnx.verify(original, conversion.model, feeds)
+    if not verdict.agrees:
+        raise SystemExit(f"{name} is {verdict.status}: {verdict.reason}")
+    expected, rows = in_onnxruntime(original, feeds, 1)(), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        makers = {
+            STOCK: partial(in_onnxruntime, original, feeds, threads),
+            OURS: partial(in_onnxruntime, conversion.model, feeds, threads),
+            "OpenVINO": partial(in_openvino, original, feeds, threads),
+            "PyTorch": partial(in_pytorch, example, compiled=False),
+            "torch.compile": partial(in_pytorch, example, compiled=True),
+        }
+        calls = {STOCK: makers[STOCK](), OURS: checked(makers[OURS], expected)}
+        failures = {}
+        for peer in (each for each in contenders if each not in calls):
+            try:
+                calls[peer] = checked(makers[peer], expected)
+            except Exception as error:  # a peer that cannot run the model is a result too
+                failures[peer] = brief(error, 200)
+        times = best_in_bursts(calls, seconds, pause=0.02 * (threads > 1), skip_slow=False)
+        about = {"model": name, "family": model.family, "rewrites": len(conversion.rewrites), "result": verdict.status}
+        shapes = {key: list(each.shape) for key, each in feeds.items()}
+        rows.append({**about, "inputs": shapes, "threads": threads, "seconds": times, "failures": failures})
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("build"), help="folder for the JSON and the chart")
+    parser.add_argument("--seconds", type=float, default=5, help="least time for each model and thread count")
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
+    parser.add_argument("--without", nargs="+", choices=CONTENDERS[2:], default=[], help="peers to leave out")
+    arguments = parser.parse_args()
+    contenders = [each for each in CONTENDERS if each not in arguments.without]
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    rows: list[Row] = []
+    report = {"hardware": hardware(), "versions": {each: version(each) for each in PACKAGES}, "rows": rows}
+    for number, name in enumerate(arguments.only, 1):
+        print(f"[{number}/{len(arguments.only)}] {name}", flush=True)
+        # No model finds the threads and the heap that an earlier one left.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            rows += process.submit(measure, name, contenders, arguments.seconds).result()
+        (arguments.out / "models.json").write_text(json.dumps(report, indent=1))
+    draw(rows, arguments.out / "models.png")
+    print(report["hardware"], model_table(rows), family_table(rows), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

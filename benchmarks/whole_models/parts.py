@@ -1,0 +1,26 @@
+"""What the models share."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Example(NamedTuple):
+    """`axes` names the dynamic axes of the inputs that have others than a leading `batch`."""
+
+    network: nn.Module
+    inputs: dict[str, Tensor]
+    axes: dict[str, dict[int, str]] | None = None
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    layers = [layer for before, after in pairwise(widths) for layer in (nn.Linear(before, after), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+def popular_ids(count: int, *shape: int) -> Tensor:
+    """Id k comes up in proportion to 1 / (k + 1)."""
+    weights = 1 / torch.arange(1, count + 1)
+    return torch.multinomial(weights, torch.Size(shape).numel(), replacement=True).view(shape)

@@ -1,0 +1,149 @@
+"""Answers whether converting helps a model, and if not, what takes its time."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+from ascend_onnx.converters.convert import Conversion, as_names, convert, stored_result
+from ascend_onnx.graph import walk
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.io import signature
+from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
+from ascend_onnx.graph.io.light_models import load_lightly
+from ascend_onnx.graph.runtime.breakdown import Cost
+from ascend_onnx.graph.runtime.session import Feeds
+from ascend_onnx.graph.runtime.gain import Gain
+from ascend_onnx.graph.verify.baseline import NoInputs, Verification
+from ascend_onnx.graph.verify.trial import ORIGINAL, REORDERED, WITH_LIBRARY, Findings, Trial
+from ascend_onnx.graph.wording import duration, visible
+
+_ROWS_SHOWN = 5
+_NAMED_SHARE = 0.15  # besides the costliest operator type, the summary names the second if it takes this much
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The result of `profile`. Times are in seconds, and shares are of the run time, from 0 to 1."""
+
+    summary: str
+    before: list[Cost]
+    after: list[Cost]  # empty if nothing was rewritten
+    gain: Gain | None
+    gain_with_reordered_sums: Gain | None  # if `reorder_sums` would rewrite more
+    rewritten: float  # the share of the original's nodes that are replaced
+    left_alone: float  # and of its indexing nodes that stay
+    nodes: dict[str, float]  # and of each of those
+    verification: Verification
+    generated_inputs: dict[str, list[int]]
+
+    def table(self) -> list[str]:
+        """The costliest operator types, before and after, side by side."""
+        columns = [_column(title, costs) for title, costs in (("before", self.before), ("after", self.after)) if costs]
+        blank = " " * len(columns[0][0]) if columns else ""
+        return [f"  {'     '.join(row)}".rstrip() for row in zip_longest(*columns, fillvalue=blank)]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.table(), self.summary])
+
+
+def _column(title: str, costs: list[Cost]) -> list[str]:
+    shown = [each for each in costs[:_ROWS_SHOWN] if each.share >= 0.005]
+    rows = [(f"{each.nodes:,} x {visible(each.op_type)}", duration(each.seconds), f"{each.share:.0%}") for each in shown]
+    width = max([len(title), *(len(row[0]) for row in rows)])
+    return [f"{name:<{width}}{time:>10}{share:>5}" for name, time, share in [(title, "", ""), *rows]]
+
+
+def _costliest(costs: list[Cost], of_what: str) -> str:
+    if not costs:
+        return ""
+    first, *others = costs
+    second = "".join(f", and {each.op_type} {each.share:.0%}" for each in others[:1] if each.share >= _NAMED_SHARE)
+    return f" {first.op_type} takes {first.share:.0%} of {of_what}{second}."
+
+
+def _summary(gain: Gain | None, reordered: Gain | None, before: list[Cost], after: list[Cost], rewritten: float) -> str:
+    if gain is None:
+        line = "Nothing to rewrite." + _costliest(before, "the time")
+    elif gain.verdict in ("faster", "slower"):
+        line = f"Converting makes it {gain}." + _costliest(after, "what remains")
+    else:
+        line = f"No gain shows: the nodes that convert replaces take {rewritten:.0%}." + _costliest(before, "the time")
+    if reordered is not None and reordered.verdict == "faster" and (gain is None or reordered.low > gain.high):
+        line += f" With reordered sums it is {reordered}."
+    return line
+
+
+def _op_types(model: StoredModel) -> dict[str, str]:
+    return {walk.label(node): node.op_type for node in walk.own_nodes(model.proto)}
+
+
+def profile_from(findings: Findings, original: StoredModel, result: Conversion) -> Profile | None:
+    if findings.before is None:
+        return None
+    remaining = _op_types(stored_result(result))
+    gone = {name for name, op_type in _op_types(original).items() if remaining.get(name) != op_type}
+    left = {each.node for each in result.skipped}
+    nodes = {name: share for name, share in findings.before.by_node().items() if name in gone or name in left}
+    rewritten = findings.before.share_of(gone)
+    left_alone = findings.before.share_of(gone | left) - rewritten
+    before = findings.before.costs(min(findings.times[ORIGINAL]))
+    after = findings.after.costs(min(findings.times[WITH_LIBRARY])) if findings.after else []
+    gain, reordered = findings.gain(WITH_LIBRARY), findings.gain(REORDERED)
+    summary = _summary(gain, reordered, before, after, rewritten)
+    verification, shapes = findings.verification, findings.generated_inputs
+    return Profile(summary, before, after, gain, reordered, rewritten, left_alone, nodes, verification, shapes)
+
+
+def trial_of(
+    original: StoredModel,
+    result: Conversion,
+    convert_again: Callable[..., Conversion],
+    given: Feeds,
+    dims: Mapping[str, int],
+    threads: int,
+    *,
+    timed: bool,
+    profiled: bool,
+) -> Trial:
+    """A profile also tells what reordered sums would gain. `convert_again` takes that option."""
+    converted = stored_result(result) if result.changed else None
+    reordered = stored_result(convert_again(reorder_sums=True)) if profiled and result.reorderable else None
+    return Trial(original, converted, reordered, result.needs_library, given, dims, threads, timed, profiled)
+
+
+def profile(
+    model: ModelLike,
+    feeds: Mapping[str, Any] | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    threads: int = 1,
+    ops: Iterable[str] | None = None,
+    exclude_nodes: Iterable[str] = (),
+    require_library: bool = False,
+    reorder_sums: bool = False,
+    base_dir: PathLike | None = None,
+) -> Profile:
+    """Converts a model, verifies the result, and times and profiles both. Prints and writes nothing.
+
+    Inputs that `feeds` lacks are generated, with the sizes in `dims`. The other options are those of `convert`.
+    Raises ValueError if there are no inputs on which the model runs, and RuntimeError if the results differ or
+    onnxruntime fails otherwise.
+    """
+    if not isinstance(threads, int) or threads < 1:
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}")
+    original = load_lightly(model, base_dir)
+    given, sizes = signature.fit(original.proto, feeds or {}), dict(dims or {})
+    signature.check_dimensions(original.proto, sizes)
+    # An iterator must serve two conversions.
+    ops, exclude_nodes = (None if ops is None else as_names(ops)), as_names(exclude_nodes)
+    converter = partial(convert, original, ops=ops, exclude_nodes=exclude_nodes, require_library=require_library)
+    result = converter(reorder_sums=reorder_sums)
+    findings = trial_of(original, result, converter, given, sizes, threads, timed=True, profiled=True).run()
+    if (found := profile_from(findings, original, result)) is not None and (found.after or not findings.notes):
+        return found
+    reason = "; ".join(findings.notes) or findings.verification.reason
+    if isinstance(findings.no_baseline, NoInputs):
+        raise InputError(f"{reason}. Pass real inputs as `feeds`.")
+    raise RuntimeError(reason)

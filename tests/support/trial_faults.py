@@ -1,0 +1,31 @@
+"""Makes onnxruntime fail in the process in which `convert` and `profile` run their models."""
+
+import os
+
+SITECUSTOMIZE = """
+import os, signal, sys
+
+if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
+    from ascend_onnx.graph.runtime import session
+    from ascend_onnx.graph.io.files import StoredModel
+
+    honest = session.open_session
+
+    def open_session(model, *, kernels, optimize, profile_to=None, **options):
+        converted = any(node.domain == "ascend" for node in model.proto.graph.node)
+        if {when}:
+            {fault}
+        return honest(model, kernels=kernels, optimize=optimize, profile_to=profile_to, **options)
+
+    session.open_session = open_session
+"""
+CRASH = "os.abort()"
+KILL = "os.kill(os.getpid(), signal.SIGKILL)"
+NO_MEMORY = "raise MemoryError('bad_alloc')"
+
+
+def install(folder, monkeypatch, when, fault):
+    """`when` is a condition on `converted` and on the arguments of `open_session`."""
+    folder.mkdir()
+    (folder / "sitecustomize.py").write_text(SITECUSTOMIZE.format(when=when, fault=fault))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])))
