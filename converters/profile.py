@@ -13,8 +13,8 @@ from ascend_onnx.graph.io import signature
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
 from ascend_onnx.graph.io.light_models import load_lightly
 from ascend_onnx.graph.runtime.breakdown import Cost
-from ascend_onnx.graph.runtime.session import Feeds
 from ascend_onnx.graph.runtime.gain import Gain
+from ascend_onnx.graph.runtime.session import Feeds
 from ascend_onnx.graph.verify.baseline import NoInputs, Verification
 from ascend_onnx.graph.verify.trial import ORIGINAL, REORDERED, WITH_LIBRARY, Findings, Trial
 from ascend_onnx.graph.wording import duration, visible
@@ -50,7 +50,9 @@ class Profile:
 
 def _column(title: str, costs: list[Cost]) -> list[str]:
     shown = [each for each in costs[:_ROWS_SHOWN] if each.share >= 0.005]
-    rows = [(f"{each.nodes:,} x {visible(each.op_type)}", duration(each.seconds), f"{each.share:.0%}") for each in shown]
+    rows = [
+        (f"{each.nodes:,} x {visible(each.op_type)}", duration(each.seconds), f"{each.share:.0%}") for each in shown
+    ]
     width = max([len(title), *(len(row[0]) for row in rows)])
     return [f"{name:<{width}}{time:>10}{share:>5}" for name, time, share in [(title, "", ""), *rows]]
 

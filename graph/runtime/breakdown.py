@@ -21,7 +21,8 @@ _MOST_RUNS, _SECONDS = 6, 0.5
 _MOST_LOOP_OVERHEAD = 1.5
 # Not a JSON parser: onnxruntime writes names as they are, quotes and all, and a Loop's trace can take gigabytes.
 _EVENT = re.compile(
-    rb'"dur" ?: ?(\d+), ?"ts" ?: ?(\d+),[^}]*?"name" ?: ?"(?:model_run"|([^\n]*?)_kernel_time"[^\n]*?"op_name" ?: ?"([^"]*)")'
+    rb'"dur" ?: ?(\d+), ?"ts" ?: ?(\d+),[^}]*?"name" ?: ?"'
+    rb'(?:model_run"|([^\n]*?)_kernel_time"[^\n]*?"op_name" ?: ?"([^"]*)")'
 )
 _NUMBERED = re.compile(r"#(\d+)#")
 

@@ -45,7 +45,9 @@ def run_apart(work: Callable[[], Iterator[Item]], receive: Callable[[Item], obje
         # The child's temporary files go where they are removed even after a crash.
         environment, log_file = os.environ | {"TMPDIR": folder}, Path(folder, "log")
         with log_file.open("wb") as log:
-            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment)
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment
+            )
         assert child.stdin is not None and child.stdout is not None
         try:
             with suppress(OSError):  # it has died already

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
 
-from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import Feeds, runner
 
 Call = Callable[[], object]
@@ -14,8 +13,6 @@ Stretches = list[float]  # the shortest run of each stretch of a timing, in seco
 _STRETCHES, _FEWEST_STRETCHES = 5, 3
 _PATIENCE_SECONDS = 15  # a timing that has lasted this long makes do with the fewest stretches
 _LONG_RUN_SECONDS = 0.25  # such a run hardly depends on what it finds in the caches
-# Models with this much in weights get one session at a time.
-_HEAVY_BYTES = 64 << 20
 
 
 def seconds_of(call: Call) -> float:
@@ -34,10 +31,6 @@ def shortest_runs(calls: Mapping[str, Call], seconds: float) -> dict[str, float]
                 best[name] = min(best[name], seconds_of(call))
         if perf_counter() >= deadline:
             return best
-
-
-def is_heavy(model: StoredModel) -> bool:
-    return sum(span.length for span in model.spans) + model.proto.ByteSize() >= _HEAVY_BYTES
 
 
 def race(

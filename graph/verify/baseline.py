@@ -72,7 +72,9 @@ def first_run(
             try:
                 outputs = outputs_of(session, feeds)
             except Exception as error:  # onnxruntime's errors share no narrower base
-                which, kind = ("given", NoInputs) if len(feeds) == len(given) else ("generated", GeneratedInputsRejected)
+                which, kind = (
+                    ("given", NoInputs) if len(feeds) == len(given) else ("generated", GeneratedInputsRejected)
+                )
                 failure = failure or kind(f"{subject} does not run on the {which} inputs: {brief(error)}")
                 continue
             if not are_mostly_blank(outputs):

@@ -65,7 +65,9 @@ def enlarged(model: StoredModel, feeds: Feeds, given: Feeds, dims: Mapping[str, 
         }
         if sum(math.prod(shape) * feeds[name].itemsize for name, shape in shapes.items()) > _MOST_BYTES:
             return None
-        return next((each for each in feeds_with_shapes(model, given, shapes, finder) if _accepted(session, each)), None)
+        return next(
+            (each for each in feeds_with_shapes(model, given, shapes, finder) if _accepted(session, each)), None
+        )
 
     best, leading, inner = feeds, 1, 1
     most_inner = 1 if all(free.values()) else _MOST_INNER_GROWTH

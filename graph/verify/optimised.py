@@ -28,4 +28,6 @@ def remark(verdict: Verification, *, reordered: bool) -> str:
     start = "With onnxruntime's default optimisations,"
     if verdict.status == "close" and not reordered:
         return f"{start} the last bits differ, by up to {verdict.error:.2g} of an output's largest value"
-    return f"{start} the results differ by more than rounding: {verdict.reason}" if verdict.status == "different" else ""
+    return (
+        f"{start} the results differ by more than rounding: {verdict.reason}" if verdict.status == "different" else ""
+    )

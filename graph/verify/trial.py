@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ascend_onnx.graph.errors import brief
 from ascend_onnx.graph.io.files import StoredModel
-from ascend_onnx.graph.runtime import breakdown, timing
+from ascend_onnx.graph.runtime import breakdown, memory, timing
 from ascend_onnx.graph.runtime.child_process import Died, run_apart
 from ascend_onnx.graph.runtime.gain import Gain
 from ascend_onnx.graph.runtime.session import Feeds, open_session
@@ -88,6 +88,7 @@ def _note_failure(findings: Findings, step: _Step, cause: str, *, is_crash: bool
 
 def _reports(trial: Trial) -> Iterator[tuple[Findings, _Step]]:
     findings, step = Findings(), _Step("starting", "verified")
+    memory.release_freed_weights_of(trial.original)
     try:
         for step in _Procedure(trial, findings).steps():
             yield findings, step
@@ -97,7 +98,7 @@ def _reports(trial: Trial) -> Iterator[tuple[Findings, _Step]]:
 
 
 class _Procedure:
-    """Fills in the findings, and yields before each step. It holds one session at a time, except to time light models."""
+    """Fills in the findings, and yields before each step."""
 
     def __init__(self, trial: Trial, findings: Findings) -> None:
         self._trial, self._findings = trial, findings
@@ -156,7 +157,9 @@ class _Procedure:
         at_stake = "timed" if self._trial.timed else "compared with optimisations"
         yield _Step("running the original with onnxruntime's optimisations", at_stake)
         baseline = Baseline(feeds, optimised.optimised_outputs(self._trial.original, feeds))
-        yield _Step("running the converted model with onnxruntime's optimisations, which the original survives", at_stake)
+        yield _Step(
+            "running the converted model with onnxruntime's optimisations, which the original survives", at_stake
+        )
         self._findings.optimised = optimised.compare(baseline, optimised.optimised_outputs(converted, feeds))
 
     def _time(self, feeds: Feeds) -> Iterator[_Step]:
@@ -170,7 +173,7 @@ class _Procedure:
         }
         yield _Step("timing", "timed")
         seconds = _TIMING_SECONDS if len(openers) > 1 else _TIMING_SECONDS / 6
-        findings.times = timing.race(openers, feeds, seconds, one_at_a_time=timing.is_heavy(trial.original))
+        findings.times = timing.race(openers, feeds, seconds, one_at_a_time=memory.is_heavy(trial.original))
         if trial.profiled:
             yield _Step("profiling the original", "profiled")
             findings.before = breakdown.measure(trial.original, feeds, trial.threads)

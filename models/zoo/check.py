@@ -15,8 +15,9 @@ from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.graph.io import signature, tensor_files
 from ascend_onnx.graph.io.files import StoredModel, load
 from ascend_onnx.graph.runtime.gain import Gain
+from ascend_onnx.graph.runtime.memory import is_heavy, release_freed_weights_of
 from ascend_onnx.graph.runtime.session import Feeds, open_session
-from ascend_onnx.graph.runtime.timing import is_heavy, race
+from ascend_onnx.graph.runtime.timing import race
 from ascend_onnx.graph.verify import optimised
 from ascend_onnx.graph.verify.baseline import Baseline, GeneratedInputsRejected, NoBaseline, outputs_of
 from ascend_onnx.graph.verify.compare import Difference, Tolerance, differences
@@ -87,6 +88,7 @@ class ModelCheck:
             path = unpack(path, self._scratch, job.settings.unpack_limit)
         self._step("loading the original", "baseline-failed")
         original = load(path)
+        release_freed_weights_of(original)
         if complaint := _checker_complaint(original):
             result.notes.append(f"onnx.checker rejects the original: {complaint}")
         self._step("reading the manifest's inputs")

@@ -34,7 +34,11 @@ def test_a_profile_has_operators_of_any_kind_before_and_after(capfd):
 
 def test_a_profile_of_a_model_with_nothing_to_rewrite_names_what_takes_the_time():
     found = ascend_onnx.profile(parse("(float[N] x) => (float[N] y) { y = Softplus(x) }"), dims={"N": 99_999})
-    assert (found.summary, found.after, found.gain) == ("Nothing to rewrite. Softplus takes 100% of the time.", [], None)
+    assert (found.summary, found.after, found.gain) == (
+        "Nothing to rewrite. Softplus takes 100% of the time.",
+        [],
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +69,10 @@ def test_a_crash_is_an_error_and_spares_the_caller(tmp_path, monkeypatch):
     ],
 )
 def test_the_summary(converted, reordered, line):
-    before, after = [Cost("Softplus", 1, 0, 0.6), Cost("Gemm", 1, 0, 0.3)], [Cost("Gemm", 1, 0, 0.9), Cost("Add", 1, 0, 0.1)]
+    before, after = (
+        [Cost("Softplus", 1, 0, 0.6), Cost("Gemm", 1, 0, 0.3)],
+        [Cost("Gemm", 1, 0, 0.9), Cost("Add", 1, 0, 0.1)],
+    )
     assert line in _summary(Gain.of([6], [converted]), reordered and Gain.of([6], [reordered]), before, after, 0.04)
 
 

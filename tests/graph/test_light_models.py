@@ -34,7 +34,9 @@ def with_weights_everywhere():
     )
     marked = model.graph.initializer[1]
     marked.data_location, marked.doc_string = onnx.TensorProto.DEFAULT, "after the data"
-    model.graph.initializer.append(onnx.TensorProto(name="listed", data_type=1, dims=[200, 100], float_data=WEIGHTS.flat))
+    model.graph.initializer.append(
+        onnx.TensorProto(name="listed", data_type=1, dims=[200, 100], float_data=WEIGHTS.flat)
+    )
     model.graph.node[2].attribute[0].g.initializer.append(numpy_helper.from_array(WEIGHTS + 2, "inner"))
     for offset, constant in enumerate((model.graph.node[1], model.functions[0].node[0]), 3):
         constant.attribute[0].CopyFrom(helper.make_attribute("value", numpy_helper.from_array(WEIGHTS + offset)))
@@ -104,13 +106,13 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 @pytest.mark.skipif(sys.platform != "linux", reason="counts memory as Linux does")
 def test_verifying_takes_about_one_sessions_memory(tmp_path):
     layers = {f"w{at}": np.full((2000, 2000), at, np.float32) for at in range(12)}
-    sums = " ".join(f"s{at + 1} = Add(s{at}, w{at})" for at in range(12))
-    text = f"(float[2000, 2000] s0, int64[3] i) => (float[2000, 3] y) {{ {sums} y = Gather<axis=1>(s12, i) }}"
+    products = " ".join(f"s{at + 1} = MatMul(s{at}, w{at})" for at in range(12))
+    text = f"(float[9, 2000] s0, int64[3] i) => (float[9, 3] y) {{ {products} y = Gather<axis=1>(s12, i) }}"
     onnx.save(parse(text, **layers), tmp_path / "m.onnx")
 
     def peak(*arguments):
         return int(subprocess.check_output([sys.executable, "-c", PEAK, *arguments], cwd=tmp_path))
 
-    run = "s.run(None, {'s0': numpy.ones((2000, 2000), 'f'), 'i': numpy.arange(3)})"
+    run = "s.run(None, {'s0': numpy.ones((9, 2000), 'f'), 'i': numpy.arange(3)})"
     session = peak("-c", f"import numpy, onnxruntime; s = onnxruntime.InferenceSession('m.onnx'); {run}")
     assert peak("-m", "ascend_onnx", "convert", "m.onnx", "-o", "out.onnx", "--no-timing") < 1.5 * session

@@ -55,7 +55,8 @@ const order = column => {
   return [...document.querySelectorAll("tbody summary")].map(each => each.textContent);
 };
 const texts = selector => [...document.querySelectorAll(selector)].map(each => each.textContent);
-const seen = {first: texts("tbody summary"), chart: texts("#chart a"), figures: texts("#chart b"), fastest: order(6), slowest: order(6), status: order(1), longest: order(4), name: order(0)};
+const seen = {first: texts("tbody summary"), chart: texts("#chart a"), figures: texts("#chart b"),
+  fastest: order(6), slowest: order(6), status: order(1), longest: order(4), name: order(0)};
 document.querySelector("#chart a").click();
 addEventListener("load", () => {
   Object.assign(seen, {

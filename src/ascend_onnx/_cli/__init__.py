@@ -97,9 +97,11 @@ def verify(
     If B was converted with --reorder-sums, its floats must be close.
     """
     from ascend_onnx.graph.io.light_models import load_lightly
+    from ascend_onnx.graph.runtime.memory import release_freed_weights_of
     from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
 
     first, second = load_lightly(original), load_lightly(converted)
+    release_freed_weights_of(first)
     given = read_feeds(first.proto, single_inputs, input_file)
     try:
         baseline = Baseline.of(first, given, parse_dims(dims))

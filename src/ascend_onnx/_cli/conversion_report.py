@@ -79,7 +79,9 @@ def add_findings(report: Report, trial: Trial, findings: Findings, result: Conve
 
 def as_json(report: Report) -> dict[str, Any]:
     content = {"format": FORMAT, **asdict(report)}
-    content["skipped"] = [{"node": each.node, "op_type": each.op_type, "reason": each.reason} for each in report.skipped]
+    content["skipped"] = [
+        {"node": each.node, "op_type": each.op_type, "reason": each.reason} for each in report.skipped
+    ]
     if report.profile is not None:
         for repeated in ("gain", "verification", "generated_inputs"):
             del content["profile"][repeated]

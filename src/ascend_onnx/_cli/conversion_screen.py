@@ -70,10 +70,14 @@ def _show_verification(report: Report) -> None:
 
 def _show_times(times: Times) -> None:
     say(f"Time on {counted(times.threads, 'thread')}, best run", "bold")
-    say(f"  {'original':<32}{duration(times.original):>10}")
-    say(f"  {'converted, with the library':<32}{duration(times.with_library):>10}   {times.gain}")
-    if times.without_library is not None:
-        say(f"  {'converted, without the library':<32}{duration(times.without_library):>10}   {times.gain_without_library}")
+    rows = (
+        ("original", times.original, ""),
+        ("converted, with the library", times.with_library, times.gain),
+        ("converted, without the library", times.without_library, times.gain_without_library),
+    )
+    for way, seconds, gain in rows:
+        if seconds is not None:
+            say(f"  {way:<32}{duration(seconds):>10}   {gain}".rstrip())
 
 
 def show(report: Report) -> None:

@@ -61,7 +61,9 @@ def command(
         result = converter(reorder_sums=reorder_sums)
         report = conversion_report.describe(model, original, result)
         if not no_verify:
-            trial = trial_of(original, result, converter, given, sizes, threads, timed=timed, profiled=dry_run and timed)
+            trial = trial_of(
+                original, result, converter, given, sizes, threads, timed=timed, profiled=dry_run and timed
+            )
             conversion_report.add_findings(report, trial, trial.run(progress), result)
         differs = report.verification.status == "different"
         if output is not None and not dry_run and not differs:
