@@ -104,7 +104,7 @@ def test_junit(folder):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
-@pytest.mark.parametrize("width", [1200, 360])
+@pytest.mark.parametrize("width", [950, 360])
 def test_the_page_in_chromium(folder, width):
     page = folder / "probed.html"
     page.write_text((folder / "index.html").read_text("utf-8").replace("</body>", PROBE), "utf-8")
