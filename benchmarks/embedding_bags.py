@@ -19,6 +19,7 @@ import onnxruntime as ort
 import torch
 from harness import best_in_bursts, hardware, verdict
 from torch import nn
+from whole_models.recommenders import dlrm
 
 import ascend_onnx
 from ascend_onnx.graph.io.files import StoredModel
@@ -82,30 +83,13 @@ def against_pytorch(seconds: float) -> None:
             print(f"| {rows:,} | {width} | {threads} | {' | '.join(cells)} |", flush=True)
 
 
-class Dlrm(nn.Module):
-    """One bag for each sparse feature, their dot products with each other, and two MLPs."""
-
-    def __init__(self, features: int = 26, rows: int = 10_000, width: int = 16) -> None:
-        super().__init__()
-        self.bags = nn.ModuleList(nn.EmbeddingBag(rows, width, mode="sum") for _ in range(features))
-        self.bottom = nn.Sequential(nn.Linear(13, 256), nn.ReLU(), nn.Linear(256, width))
-        self.top = nn.Sequential(nn.Linear((features + 1) ** 2, 256), nn.ReLU(), nn.Linear(256, 1))
-
-    def forward(self, dense: torch.Tensor, ids: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
-        pooled = [bag(ids[at], offsets[at]) for at, bag in enumerate(self.bags)]
-        vectors = torch.stack([self.bottom(dense), *pooled], dim=1)
-        return self.top((vectors @ vectors.transpose(1, 2)).flatten(1))
-
-
 def dlrm_feeds(batch: int) -> Feeds:
-    rng = np.random.default_rng(0)
-    ids, offsets = rng.integers(0, 10_000, (26, 10 * batch)), np.tile(10 * np.arange(batch), (26, 1))
-    return {"dense": rng.random((batch, 13), np.float32), "ids": ids, "offsets": offsets}
+    return {name: each.numpy() for name, each in dlrm(batch).inputs.items()}
 
 
 def exported_dlrm(dynamo: bool) -> onnx.ModelProto:
-    model, feeds = Dlrm().eval(), dlrm_feeds(3)
-    arguments, axes = tuple(map(torch.from_numpy, feeds.values())), ({0: "batch"}, {1: "ids"}, {1: "batch"})
+    network, feeds, _ = dlrm(3)
+    model, arguments, axes = network.eval(), tuple(feeds.values()), ({0: "batch"}, {1: "ids"}, {1: "batch"})
     options = {"input_names": list(feeds), "opset_version": 18, "dynamo": dynamo}
     logging.disable(logging.WARNING)
     with warnings.catch_warnings(action="ignore"):
@@ -128,7 +112,8 @@ def whole_dlrm(seconds: float) -> None:
             for name, (model, kernels) in ways.items()
         }
         for batch in (1, 16, 256):
-            calls = {name: partial(session.run, None, dlrm_feeds(batch)) for name, session in sessions.items()}
+            feeds = dlrm_feeds(batch)
+            calls = {name: partial(session.run, None, feeds) for name, session in sessions.items()}
             before, *after = best_in_bursts(calls, seconds).values()
             print(
                 f"| {exporter} | {batch} | {duration(before)} | "
@@ -142,6 +127,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.0, help="time spent on each case")
     parser.add_argument("--only", choices=("operator", "dlrm"))
     options = parser.parse_args()
+    torch.manual_seed(0)
     print(f"{hardware()}, PyTorch {torch.__version__}")
     for name, part in {"operator": against_pytorch, "dlrm": whole_dlrm}.items():
         if options.only in (None, name):
