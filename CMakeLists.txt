@@ -10,11 +10,20 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# A fused multiply-add rounds once where onnxruntime rounds twice.
+# Kernels read one buffer both as bytes and as elements, hence no strict aliasing.
 if(NOT MSVC)
-  # A fused multiply-add rounds once where onnxruntime rounds twice.
-  # Kernels read one buffer both as bytes and as elements, hence no strict aliasing.
   add_compile_options(-Wall -Wextra -ffp-contract=off -fno-strict-aliasing)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_compile_options(/clang:-ffp-contract=off /clang:-fno-strict-aliasing)
+else()
+  # Its /fp:precise fuses nothing since Visual Studio 2022. Warning 4068 is about GCC's pragmas.
+  add_compile_options(/fp:precise /permissive- /bigobj /wd4068)
 endif()
+if(WIN32)
+  add_compile_definitions(NOMINMAX _CRT_SECURE_NO_WARNINGS)
+endif()
+link_libraries(${CMAKE_DL_LIBS})
 if(ASCEND_SANITIZE)
   add_compile_options(-fsanitize=${ASCEND_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${ASCEND_SANITIZE})
@@ -22,7 +31,8 @@ endif()
 
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
 include_directories(${native} ${CMAKE_CURRENT_BINARY_DIR})
-add_library(ascend_core OBJECT ${native}/core/operator.cc ${native}/core/dispatch.cc ${native}/bindings/c_api.cc)
+add_library(ascend_core OBJECT ${native}/core/operator.cc ${native}/core/dispatch.cc ${native}/core/system.cc
+                               ${native}/bindings/c_api.cc)
 add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc)
 set(objects $<TARGET_OBJECTS:ascend_core>)
 
@@ -34,7 +44,7 @@ file(CONFIGURE OUTPUT operator_list.h CONTENT "${entries}")
 
 # The operators and kernels are compiled once per instruction set; dispatch.cc picks one at run time.
 set(targets portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   list(APPEND targets avx2)
   target_compile_definitions(ascend_core PRIVATE ASCEND_HAS_AVX2)
 endif()
@@ -57,10 +67,6 @@ foreach(target IN LISTS targets)
 endforeach()
 target_sources(ascend_onnx PRIVATE ${objects})
 
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # Sessions outlive the options that loaded the library, so it must never unload.
-  target_link_options(ascend_onnx PRIVATE "LINKER:-z,nodelete")
-endif()
 install(TARGETS ascend_onnx LIBRARY DESTINATION ascend_onnx/ops RUNTIME DESTINATION ascend_onnx/ops)
 
 if(ASCEND_NATIVE_TESTS)

@@ -1,8 +1,9 @@
-"""Sets up .venv and runs the demo, the tests or the checks. Needs only Python 3.11+ and a C++17 compiler.
+"""Sets up .venv and runs the demo, the tests, the checks or the wheels' build. Needs only Python 3.11+ and a C++17 compiler.
 
 python3 tasks.py demo
 python3 tasks.py test [pytest arguments]
 python3 tasks.py check
+python3 tasks.py wheels [--help]
 """
 
 # Python 3.6 must get far enough to be told that it is too old, hence the quoted annotations.
@@ -200,6 +201,11 @@ def main(arguments: "list[str]") -> int:
         set_up(kernels=False)
         install_tools("lint")
         return check()
+    if arguments[:1] == ["wheels"]:
+        ensure_venv()
+        for group in ("build", "wheels"):
+            install_tools(group)
+        return subprocess.call([PYTHON, ROOT / "wheels.py", *arguments[1:]])
     print(__doc__)
     return 0 if arguments in (["-h"], ["--help"]) else 2
 

@@ -64,6 +64,12 @@ class StoredModel:
             external_data.point(tensor, span.path.relative_to(folder).as_posix(), span.offset, span.length)
         return StoredModel(direct, folder)
 
+    def with_absolute_locations(self) -> onnx.ModelProto:
+        direct = self.copied_proto()
+        for tensor, span in zip(external_data.external_tensors(direct), self.spans, strict=True):
+            external_data.point(tensor, str(span.path), span.offset, span.length)
+        return direct
+
     def check_target(self, target: Path, inputs: Collection[Path] = ()) -> None:
         """Fails unless a result can go to `target` and leave every model its weights, and the caller its `inputs`."""
         atomic.check_writable(target)

@@ -1,5 +1,6 @@
 """The table of operators, and what onnx learns from it: schemas, functions and reference implementations."""
 
+import atexit
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
@@ -170,6 +171,13 @@ def register_schemas() -> None:
     for op_type in BY_NODE_TYPE:
         if not onnx.defs.has(op_type, DOMAIN):
             onnx.defs.register_schema(_schema(op_type))
+            # Before 1.23, onnx frees the callback after Python has ended, and crashes.
+            atexit.register(_forget_schema, op_type)
+
+
+def _forget_schema(op_type: str) -> None:
+    if onnx.defs.has(op_type, DOMAIN):
+        onnx.defs.deregister_schema(op_type, VERSION, DOMAIN)
 
 
 @cache

@@ -13,6 +13,7 @@
 #include "bindings/ort_abi.h"
 #include "core/checks.h"
 #include "core/operator.h"
+#include "core/system.h"
 
 namespace ascend {
 namespace {
@@ -276,6 +277,7 @@ bool is_registered(Api api, const ort::SessionOptions* options) {
 extern "C" ASCEND_EXPORT ascend::ort::Status* RegisterCustomOps(ascend::ort::SessionOptions* options,
                                                                 const ascend::ort::ApiBase* base) {
   using namespace ascend;
+  keep_library_loaded();
   const Api api{base->GetApi(ort::kApiVersion)};
   if (!api.table) {
     return Api{base->GetApi(1)}.CreateStatus(ort::kInvalidArgument, "the ascend kernels need a newer onnxruntime");

@@ -4,11 +4,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#if defined(__linux__)
-#include <unistd.h>
-#endif
-
 #include "core/strategy.h"
+#include "core/system.h"
 #include "kernels/common/thresholds.h"
 
 namespace ascend {
@@ -25,7 +22,7 @@ namespace {
 const Target& choose_target() {
   std::vector<const Target*> usable = {&portable::kTarget};
 #if defined(ASCEND_HAS_AVX2)
-  if (__builtin_cpu_supports("avx2")) usable.push_back(&avx2::kTarget);
+  if (has_avx2()) usable.push_back(&avx2::kTarget);
 #endif
   const char* wanted = std::getenv("ASCEND_ONNX_ISA");
   if (!wanted || !*wanted) return *usable.back();
@@ -39,10 +36,7 @@ const Target& choose_target() {
 
 int64_t choose_streaming_threshold() {
   if (const char* bytes = std::getenv("ASCEND_ONNX_STREAM_BYTES")) return std::strtoll(bytes, nullptr, 10);
-  int64_t cache = 0;
-#if defined(_SC_LEVEL3_CACHE_SIZE)
-  cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
-#endif
+  const int64_t cache = level_3_cache_bytes();
   return std::clamp<int64_t>(cache / 4 * 3, tuning::kLeastStreamedBytes, tuning::kMostCachedBytes);
 }
 

@@ -84,7 +84,8 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
         Io::read(term, table + position * columns + column(at));
         if constexpr (kWeighted) term *= weight;
         if constexpr (kMax) {
-          held[at] = member == bag.begin ? term : term > held[at] ? term : held[at];  // only a first NaN stays
+          // Only a first NaN stays.
+          held[at] = member == bag.begin ? term : ASCEND_CHOOSE(term > held[at], term, held[at]);
         } else {
           held[at] += term;
         }

@@ -1,6 +1,10 @@
 // The reductions, element by element, exactly as onnxruntime computes them. Include after target.h.
 #pragma once
 
+#if defined(ASCEND_TARGET_avx2) && !defined(ASCEND_GNU)
+#include "kernels/common/floats.h"
+#endif
+
 namespace ascend::ASCEND_TARGET {
 
 struct Half {
@@ -43,7 +47,7 @@ inline Half to_half(float value) {
 // `Bytes` bytes of T as one value of the compiler's; a single T where it has no such type.
 template <class T, int Bytes>
 struct VectorOf {
-#if defined(__GNUC__)
+#if defined(ASCEND_GNU)
   typedef T type __attribute__((vector_size(Bytes)));
 #else
   using type = T;
@@ -53,8 +57,25 @@ template <int Bytes>
 struct VectorOf<Half, Bytes> {
   using type = Half;
 };
+#if defined(ASCEND_TARGET_avx2) && !defined(ASCEND_GNU)
+template <>
+struct VectorOf<float, kVectorBytes> {
+  using type = Floats;
+};
+#endif
 template <class T, int Bytes>
 using Vector = typename VectorOf<T, Bytes>::type;
+
+// `?:`, lane by lane. No class can overload that operator.
+#if defined(ASCEND_GNU)
+#define ASCEND_CHOOSE(condition, yes, no) ((condition) ? (yes) : (no))
+#else
+#define ASCEND_CHOOSE choose
+template <class T>
+ASCEND_INLINE T choose(bool condition, T yes, T no) {
+  return condition ? yes : no;
+}
+#endif
 
 // `to_float` for a float or a vector of them.
 template <class Lanes>
@@ -62,7 +83,7 @@ ASCEND_INLINE void widen(Lanes& lanes, const Half* from) {
   if constexpr (std::is_same_v<Lanes, float>) {
     lanes = to_float(*from);
   } else {
-#if defined(__GNUC__)
+#if defined(ASCEND_GNU)
     using Bits = Vector<int32_t, sizeof lanes>;
     Vector<uint16_t, sizeof lanes / 2> halves;
     std::memcpy(&halves, from, sizeof halves);
@@ -70,6 +91,10 @@ ASCEND_INLINE void widen(Lanes& lanes, const Half* from) {
     const Bits small = (Bits)(__builtin_convertvector(magnitude, Lanes) * 0x1p-24f);
     const Bits large = magnitude >= 0x7c00 ? shifted | 0x7f800000 : shifted + (112 << 23);
     lanes = (Lanes)((magnitude < 0x400 ? small : large) | ((bits > 0x7fff) & INT32_MIN));
+#else
+    float each[sizeof lanes / sizeof(float)];
+    std::transform(from, from + std::size(each), each, to_float);
+    load_lanes(lanes, each);
 #endif
   }
 }
@@ -126,14 +151,14 @@ struct Mul {
 struct Max {
   template <class T, class Lanes>
   static ASCEND_INLINE void apply(Lanes& old, const Lanes& update) {
-    old = ordered(old) > ordered(update) ? old : update;
+    old = ASCEND_CHOOSE(ordered(old) > ordered(update), old, update);
   }
 };
 
 struct Min {
   template <class T, class Lanes>
   static ASCEND_INLINE void apply(Lanes& old, const Lanes& update) {
-    old = ordered(old) < ordered(update) ? old : update;
+    old = ASCEND_CHOOSE(ordered(old) < ordered(update), old, update);
   }
 };
 

@@ -2,7 +2,7 @@
 #if defined(ASCEND_TARGET_avx2)
 #if defined(__clang__)
 #pragma clang attribute pop
-#else
+#elif defined(__GNUC__)
 #pragma GCC pop_options
 #endif
 #endif

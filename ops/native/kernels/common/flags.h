@@ -36,7 +36,7 @@ ASCEND_INLINE uint64_t word_of_flags(const char* flags, int64_t count) {
 ASCEND_INLINE int64_t count_bits(uint64_t word) { return static_cast<int64_t>(std::bitset<64>(word).count()); }
 
 ASCEND_INLINE int64_t lowest_bit(uint64_t word) {
-#if defined(__GNUC__)
+#if defined(ASCEND_GNU)
   return __builtin_ctzll(word);
 #else
   return count_bits(~word & (word - 1));

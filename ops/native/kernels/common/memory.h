@@ -73,7 +73,7 @@ ASCEND_INLINE void write_line(char* to, Chunk first, Chunk second) {
 // for the two stores.
 template <class Lanes>
 ASCEND_INLINE void load_lanes(Lanes& lanes, const void* from) {
-#if defined(ASCEND_TARGET_avx2)
+#if defined(ASCEND_TARGET_avx2) && defined(ASCEND_GNU)
   if constexpr (sizeof lanes == kChunk) return void(lanes = (Lanes)load(static_cast<const char*>(from)).bits);
 #endif
   std::memcpy(&lanes, from, sizeof lanes);
@@ -81,23 +81,31 @@ ASCEND_INLINE void load_lanes(Lanes& lanes, const void* from) {
 
 template <bool kStreaming = false, class Lanes>
 ASCEND_INLINE void store_lanes(void* to, const Lanes& lanes) {
-#if defined(ASCEND_TARGET_avx2)
+#if defined(ASCEND_TARGET_avx2) && defined(ASCEND_GNU)
   if constexpr (sizeof lanes == kChunk) return (kStreaming ? stream : store)(static_cast<char*>(to), {(__m256i)lanes});
+#else
+  if constexpr (sizeof lanes == kChunk && kStreaming) {
+    return stream(static_cast<char*>(to), load(reinterpret_cast<const char*>(&lanes)));
+  }
 #endif
   std::memcpy(to, &lanes, sizeof lanes);
 }
 
 // Takes an integer, because the address may lie outside any object; a prefetch never faults.
 ASCEND_INLINE void prefetch([[maybe_unused]] uintptr_t address) {
-#if defined(__GNUC__)
+#if defined(ASCEND_GNU)
   __builtin_prefetch(reinterpret_cast<const void*>(address));
+#elif defined(ASCEND_TARGET_avx2)
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
 #endif
 }
 
 // Only into the second level.
 ASCEND_INLINE void prefetch_far([[maybe_unused]] uintptr_t address) {
-#if defined(__GNUC__)
+#if defined(ASCEND_GNU)
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+#elif defined(ASCEND_TARGET_avx2)
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
 #endif
 }
 

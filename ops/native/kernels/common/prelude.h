@@ -24,4 +24,12 @@
 
 #if defined(ASCEND_TARGET_avx2)
 #include <immintrin.h>
+#if defined(__clang__) && defined(_MSC_VER)
+// Before version 19, clang-cl's immintrin.h leaves out what no flag has turned on. Each of these needs those above it.
+// clang-format off
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+// clang-format on
+#endif
 #endif

@@ -10,17 +10,25 @@
 #if defined(ASCEND_TARGET_avx2)
 #if defined(__clang__)
 #pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
-#else
+#elif defined(__GNUC__)
 #pragma GCC push_options
 #pragma GCC target("avx2")
 #endif
 #endif
 
-#if defined(__GNUC__)
+// clang-cl has GNU's vector types and builtins too. MSVC has none, but takes any intrinsic without a flag or a pragma.
+// ASCEND_WITHOUT_GNU gives other compilers MSVC's code, to test it.
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(ASCEND_WITHOUT_GNU)
+#define ASCEND_GNU
 #define ASCEND_INLINE inline __attribute__((always_inline))
 #define ASCEND_INLINE_LAMBDA __attribute__((always_inline))
 #define ASCEND_NOINLINE __attribute__((noinline))
 #define ASCEND_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#elif defined(_MSC_VER)
+#define ASCEND_INLINE __forceinline
+#define ASCEND_INLINE_LAMBDA
+#define ASCEND_NOINLINE __declspec(noinline)
+#define ASCEND_LIKELY(condition) (condition)
 #else
 #define ASCEND_INLINE inline
 #define ASCEND_INLINE_LAMBDA

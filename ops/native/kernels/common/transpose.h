@@ -66,10 +66,6 @@ class Band {
  private:
   static constexpr int kStep = 16;  // columns between two turns of prefetching
 
-  using Lane =
-      std::conditional_t<Width == 1, uint8_t,
-                         std::conditional_t<Width == 2, uint16_t, std::conditional_t<Width == 4, uint32_t, uint64_t>>>;
-
   // The last block overlaps the one before it.
   template <class Body>
   static ASCEND_INLINE void for_blocks(int64_t count, RowPrefetcher& ahead, Body body) {
@@ -82,19 +78,30 @@ class Band {
   }
 
   // A vector holds 16 bytes of one row in each of its halves, and the halves are transposed side by side.
+  // `interleave` takes lanes in turn from the first (0) or second (1) part of each half of `a` and `b`.
 #if defined(ASCEND_TARGET_avx2)
-  using Lanes = Vector<Lane, kVectorBytes>;
+  using Lanes = __m256i;
   ASCEND_INLINE Lanes load_pieces(int row, int64_t offset) const {
     const auto piece = [&](int each) { return _mm_loadu_si128(reinterpret_cast<__m128i*>(rows_[each] + offset)); };
-    return (Lanes)_mm256_inserti128_si256(_mm256_castsi128_si256(piece(row)), piece(row + kBlock), 1);
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(piece(row)), piece(row + kBlock), 1);
   }
   ASCEND_INLINE void store_pieces(int row, int64_t offset, const Lanes& lanes) const {
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(rows_[row] + offset), _mm256_castsi256_si128((__m256i)lanes));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(rows_[row + kBlock] + offset),
-                     _mm256_extracti128_si256((__m256i)lanes, 1));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(rows_[row] + offset), _mm256_castsi256_si128(lanes));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(rows_[row + kBlock] + offset), _mm256_extracti128_si256(lanes, 1));
+  }
+
+  template <int Part, class Positions>
+  static ASCEND_INLINE void interleave(Lanes& out, const Lanes& a, const Lanes& b, Positions) {
+    if constexpr (Width == 1) out = Part ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
+    if constexpr (Width == 2) out = Part ? _mm256_unpackhi_epi16(a, b) : _mm256_unpacklo_epi16(a, b);
+    if constexpr (Width == 4) out = Part ? _mm256_unpackhi_epi32(a, b) : _mm256_unpacklo_epi32(a, b);
+    if constexpr (Width == 8) out = Part ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
   }
 #else
-#if defined(__GNUC__)
+  using Lane =
+      std::conditional_t<Width == 1, uint8_t,
+                         std::conditional_t<Width == 2, uint16_t, std::conditional_t<Width == 4, uint32_t, uint64_t>>>;
+#if defined(ASCEND_GNU)
   using Lanes = Vector<Lane, kVectorBytes>;
 #else
   using Lanes = std::array<Lane, kRows>;
@@ -107,24 +114,23 @@ class Band {
   ASCEND_INLINE void store_pieces(int row, int64_t offset, const Lanes& lanes) const {
     std::memcpy(rows_[row] + offset, &lanes, sizeof lanes);
   }
-#endif
 
   // Where lane `at` of an interleaving comes from, counting through both vectors.
   static constexpr int origin(int at, int part) {
     return at % 2 * kRows + at / kBlock * kBlock + part * kBlock / 2 + at % kBlock / 2;
   }
 
-  // Takes lanes in turn from the first (0) or second (1) part of each half of `a` and `b`.
   template <int Part, int... At>
   static ASCEND_INLINE void interleave(Lanes& out, const Lanes& a, const Lanes& b, std::integer_sequence<int, At...>) {
-#if defined(__clang__)
-    out = __builtin_shufflevector(a, b, origin(At, Part)...);
-#elif defined(__GNUC__)
-    out = __builtin_shuffle(a, b, Lanes{origin(At, Part)...});
-#else
+#if !defined(ASCEND_GNU)
     out = {(At % 2 ? b : a)[origin(At, Part) % kRows]...};
+#elif defined(__clang__)
+    out = __builtin_shufflevector(a, b, origin(At, Part)...);
+#else
+    out = __builtin_shuffle(a, b, Lanes{origin(At, Part)...});
 #endif
   }
+#endif
 
   static ASCEND_INLINE void transpose(Lanes (&block)[kBlock]) {
     constexpr auto kLanes = std::make_integer_sequence<int, kRows>{};

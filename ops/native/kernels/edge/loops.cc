@@ -13,9 +13,9 @@ constexpr int64_t kWide = sizeof(Wide) / sizeof(float);
 template <Action kAction, class Lanes>
 ASCEND_INLINE void act(Lanes& value, [[maybe_unused]] const Lanes& other, [[maybe_unused]] float slope) {
   if constexpr (kAction == Action::kNeg) value = -value;
-  if constexpr (kAction == Action::kAbs) value = value <= 0.0f ? 0.0f - value : value;
-  if constexpr (kAction == Action::kRelu) value = value < 0.0f ? Lanes{} : value;
-  if constexpr (kAction == Action::kLeakyRelu) value = value >= 0.0f ? value : value * slope;
+  if constexpr (kAction == Action::kAbs) value = ASCEND_CHOOSE(value <= 0.0f, 0.0f - value, value);
+  if constexpr (kAction == Action::kRelu) value = ASCEND_CHOOSE(value < 0.0f, Lanes{}, value);
+  if constexpr (kAction == Action::kLeakyRelu) value = ASCEND_CHOOSE(value >= 0.0f, value, value * slope);
   if constexpr (kAction == Action::kAdd) value = value + other;
   if constexpr (kAction == Action::kSub) value = value - other;
   if constexpr (kAction == Action::kMul) value = value * other;
