@@ -31,9 +31,8 @@ endif()
 
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
 include_directories(${native} ${CMAKE_CURRENT_BINARY_DIR})
-add_library(ascend_core OBJECT ${native}/core/operator.cc ${native}/core/dispatch.cc ${native}/core/system.cc
-                               ${native}/bindings/c_api.cc)
-add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc)
+file(GLOB core CONFIGURE_DEPENDS ${native}/core/*.cc ${native}/two_phase/*.cc)
+add_library(ascend_core OBJECT ${core})
 set(objects $<TARGET_OBJECTS:ascend_core>)
 
 # Each file in ops/ is one operator.
@@ -65,9 +64,33 @@ foreach(target IN LISTS targets)
   target_precompile_headers(kernels_${target} PRIVATE ${native}/kernels/common/prelude.h)
   list(APPEND objects $<TARGET_OBJECTS:kernels_${target}>)
 endforeach()
-target_sources(ascend_onnx PRIVATE ${objects})
 
+# The C++ library's symbols ignore hidden visibility, and ours must not stand in for those of the process.
+function(export_only library names)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    file(CONFIGURE OUTPUT ${library}.map CONTENT "{ global: ${names}; local: *; };\n")
+    target_link_options(${library} PRIVATE LINKER:--version-script=${library}.map)
+  endif()
+endfunction()
+
+# The library that onnxruntime and Python load.
+add_library(entry_points OBJECT ${native}/bindings/c_api.cc ${native}/bindings/two_phase_api.cc)
+add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc $<TARGET_OBJECTS:entry_points> ${objects})
+export_only(ascend_onnx "RegisterCustomOps; ascend_*")
 install(TARGETS ascend_onnx LIBRARY DESTINATION ascend_onnx/ops RUNTIME DESTINATION ascend_onnx/ops)
+
+# CANN's calls for C and C++ have a library of their own. In a process with the real CANN, their names would clash.
+file(GLOB cann_sources CONFIGURE_DEPENDS ${native}/acl/*.cc)
+add_library(cann_calls OBJECT ${cann_sources})
+target_include_directories(cann_calls PRIVATE ${native}/acl/include)
+target_compile_definitions(cann_calls PRIVATE ASCEND_ACL_BUILDING)
+add_library(aclnn SHARED $<TARGET_OBJECTS:cann_calls> ${objects})
+set_target_properties(aclnn PROPERTIES OUTPUT_NAME ascend_onnx_acl INTERFACE_LINK_LIBRARIES "")
+export_only(aclnn "acl*")
+set(cann ascend_onnx/ops/cann)
+install(TARGETS aclnn EXPORT cann DESTINATION ${cann}/lib INCLUDES DESTINATION ${cann}/include)
+install(DIRECTORY ${native}/acl/include DESTINATION ${cann})
+install(EXPORT cann NAMESPACE ascend_onnx:: FILE ascend_onnx-config.cmake DESTINATION ${cann}/lib/cmake/ascend_onnx)
 
 if(ASCEND_NATIVE_TESTS)
   add_subdirectory(tests/native)

@@ -1,16 +1,16 @@
-"""The second phase of CANN's calls: status codes, executors, workspaces and streams."""
+"""The second phase of CANN's calls, around the library's executors: exceptions, buffers and streams."""
 
-import threading
+import ctypes
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from ascend_onnx.ops.arrays.arguments import as_integer, as_target
-from ascend_onnx.ops.arrays.layout import native
+from ascend_onnx.ops.arrays import binding
+from ascend_onnx.ops.arrays.arguments import as_target, as_word
 from ascend_onnx.ops.arrays.torch_memory import check_unmoved, report_write
 from ascend_onnx.ops.element_types import Array
 
@@ -40,67 +40,62 @@ def require(**arguments: Any) -> None:
 
 @contextmanager
 def as_status() -> Iterator[None]:
-    """Reports the errors of the array calls' checks as CANN does."""
+    """Reports the errors of the arguments' checks as CANN does."""
     try:
         yield
+    except binding.MissingArgument as error:
+        raise AclnnError(MISSING_ARGUMENT, str(error)) from None
     except (IndexError, TypeError, ValueError) as error:
         raise AclnnError(INVALID_ARGUMENT, str(error)) from None
 
 
-class Executor:
-    """A planned call.
+def _place(array: Array) -> tuple[int, int]:
+    return array.ctypes.data, array.nbytes
 
-    `work` is handed, for each array in `staged`, a dense one of the same shape and type in the workspace, or None
-    for None. It writes the last of `tensors`.
-    """
+
+class Executor:
+    """A call that the library has planned. It keeps `tensors` alive, and writes the last, whose name is `written`."""
 
     def __init__(
-        self, call: str, work: Callable[..., object], tensors: Sequence[Array], staged: Sequence[Array | None] = ()
+        self, call: str, request: bytes, tensors: Sequence[Array], written: str, work: Callable[[], object] | None = None
     ) -> None:
-        self.call = call
-        self.tensors = tensors
-        self._work = work
-        self._stages = [None if each is None else (each.shape, native(each.dtype)) for each in staged]
-        # A buffer may start at any address, so each stage has room to align itself.
-        self.workspace_size = sum(each.nbytes + each.itemsize - 1 for each in staged if each is not None)
-        self._lock = threading.Lock()
-        self._repeatable = self._spent = False
+        self._handle, size = ctypes.c_void_p(), ctypes.c_int64()
+        binding.send("ascend_plan", binding.packed_views(call) + request, *map(ctypes.byref, (self._handle, size)))
+        weakref.finalize(self, binding.library().ascend_release, self._handle).atexit = False  # a thread may run it
+        self.call, self.workspace_size = call, size.value
+        self._tensors, self._places = tensors, list(map(_place, tensors))
+        self._written, self._work = written, work
 
     def __repr__(self) -> str:
         return f"<executor of {self.call}>"
 
     def make_repeatable(self) -> None:
-        with self._lock:
-            self._check_not_spent()
-            self._repeatable = True
+        binding.check(binding.library().ascend_make_repeatable(self._handle))
 
-    def claim(self) -> None:
-        with self._lock:
-            self._check_not_spent()
-            self._spent = not self._repeatable
+    def claim(self, call: str, workspace: Array | None, size: int) -> None:
+        address, real_size = (0, 0) if workspace is None else _place(workspace)
+        binding.check(binding.library().ascend_claim(self._handle, call.encode(), address, size, real_size))
 
-    def _check_not_spent(self) -> None:
-        if self._spent:
-            raise ValueError("the executor has already run: call aclSetAclOpExecutorRepeatable before its first run")
-
-    def run(self, workspace: Array) -> None:
-        if workspace.size:
+    def run(self, workspace: Array | None) -> None:
+        address = 0
+        if workspace is not None and self.workspace_size:
             report_write(workspace)
-        stages: list[Array | None] = []
-        for stage in self._stages:
-            if stage is None:
-                stages.append(None)
-                continue
-            shape, dtype = stage
-            start = -workspace.ctypes.data % dtype.itemsize
-            end = start + prod(shape) * dtype.itemsize
-            stages.append(workspace[start:end].view(dtype).reshape(shape))
-            workspace = workspace[end:]
+            address = workspace.ctypes.data
         with as_status():
-            for tensor in self.tensors:
-                check_unmoved(tensor)
-            self._work(*stages)
-        report_write(self.tensors[-1])
+            self._check_tensors()
+            if self._work is None:
+                binding.check(binding.library().ascend_execute(self._handle, address))
+            else:
+                self._work()
+        report_write(self._tensors[-1])
+
+    def _check_tensors(self) -> None:
+        """The plan holds their addresses, and their owners may have changed them since."""
+        for tensor, place in zip(self._tensors, self._places, strict=True):
+            check_unmoved(tensor)
+            if _place(tensor) != place:
+                raise ValueError("an array has been resized since the call was planned")
+        as_target(self._written, self._tensors[-1])
 
 
 class Stream:
@@ -115,10 +110,10 @@ class Stream:
         if (failure := self._worker.submit(self._take_failure).result()) is not None:
             raise failure
 
-    def _enqueue(self, executor: Executor, workspace: Array) -> None:
+    def _enqueue(self, executor: Executor, workspace: Array | None) -> None:
         self._worker.submit(self._run, executor, workspace)
 
-    def _run(self, executor: Executor, workspace: Array) -> None:
+    def _run(self, executor: Executor, workspace: Array | None) -> None:
         try:
             executor.run(workspace)
         except Exception as error:
@@ -148,32 +143,15 @@ def _bytes_of(workspace: Any) -> Array:
     return array.reshape(-1, order="A").view(np.uint8)
 
 
-def _checked_workspace(workspace: Any, size: int, executor: Executor) -> Array:
-    if size < executor.workspace_size:
-        raise ValueError(f"workspaceSize is {size}, but the call needs {executor.workspace_size} bytes")
-    if size == 0 and workspace is None:
-        return np.empty(0, np.uint8)
-    require(workspace=workspace)
-    buffer = _bytes_of(workspace)
-    if buffer.size < size:
-        raise ValueError(f"workspace has {buffer.size} bytes, but workspaceSize is {size}")
-    used = buffer[: executor.workspace_size]
-    if any(np.may_share_memory(used, tensor) for tensor in executor.tensors):
-        raise ValueError("workspace overlaps one of the call's tensors")
-    return used
-
-
 def launch(call: str, workspace: Any, size: Any, executor: Any, stream: Any) -> int:
     """A launch that is refused does not use the executor up."""
     require(workspaceSize=size)
     executor = checked_executor(executor)
     with as_status():
-        if executor.call != call:
-            raise ValueError(f"the executor was planned for {executor.call}, not for {call}")
         if stream is not None and not isinstance(stream, Stream):
             raise TypeError(f"stream must be a Stream or None, not {type(stream).__name__}")
-        buffer = _checked_workspace(workspace, as_integer("workspaceSize", size), executor)
-        executor.claim()
+        buffer = None if workspace is None else _bytes_of(workspace)
+        executor.claim(call, buffer, as_word("workspaceSize", size))
     if stream is None:
         executor.run(buffer)
     else:

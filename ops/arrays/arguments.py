@@ -40,6 +40,13 @@ def as_integer(name: str, value: Any) -> int:
     raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
 
 
+def as_word(name: str, value: Any) -> int:
+    """An integer for the library to check."""
+    if not _LOWEST_INDEX <= (number := as_integer(name, value)) <= _HIGHEST_INDEX:
+        raise ValueError(f"{name} is {number}, which int64 cannot hold")
+    return number
+
+
 def element_type(name: str, dtype: DType) -> DType:
     """The type in the machine's byte order."""
     if (dtype := native(dtype)) not in ONNX_NUMBERS:

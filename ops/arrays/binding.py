@@ -6,23 +6,41 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from ascend_onnx.ops.arrays.layout import native
 from ascend_onnx.ops.domain.definition import Attributes, Kind
-from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array
+from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array, DType
 from ascend_onnx.ops.library import library_path
 
-_FAULTS = {1: IndexError, 2: TypeError, 3: ValueError, 4: MemoryError}
+
+class MissingArgument(ValueError):
+    """The library was given a null pointer."""
+
+
+_FAULTS = {1: IndexError, 2: TypeError, 3: ValueError, 4: MemoryError, 5: MissingArgument}
+_REQUEST = (ctypes.c_char_p, ctypes.c_int64)
+_ARGUMENT_TYPES = {
+    "ascend_run": _REQUEST,
+    "ascend_fill_in_place": _REQUEST,
+    "ascend_check_fillable": _REQUEST,
+    "ascend_plan": (*_REQUEST, ctypes.c_void_p, ctypes.c_void_p),
+    "ascend_make_repeatable": (ctypes.c_void_p,),
+    "ascend_claim": (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64),
+    "ascend_execute": (ctypes.c_void_p, ctypes.c_void_p),
+    "ascend_release": (ctypes.c_void_p,),
+}
 
 
 @cache
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(library_path())
-    loaded.ascend_run.argtypes = (ctypes.c_char_p, ctypes.c_int64)
+    for name, types in _ARGUMENT_TYPES.items():
+        getattr(loaded, name).argtypes = types
     for entry in (loaded.ascend_last_error, loaded.ascend_last_strategy, loaded.ascend_operators):
         entry.restype = ctypes.c_char_p
     return loaded
 
 
-def _check(fault: int) -> None:
+def check(fault: int) -> None:
     if fault:
         raise _FAULTS[fault](library().ascend_last_error().decode())
 
@@ -51,17 +69,40 @@ def _words_of(array: Array | None) -> tuple[int, ...]:
     return (0, 0, 0) if array is None else (array.ctypes.data, ONNX_NUMBERS[array.dtype], array.ndim, *array.shape)
 
 
+@lru_cache(maxsize=64)
+def _packed_type(dtype: DType) -> bytes:
+    return _packed(ONNX_NUMBERS.get(native(dtype), 0)) + _packed_value(dtype.name) + _packed(not dtype.isnative)
+
+
+def _packed_view(array: Array) -> bytes:
+    axes = _packed(array.ndim, *array.shape, array.ndim, *array.strides)
+    return _packed(array.ctypes.data) + _packed_type(array.dtype) + axes
+
+
+def packed_views(*arguments: Array | int | str) -> bytes:
+    """Arrays of any layout and type, and the integers and texts between them."""
+    return b"".join(_packed_value(each) if isinstance(each, int | str) else _packed_view(each) for each in arguments)
+
+
+def packed_fill(data: Array, dim: int, index: Array, value: Array) -> bytes:
+    """`index` and `value` are dense."""
+    return _packed_view(data) + _packed(dim, *_words_of(index), *_words_of(value))
+
+
+def send(entry: str, request: bytes, *results: Any) -> None:
+    check(getattr(library(), entry)(request, len(request) // 8, *results))
+
+
 def run(op: str, attributes: Attributes, inputs: Sequence[Array | None], out: Array, zeroed: bool = False) -> None:
     """Every array must be dense, and a list attribute a tuple. `zeroed` promises that `out` holds zero bits only."""
     words = [int(zeroed)]
     for array in (*inputs, out):
         words += _words_of(array)
-    request = _head(op, tuple(attributes.items())) + _packed(*words)
-    _check(library().ascend_run(request, len(request) // 8))
+    send("ascend_run", _head(op, tuple(attributes.items())) + _packed(*words))
 
 
 def prefer_strategy(name: str | None, *, avoid: bool = False) -> None:
-    _check(library().ascend_prefer_strategy(name and name.encode(), avoid))
+    check(library().ascend_prefer_strategy(name and name.encode(), avoid))
 
 
 def last_strategy() -> str:

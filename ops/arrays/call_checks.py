@@ -1,4 +1,4 @@
-"""The arguments that the array, two-phase and PyTorch calls share, held against their operators' own rules."""
+"""The arguments that the array and PyTorch calls share, held against their operators' own rules."""
 
 from typing import Any
 

@@ -34,7 +34,3 @@ def memory_order(array: Array) -> list[int]:
     strides = [abs(stride) if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
     moving = iter(sorted((axis for axis, stride in enumerate(strides) if stride), key=lambda axis: -strides[axis]))
     return [next(moving) if stride else axis for axis, stride in enumerate(strides)]
-
-
-def same_view(left: Array, right: Array) -> bool:
-    return left.dtype == right.dtype and left.strides == right.strides and left.ctypes.data == right.ctypes.data

@@ -7,7 +7,7 @@ import numpy as np
 
 from ascend_onnx.ops.arrays import binding
 from ascend_onnx.ops.arrays.call_checks import Shape
-from ascend_onnx.ops.arrays.layout import bits_of, copy_into, dense, is_dense, memory_order, native
+from ascend_onnx.ops.arrays.layout import copy_into, dense, is_dense, memory_order, native
 from ascend_onnx.ops.domain.definition import Attributes, in_range
 from ascend_onnx.ops.domain.gather_v2 import gather_shape
 from ascend_onnx.ops.element_types import Array
@@ -79,12 +79,7 @@ def _picked_slices(params: Array, indices: Array, axis: int, strict: bool) -> tu
 
 def fill_in_place(data: Array, dim: int, index: Array, value: Array) -> None:
     """Touches only the elements that it fills. `index` and `value` are dense."""
-    data = np.atleast_1d(data)
-    if is_dense(data.transpose(memory_order(data))):
-        scatter("IndexFill", data, dim, index, value, data)
-    else:
-        positions, _ = in_range(index, data.shape[dim], wrap_negative=1, strict=1)
-        bits_of(data).swapaxes(0, dim)[positions] = bits_of(value).item()
+    binding.send("ascend_fill_in_place", binding.packed_fill(data, dim, index, value))
 
 
 def scatter(

@@ -1,7 +1,5 @@
 // libFuzzer harness for ascend_run. It builds a well-formed request and spoils parts of it.
 // Buffers are honest: each has exactly the size that its shape claims, unless no memory could have that shape.
-#include <fuzzer/FuzzedDataProvider.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -10,6 +8,7 @@
 
 #include "bindings/c_api.h"
 #include "core/operator.h"
+#include "dice.h"
 
 namespace ascend {
 namespace {
@@ -18,8 +17,6 @@ using Bytes = std::vector<char>;
 using Words = std::vector<int64_t>;
 
 constexpr int64_t kMaxBytes = 1 << 20;
-const Words kExtremes = {INT64_MIN, INT64_MIN + 1, INT32_MIN,       -1,           0,         1,
-                         INT32_MAX, 1LL << 32,     (1LL << 32) + 1, kMaxElements, 1LL << 62, INT64_MAX};
 
 // The request is legal, but needs more memory or time than a fuzzer should spend.
 struct TooLarge {};
@@ -53,22 +50,10 @@ struct Argument {
   Bytes bytes;
 };
 
-// Exhausted input gives zeros, and zero always means the well-formed choice.
-class Choices {
+class Choices : public Dice {
  public:
-  Choices(const uint8_t* data, size_t size) : input_(data, size) {}
+  using Dice::Dice;
 
-  int64_t below(int64_t limit) { return input_.ConsumeIntegralInRange<int64_t>(0, std::max<int64_t>(limit, 1) - 1); }
-  bool rarely() { return below(64) == 63; }
-
-  template <class T>
-  T one_of(const std::vector<T>& choices) {
-    return choices[below(choices.size())];
-  }
-
-  int64_t extreme() { return one_of(kExtremes); }
-  int64_t spoiled(int64_t value) { return !rarely() ? value : below(2) ? extreme() : below(24) - 6; }
-  int64_t axis(int64_t place, int64_t rank) { return below(2) ? place - rank : place; }
   int64_t size() { return spoiled(one_of<int64_t>({2, 1, 3, 0, 1, 2, 4, 5, 8, 16, 17, 33, 64, 67, 257, 2100, 9001})); }
 
   Shape shape(int64_t max_rank) {
@@ -150,9 +135,6 @@ class Choices {
     }
     return bytes;
   }
-
- private:
-  FuzzedDataProvider input_;
 };
 
 struct Request {

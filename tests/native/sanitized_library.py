@@ -4,6 +4,7 @@ import ctypes
 import os
 from pathlib import Path
 
+import cann_library
 import pytest
 
 import ascend_onnx.ops
@@ -12,6 +13,7 @@ LIBRARY = Path(os.environ["SANITIZED_LIBRARY"]).resolve()
 
 # library_path() takes the first library on the package's path.
 ascend_onnx.ops.__path__ = [str(LIBRARY.parent), *ascend_onnx.ops.__path__]
+cann_library.FOLDER = LIBRARY.parent
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,6 +21,7 @@ def _sanitized_library_is_in_use():
     code = LIBRARY.read_bytes()
     assert b"__asan_report_store" in code and b"__ubsan_handle" in code, f"{LIBRARY} is not sanitized"
     assert ctypes.CDLL(None)["__asan_init"]
+    ctypes.CDLL(ascend_onnx.library_path())  # the tests of CANN's library may not load it
     yield
     mappings = Path("/proc/self/maps").read_text().splitlines()
     assert {line.split(maxsplit=5)[5] for line in mappings if line.endswith(LIBRARY.name)} == {str(LIBRARY)}

@@ -9,6 +9,19 @@ namespace ascend {
 
 [[noreturn]] inline void reject(const std::string& message) { throw Error(Fault::kValue, message); }
 
+[[noreturn]] inline void reject_index(int64_t index, int64_t first, int64_t end) {
+  throw Error(Fault::kIndex, "index " + std::to_string(index) + " is out of range [" + std::to_string(first) + ", " +
+                                 std::to_string(end) + ")");
+}
+
+inline void require(const char* name, const void* argument) {
+  if (!argument) throw Error(Fault::kMissing, std::string(name) + " is missing");
+}
+
+inline void check_out_shape(const Shape& out, const Shape& result) {
+  if (out != result) reject("out has shape " + to_text(out) + ", but the result has " + to_text(result));
+}
+
 // Rejects a number outside [lowest, highest].
 inline void check_within(const char* name, int64_t number, int64_t lowest, int64_t highest) {
   if (lowest <= number && number <= highest) return;

@@ -54,7 +54,7 @@ inline int64_t width_of(Type type) {
   return 0;
 }
 
-enum class Fault : int { kIndex = 1, kType = 2, kValue = 3, kMemory = 4 };
+enum class Fault : int { kIndex = 1, kType = 2, kValue = 3, kMemory = 4, kMissing = 5 };
 
 struct Error : std::runtime_error {
   Error(Fault kind, const std::string& message) : std::runtime_error(message), fault(kind) {}

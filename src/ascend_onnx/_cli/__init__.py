@@ -126,6 +126,16 @@ def library_path() -> None:
     print(ascend_onnx.library_path())
 
 
+@app.command("aclnn-flags")
+def aclnn_flags(
+    cmake_dir: Annotated[bool, typer.Option("--cmake-dir", help="Print ascend_onnx_DIR, for find_package.")] = False,
+) -> None:
+    """Print the compiler and linker flags for a C or C++ program that uses CANN's two-phase calls."""
+    from ascend_onnx.ops.aclnn import c_library
+
+    print(c_library.cmake_folder() if cmake_dir else c_library.flags())
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -42,8 +42,7 @@ int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negativ
   const auto [lowest, highest] = extent(indices);
   const int64_t first = wrap_negative ? -length : 0;
   if (first <= lowest && highest < length) return lowest;
-  throw Error(Fault::kIndex, "index " + std::to_string(lowest < first ? lowest : highest) + " is out of range [" +
-                                 std::to_string(first) + ", " + std::to_string(length) + ")");
+  reject_index(lowest < first ? lowest : highest, first, length);
 }
 
 void run_checked(const Attributes& attributes, Call& call, const Tensor& indices, int64_t length, const Shape& shape,

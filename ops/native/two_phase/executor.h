@@ -1,0 +1,48 @@
+// A planned call, and the rules of CANN's second phase.
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include "two_phase/view.h"
+
+namespace ascend {
+
+struct Plan {
+  using Stages = std::vector<std::optional<View>>;
+
+  const char* call;
+  std::vector<View> tensors;
+  Stages staged;                            // the tensors that need a dense twin in the workspace
+  std::function<void(const Stages&)> work;  // gets those twins
+};
+
+struct Workspace {
+  char* data;
+  int64_t claimed_size;  // what the caller says
+  int64_t real_size;     // as far as it is known
+};
+
+class Executor {
+ public:
+  explicit Executor(Plan plan) : plan_(std::move(plan)) {}
+
+  int64_t workspace_size() const;
+  void make_repeatable();
+
+  // Accepts one launch, for `run` to carry out. A launch that is refused does not use the executor up.
+  // Returns whether there may be another.
+  bool claim(std::string_view call, const Workspace& workspace);
+  void run(char* workspace) const;
+
+ private:
+  void check_not_spent() const;
+
+  const Plan plan_;
+  std::mutex mutex_;
+  bool repeatable_ = false, spent_ = false;
+};
+
+}  // namespace ascend

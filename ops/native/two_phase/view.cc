@@ -1,0 +1,123 @@
+#include "two_phase/view.h"
+
+#include <cstdlib>
+#include <cstring>
+
+namespace ascend {
+namespace {
+
+// One of the nested loops that visit a view.
+struct Loop {
+  int64_t count, to_stride, from_stride;
+  const int64_t* positions = nullptr;  // in the target; null for 0, 1, 2 and so on
+};
+
+template <int Width, bool kSwap>
+void move_element(char* to, const char* from) {
+  char bytes[Width];
+  std::memcpy(bytes, from, Width);
+  if (kSwap) std::reverse(bytes, bytes + Width);
+  std::memcpy(to, bytes, Width);
+}
+
+template <int Width, bool kSwap>
+void move_row(char* to, const char* from, const Loop loop) {
+  if (loop.from_stride == 0) {
+    char value[Width];
+    move_element<Width, kSwap>(value, from);
+    if (loop.positions) {
+      for (int64_t at = 0; at < loop.count; ++at) std::memcpy(to + loop.positions[at] * loop.to_stride, value, Width);
+    } else if (loop.to_stride == Width) {  // with a constant stride, the compiler writes vectors
+      for (int64_t at = 0; at < loop.count; ++at) std::memcpy(to + at * Width, value, Width);
+    } else {
+      for (int64_t at = 0; at < loop.count; ++at) std::memcpy(to + at * loop.to_stride, value, Width);
+    }
+  } else if (!kSwap && loop.to_stride == Width && loop.from_stride == Width) {
+    std::memcpy(to, from, loop.count * Width);
+  } else {
+    for (int64_t at = 0; at < loop.count; ++at) {
+      move_element<Width, kSwap>(to + at * loop.to_stride, from + at * loop.from_stride);
+    }
+  }
+}
+
+using MoveRow = void (*)(char*, const char*, Loop);
+
+template <bool kSwap>
+MoveRow row_mover(int64_t width) {
+  if (width == 1) return move_row<1, false>;
+  if (width == 2) return move_row<2, kSwap>;
+  return width == 4 ? move_row<4, kSwap> : move_row<8, kSwap>;
+}
+
+void move_rows(char* to, const char* from, const Loop* loop, const Loop* last, MoveRow move) {
+  if (loop == last) return move(to, from, *loop);
+  for (int64_t at = 0; at < loop->count; ++at) {
+    const int64_t position = loop->positions ? loop->positions[at] : at;
+    move_rows(to + position * loop->to_stride, from + at * loop->from_stride, loop + 1, last, move);
+  }
+}
+
+// An axis of length 1 may have any stride, so it gets no loop.
+void add_loop(std::vector<Loop>& loops, int64_t length, const Loop& loop) {
+  if (length > 1) loops.push_back(loop);
+}
+
+// Visits the target in the order of its memory.
+void run_loops(std::vector<Loop> loops, const View& to, const char* from, bool swap) {
+  std::sort(loops.begin(), loops.end(),
+            [](const Loop& a, const Loop& b) { return std::abs(a.to_stride) > std::abs(b.to_stride); });
+  if (loops.empty()) loops.push_back({1, 0, 0});
+  move_rows(to.data, from, &loops.front(), &loops.back(), (swap ? row_mover<true> : row_mover<false>)(to.width()));
+}
+
+}  // namespace
+
+bool View::is_dense() const {
+  if (size() == 0) return true;
+  if (swapped || reinterpret_cast<uintptr_t>(data) % width()) return false;
+  int64_t expected = width();
+  for (int64_t axis = rank(); axis-- > 0; expected *= shape[axis]) {
+    if (shape[axis] > 1 && strides[axis] != expected) return false;
+  }
+  return true;
+}
+
+View View::dense_at(char* memory) const {
+  View dense{memory, type, type_name, shape, Shape(shape.size())};
+  int64_t stride = size() ? width() : 0;
+  for (int64_t axis = rank(); axis-- > 0; stride *= shape[axis]) dense.strides[axis] = stride;
+  return dense;
+}
+
+Extent extent_of(const View& view) {
+  const auto first = reinterpret_cast<uintptr_t>(view.data);
+  if (view.size() == 0) return {first, first};
+  Extent extent{first, first + view.width()};
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    (view.strides[axis] < 0 ? extent.begin : extent.end) += (view.shape[axis] - 1) * view.strides[axis];
+  }
+  return extent;
+}
+
+void copy(const View& to, const View& from) {
+  if (to.size() == 0) return;
+  std::vector<Loop> loops;
+  for (int64_t axis = 0; axis < to.rank(); ++axis) {
+    add_loop(loops, to.shape[axis], {to.shape[axis], to.strides[axis], from.strides[axis]});
+  }
+  run_loops(std::move(loops), to, from.data, to.swapped != from.swapped);
+}
+
+void write_slices(const View& to, int64_t axis, const std::vector<int64_t>& positions, const char* value) {
+  if (to.size() == 0 || positions.empty()) return;
+  std::vector<Loop> loops;
+  for (int64_t each = 0; each < to.rank(); ++each) {
+    const Loop whole{to.shape[each], to.strides[each], 0};
+    const Loop picked{static_cast<int64_t>(positions.size()), to.strides[each], 0, positions.data()};
+    add_loop(loops, to.shape[each], each == axis ? picked : whole);
+  }
+  run_loops(std::move(loops), to, value, to.swapped);
+}
+
+}  // namespace ascend
