@@ -1,4 +1,4 @@
-"""Sets up .venv and runs the demo, the tests, the checks or the wheels' build. Needs only Python 3.11+ and a C++17 compiler.
+"""Sets up .venv and runs a task. Needs only Python 3.11+ and a C++17 compiler.
 
 python3 tasks.py demo
 python3 tasks.py test [pytest arguments]

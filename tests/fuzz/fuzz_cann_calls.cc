@@ -101,7 +101,8 @@ class Trial : Dice {
     Strided made{element, shape, Shape(shape.size()), below(3)};
     Shape order(shape.size());
     std::iota(order.rbegin(), order.rend(), 0);
-    for (size_t place = 0; place < order.size(); ++place) std::swap(order[place], order[place + below(order.size() - place)]);
+    for (size_t place = 0; place < order.size(); ++place)
+      std::swap(order[place], order[place + below(order.size() - place)]);
     int64_t span = 1;
     for (int64_t axis : order) {
       made.strides[axis] = span + (below(4) == 3 ? below(3) : 0);
@@ -235,8 +236,10 @@ class Trial : Dice {
     const Strided self = tensor(element, shape), out = in_place || below(8) == 7 ? self : tensor(element, shape);
     const auto plan = [&](uint64_t* size, aclOpExecutor** executor) {
       aclTensor* data = or_null(self.handle.get());
-      if (in_place) return aclnnInplaceIndexFillTensorGetWorkspaceSize(data, dim, index.get(), value.get(), size, executor);
-      return aclnnIndexFillTensorGetWorkspaceSize(data, dim, index.get(), value.get(), out.handle.get(), size, executor);
+      if (in_place)
+        return aclnnInplaceIndexFillTensorGetWorkspaceSize(data, dim, index.get(), value.get(), size, executor);
+      return aclnnIndexFillTensorGetWorkspaceSize(data, dim, index.get(), value.get(), out.handle.get(), size,
+                                                  executor);
     };
     if (!call(plan, in_place ? aclnnInplaceIndexFillTensor : aclnnIndexFillTensor)) return;
 

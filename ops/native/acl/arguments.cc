@@ -50,8 +50,8 @@ aclnnStatus destroy(const char* call, const char* name, const Handle* handle) {
 
 // The other formats lay the elements out in tiles.
 bool is_plain(aclFormat format) {
-  const auto plain = {ACL_FORMAT_ND,    ACL_FORMAT_NC,   ACL_FORMAT_NCL,   ACL_FORMAT_NCHW,
-                      ACL_FORMAT_NHWC,  ACL_FORMAT_HWCN, ACL_FORMAT_NCDHW, ACL_FORMAT_NDHWC};
+  const auto plain = {ACL_FORMAT_ND,   ACL_FORMAT_NC,   ACL_FORMAT_NCL,   ACL_FORMAT_NCHW,
+                      ACL_FORMAT_NHWC, ACL_FORMAT_HWCN, ACL_FORMAT_NCDHW, ACL_FORMAT_NDHWC};
   return std::count(plain.begin(), plain.end(), format) > 0;
 }
 
@@ -120,7 +120,8 @@ bool overlaps_itself(const View& view) {
 View view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks) {
   const std::shared_ptr<const Description> given = Tensors::all().find(name, tensor);
   const std::string has = std::string(name) + " has ";
-  if (!is_plain(given->format)) reject(has + "format " + std::to_string(given->format) + ", and must have ACL_FORMAT_ND");
+  if (!is_plain(given->format))
+    reject(has + "format " + std::to_string(given->format) + ", and must have ACL_FORMAT_ND");
   const int64_t size = checked_size(has + "the sizes", given->shape);
   const int64_t stored = checked_size(has + "the storage sizes", given->storage);
   if (given->strides) check_not_negative(has + "the strides", *given->strides);

@@ -45,7 +45,8 @@ class Memory {
     if (auto after = blocks_.upper_bound(address); after != blocks_.begin()) {
       const auto& [first, whole] = *--after;
       const uintptr_t skipped = number - reinterpret_cast<uintptr_t>(first);
-      if (skipped < static_cast<uintptr_t>(whole.bytes)) return {whole.block, whole.bytes - static_cast<int64_t>(skipped)};
+      if (skipped < static_cast<uintptr_t>(whole.bytes))
+        return {whole.block, whole.bytes - static_cast<int64_t>(skipped)};
     }
     return {nullptr, static_cast<int64_t>(std::min<uint64_t>(kMaxElements, UINTPTR_MAX - number))};
   }
@@ -63,7 +64,8 @@ void check_holds(const char* name, const void* address, size_t count) {
   require(name, address);
   const Room room = room_at(address);
   if (count <= static_cast<uint64_t>(room.bytes)) return;
-  const std::string limit = room.block ? name + (" has " + std::to_string(room.bytes)) + " bytes" : "no memory is so large";
+  const std::string limit =
+      room.block ? name + (" has " + std::to_string(room.bytes)) + " bytes" : "no memory is so large";
   reject("count is " + std::to_string(count) + ", but " + limit);
 }
 

@@ -125,14 +125,22 @@ ElementType element_type(aclDataType type) {
     Type ours;
     const char* name;
   } kTypes[] = {
-      {ACL_FLOAT, Type::kFloat32, "float32"},      {ACL_FLOAT16, Type::kFloat16, "float16"},
-      {ACL_BF16, Type::kBfloat16, "bfloat16"},     {ACL_DOUBLE, Type::kFloat64, "float64"},
-      {ACL_INT8, Type::kInt8, "int8"},             {ACL_UINT8, Type::kUint8, "uint8"},
-      {ACL_INT16, Type::kInt16, "int16"},          {ACL_UINT16, Type::kUint16, "uint16"},
-      {ACL_INT32, Type::kInt32, "int32"},          {ACL_UINT32, Type::kUint32, "uint32"},
-      {ACL_INT64, Type::kInt64, "int64"},          {ACL_UINT64, Type::kUint64, "uint64"},
-      {ACL_BOOL, Type::kBool, "bool"},             {ACL_STRING, Type::kAbsent, "string"},
-      {ACL_COMPLEX64, Type::kAbsent, "complex64"}, {ACL_COMPLEX128, Type::kAbsent, "complex128"},
+      {ACL_FLOAT, Type::kFloat32, "float32"},
+      {ACL_FLOAT16, Type::kFloat16, "float16"},
+      {ACL_BF16, Type::kBfloat16, "bfloat16"},
+      {ACL_DOUBLE, Type::kFloat64, "float64"},
+      {ACL_INT8, Type::kInt8, "int8"},
+      {ACL_UINT8, Type::kUint8, "uint8"},
+      {ACL_INT16, Type::kInt16, "int16"},
+      {ACL_UINT16, Type::kUint16, "uint16"},
+      {ACL_INT32, Type::kInt32, "int32"},
+      {ACL_UINT32, Type::kUint32, "uint32"},
+      {ACL_INT64, Type::kInt64, "int64"},
+      {ACL_UINT64, Type::kUint64, "uint64"},
+      {ACL_BOOL, Type::kBool, "bool"},
+      {ACL_STRING, Type::kAbsent, "string"},
+      {ACL_COMPLEX64, Type::kAbsent, "complex64"},
+      {ACL_COMPLEX128, Type::kAbsent, "complex128"},
   };
   for (const auto& each : kTypes) {
     if (each.canns == type) return {each.ours, each.name};

@@ -31,7 +31,8 @@ Plan plan(Request request) {
     return plan_one_hot(self, classes, on, off, axis, request.view());
   }
   const Fill fill(request);
-  if (call == "aclnnIndexFillTensor") return plan_index_fill(fill.data, fill.dim, fill.index, fill.value, request.view());
+  if (call == "aclnnIndexFillTensor")
+    return plan_index_fill(fill.data, fill.dim, fill.index, fill.value, request.view());
   return plan_index_fill_in_place(fill.data, fill.dim, fill.index, fill.value);
 }
 

@@ -78,8 +78,7 @@ Plan plan_one_hot(const View& self, int64_t classes, const View& on, const View&
   const auto work = [=](const Plan::Stages& stages) {
     if (out.size() == 0) return;
     const std::optional<View>& staged_out = stages[1];
-    one_hot(read_through(stages[0], self), element_of(first_on), element_of(first_off), axis,
-            staged_out.value_or(out));
+    one_hot(read_through(stages[0], self), element_of(first_on), element_of(first_off), axis, staged_out.value_or(out));
     if (staged_out) copy(out, *staged_out);
   };
   return {"aclnnOneHot", {self, first_on, first_off, out}, {unless_dense(self), unless_dense(out)}, work};

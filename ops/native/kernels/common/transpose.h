@@ -98,9 +98,9 @@ class Band {
     if constexpr (Width == 8) out = Part ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
   }
 #else
-  using Lane =
-      std::conditional_t<Width == 1, uint8_t,
-                         std::conditional_t<Width == 2, uint16_t, std::conditional_t<Width == 4, uint32_t, uint64_t>>>;
+  using Lane = std::conditional_t<
+      Width == 1, uint8_t,
+      std::conditional_t<Width == 2, uint16_t, std::conditional_t<Width == 4, uint32_t, uint64_t> > >;
 #if defined(ASCEND_GNU)
   using Lanes = Vector<Lane, kVectorBytes>;
 #else
