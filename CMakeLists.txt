@@ -69,7 +69,7 @@ endforeach()
 function(export_only library names)
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     file(CONFIGURE OUTPUT ${library}.map CONTENT "{ global: ${names}; local: *; };\n")
-    target_link_options(${library} PRIVATE LINKER:--version-script=${library}.map)
+    target_link_options(${library} PRIVATE -Wl,--version-script=${library}.map)
   endif()
 endfunction()
 

@@ -1,6 +1,7 @@
 """Cross-compiles the wheels with Zig's C++ compiler. `python3 tasks.py wheels` installs the tools and runs this."""
 
 import argparse
+import json
 import os
 import shlex
 import subprocess
@@ -62,10 +63,18 @@ def build(platform: Platform, out: Path, folder: Path, defines: list[str]) -> No
         sys.exit(f"The wheel for {platform.tag} did not build; the messages are above.")
 
 
+def glibc_of(tag: str) -> list[int]:
+    return [int(each) for each in tag.split("_")[1:3]]
+
+
 def audit(wheel: Path, platform: Platform) -> None:
-    """auditwheel refuses to give a tag that the library's symbols do not allow."""
-    shown = subprocess.run([sys.executable, "-m", "auditwheel", "show", "--json", wheel], capture_output=True, text=True)
-    print(shown.stdout, shown.stderr)
+    """The libraries must need nothing that the wheel's tag does not promise."""
+    found = json.loads(subprocess.check_output([sys.executable, "-m", "auditwheel", "show", "--json", wheel]))
+    earned = found["overall_tag"]
+    if not earned.startswith("manylinux_") or glibc_of(earned) > glibc_of(platform.tag):
+        wheel.unlink()
+        sys.exit(f"auditwheel gives {wheel.name} only the tag {earned}, so it was removed.")
+    print(f"auditwheel accepts it for {earned} and later.")
 
 
 def main() -> None:

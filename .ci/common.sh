@@ -6,6 +6,9 @@ root=$PWD
 cache=${ASCEND_CI_CACHE:-$root/.ci-cache}
 python=${ASCEND_CI_PYTHON:-$root/.venv/bin/python}
 mkdir -p "$cache"
+# Where Python may not cache bytecode, each start would spend seconds compiling its imports.
+unset PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX=$cache/bytecode
 # The steps that package the library compile it again. `tasks.py` has shown that the optimised build works.
 export SKBUILD_CMAKE_BUILD_TYPE=Unoptimised
 

@@ -57,7 +57,12 @@ class Executor:
     """A call that the library has planned. It keeps `tensors` alive, and writes the last, whose name is `written`."""
 
     def __init__(
-        self, call: str, request: bytes, tensors: Sequence[Array], written: str, work: Callable[[], object] | None = None
+        self,
+        call: str,
+        request: bytes,
+        tensors: Sequence[Array],
+        written: str,
+        work: Callable[[], object] | None = None,
     ) -> None:
         self._handle, size = ctypes.c_void_p(), ctypes.c_int64()
         binding.send("ascend_plan", binding.packed_views(call) + request, *map(ctypes.byref, (self._handle, size)))

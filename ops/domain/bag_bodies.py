@@ -7,6 +7,8 @@ from functools import partial
 from itertools import product
 from typing import Generic
 
+import numpy as np
+
 from ascend_onnx.ops.domain.builder import Builder, V
 from ascend_onnx.ops.domain.definition import Attributes
 
@@ -72,19 +74,19 @@ class Bags(Generic[V]):
         return b.reshape(pooled, b.join(leading, b.part(b.op("Shape", self.table), [1])))
 
     def _checked_ids(self, attributes: Attributes, is_padded: V) -> V:
-        """The indices as a vector. Each check vanishes while loading, unless it is needed."""
+        """The indices as a vector. Each check vanishes while loading, unless it is needed.
+
+        None fails inside a branch: before 1.27, onnxruntime does not load a model in which an unused one would.
+        """
         b = self.b
         ranks = b.join(b.has_rank(self.table, 2), b.has_rank(self.starts, 1), b.has_rank(self.ends, 1))
-        whole = b.unless([-1], b.op("Not", ranks), b.has_rank(self.indices, 0))
-        no_bags = b.choose(
-            is_padded, lambda: b.unless([0], b.differ(b.op("Size", self.starts), 0)), lambda: b.constant([0])
+        has_bags = b.choose(
+            is_padded, lambda: b.differ(b.op("Size", self.starts), 0), lambda: b.constant(np.array(False))
         )
-        fitting = b.choose(
-            b.given(attributes, weighted=1),
-            lambda: b.unless([0], b.shapes_differ(b.op("Shape", self.weights), b.op("Shape", self.indices))),
-            lambda: b.unless([0], b.shapes_differ(b.op("Shape", self.weights), b.constant([0]))),
-        )
-        ids = b.op("Reshape", self.indices, b.op("Add", whole, b.op("Add", no_bags, fitting)))
+        wanted = b.choose(b.given(attributes, weighted=1), lambda: b.op("Shape", self.indices), lambda: b.constant([0]))
+        misfits = b.shapes_differ(b.op("Shape", self.weights), wanted)
+        whole = b.unless([-1], b.op("Not", ranks), b.has_rank(self.indices, 0), has_bags, misfits)
+        ids = b.op("Reshape", self.indices, whole)
         return b.choose(b.given(attributes, strict=1), partial(self.with_every_index_checked, ids), lambda: ids)
 
     def body(self, attributes: Attributes) -> V:

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from model_tools import Trial, floats, ints, op_types, outcome, parse
+from old_faults import EMPTY_MAX
 
 import ascend_onnx
 from ascend_onnx.graph import walk
@@ -70,6 +71,8 @@ BOUNDS = {"ids": IDS, "starts": ints(0, 4, 2), "ends": ints(3, 2, 99)}
 
 @pytest.mark.parametrize("pool", ["ReduceSum", "ReduceMean", "ReduceMax"])
 def test_starts_and_ends_of_their_own(pool):
+    if pool == "ReduceMax":
+        EMPTY_MAX.skip_test()
     trial = Trial(loop(pool=pool)).agrees(table=floats(5, 3), **BOUNDS)
     assert trial.ops == ["EmbeddingBag"]
     assert trial.check({"table": floats(5, 3), "ids": IDS, "starts": ints(), "ends": ints()})[0].shape == (0, 3)

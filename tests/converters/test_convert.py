@@ -312,7 +312,7 @@ def test_ill_typed_nodes_are_left_for_the_runtime_to_reject(body):
     )
     model.graph.initializer[-1].data_type = TensorProto.UNDEFINED
     converted = ascend_onnx.convert(model).model
-    with pytest.raises((errors.Fail, errors.InvalidGraph), match=r"(?i)type|'to'"):
+    with pytest.raises((errors.Fail, errors.InvalidArgument, errors.InvalidGraph), match=r"(?i)type|'to'"):
         session(converted, kernels=True)
 
 

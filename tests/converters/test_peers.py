@@ -10,6 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
+from old_faults import NO_4_BIT_QUANTIZER
 from op_cases import assert_same_bits
 
 import ascend_onnx
@@ -207,7 +208,6 @@ def test_transformers_with_relative_or_windowed_attention(tmp_path, family, sett
 @pytest.mark.parametrize("way", ["4 bits", "dynamic", "optimised"])
 def test_a_graph_network_converts_as_well_after_quantizing_or_optimising(tmp_path, way):
     from onnxruntime import quantization
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     layer = """h{0} = MatMul(x{0}, w) r{0} = Gelu(h{0}) m{0} = Gather(r{0}, src) s{0} = Shape(m{0})
         e{0} = Expand(u, s{0}) x{1} = ScatterElements<reduction="add">(r{0}, e{0}, m{0})"""
@@ -215,6 +215,9 @@ def test_a_graph_network_converts_as_well_after_quantizing_or_optimising(tmp_pat
         u = Unsqueeze(dst, one) {layer.format(0, 1)} {layer.format(1, 2)} }}"""
     model = parse(text, 21, one=[1], w=floats(32, 32))
     if way == "4 bits":
+        NO_4_BIT_QUANTIZER.skip_test()
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
         quantizer = MatMulNBitsQuantizer(model, block_size=16)
         quantizer.process()
         model = quantizer.model.model

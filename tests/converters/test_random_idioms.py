@@ -1,6 +1,7 @@
 """Idioms and near misses built at random: no conversion may change a result, and every idiom must be converted."""
 
 import numpy as np
+import old_faults
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -32,13 +33,15 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
     def feeds(trips=2, **options):
         return sketch.feeds(rng, **options) | ({"trips": np.array(trips)} if in_bodies else {})
 
-    if not runs(model, feeds()):
+    if old_faults.may_spoil(model, sketch.dtype) or not runs(model, feeds()):
         return False
     trial = Trial(model)
     for trips in (2, 0):
         for options in ({}, {"stray": True}, {"resized": True}):
-            trial.check(feeds(trips, **options))
-        unequal = feeds(trips, resized=True, unequal=True)
+            if not old_faults.may_crash(model, given := feeds(trips, **options)):
+                trial.check(given)
+        if old_faults.may_crash(model, unequal := feeds(trips, resized=True, unequal=True)):
+            continue
         # Among chained idioms, onnxruntime's sharing of buffers by dimension name can fail the original alone.
         if not links or outcome(trial.original, unequal) is not None:
             trial.check(unequal, may_fail=True)
@@ -58,6 +61,8 @@ def run_stale_trial(idiom, seed):
     sketch, rng = Sketch(seed, near_miss=False, links=1), np.random.default_rng(seed)
     clean = IDIOMS[idiom](sketch)
     exported_for, feeds = sketch.feeds(rng), sketch.feeds(rng, resized=True)
+    if old_faults.may_spoil(clean, sketch.dtype) or old_faults.may_crash(clean, feeds):
+        return False
     if not sketch.dynamic or sketch.dtype == "float16" or not runs(clean, feeds):
         return False
     converted = ascend_onnx.convert(with_stale_shapes(clean, exported_for))

@@ -197,5 +197,6 @@ def test_the_zoo_reports_the_error_and_claims_no_bits(tmp_path):
     assert "--reorder-sums would add EmbeddingBag at t" in plain.notes
     assert (loose.status, loose.resumed, loose.tolerance) == ("passed", False, 1e-4)
     assert 0 < loose.largest_error < 1e-5
-    assert sum("is close to the original" in each for each in loose.checks) == 3
+    on_first_inputs = [each for each in loose.checks if "on larger inputs" not in each]
+    assert sum("is close to the original" in each for each in on_first_inputs) == 3
     assert "original's bits" not in (tmp_path / "report" / "index.html").read_text().replace("&#39;", "'")

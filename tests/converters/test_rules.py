@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
+from old_faults import FLOAT16_BESIDE_A_LIBRARY
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from op_cases import assert_same_bits, newest_opset
 
@@ -277,6 +278,7 @@ def test_a_gather_between_quantization_nodes_is_left_to_onnxruntime():
     ids=["not rounded", "rounded"],
 )
 def test_float16_is_rounded_where_the_original_rounds_it(gather):
+    FLOAT16_BESIDE_A_LIBRARY.skip_test()
     text = f"(float16[9, 50] x, int64[50] i) => (float16[] y) {{ p = Mul(x, x) {gather} y = Add(g, x) }}"
     model, feeds = parse(text, last=[-1]), {"x": floats(9, 50, dtype=np.float16), "i": np.arange(50)}
     trial = Trial(model).agrees(**feeds)

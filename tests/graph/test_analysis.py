@@ -7,6 +7,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 from model_tools import Trial, floats, ints, parse, session
+from op_cases import newest_opset
 
 import ascend_onnx
 from ascend_onnx.graph.analysis.forward import analyse
@@ -22,9 +23,9 @@ def gather_shaped_like(body, inputs, opset=20, **initializers):
     return lambda **feeds: trial.agrees(k=np.array(1), **feeds)
 
 
-@pytest.mark.parametrize("opset", [13, 19, 22])
+@pytest.mark.parametrize("opset", [13, 19, min(22, newest_opset())])
 @pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
-def test_a_pool_drops_a_last_window_that_starts_in_the_padding(pool, opset):
+def test_a_pool_may_drop_a_last_window_that_starts_in_the_padding(pool, opset):
     body = f"r = {pool}<kernel_shape=[2], strides=[2], pads=[1, 1], ceil_mode=1>(p)"
     gather_shaped_like(body, "float[1, 1, 5] p", opset)(p=floats(1, 1, 5))
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 from model_tools import floats, ints
+from op_cases import newest_opset
 from runtime_claims import compare, model_of, variants
 
 from ascend_onnx.graph.analysis.forward import analyse
@@ -202,7 +203,7 @@ def seed_cases(rng, count):
         for op_type in op_types.split():
             names = ", ".join(f"o{at}" for at in range(outputs))
             node = onnx.parser.parse_node(f"{names} = {op_type}{attributes}({', '.join(feeds)})")
-            opset = OPSETS.get(op_type, 23)
+            opset = OPSETS.get(op_type, min(23, newest_opset()))
             perturbed = count if attributes or len(feeds) > 1 else count // 4
             yield from variants([node], feeds, [onnx.helper.make_opsetid("", opset)], rng, perturbed)
 
@@ -274,21 +275,23 @@ def test_every_believed_operator_has_a_seed():
 def test_claims_hold_on_perturbed_nodes():
     ran = operators_that_ran(seed_cases(random.Random(0), 16))
     assert ran.total() > 1000
-    assert len((CHECKED_SIZES | CHECKED_RANKS) - ran.keys()) <= 5  # an older onnxruntime lacks a few
+    loadable = {each for each in CHECKED_SIZES | CHECKED_RANKS if onnx.defs.has(each, newest_opset())}
+    assert len(loadable - ran.keys()) <= 5, loadable - ran.keys()  # an older onnxruntime lacks a few
 
 
 def test_claims_hold_on_contrib_operators():
     seeded = {(domain, each) for domain, seeds in CONTRIB_SEEDS.items() for seed in seeds for each in seed[0].split()}
     assert seeded == CONTRIB_TRANSFERS.keys()
     ran = operators_that_ran(contrib_cases(random.Random(0), 8))
-    assert len({op_type for _, op_type in seeded} - ran.keys()) <= 2  # an older onnxruntime lacks a few
+    assert len({op_type for _, op_type in seeded} - ran.keys()) <= 2, {op_type for _, op_type in seeded} - ran.keys()
 
 
 def test_the_rank_is_known_after_every_seed():
     for model, _ in (*contrib_cases(random.Random(0), 0), *seed_cases(random.Random(0), 0)):
         loaded = ir.from_proto(model)
         facts, node = analyse(loaded), loaded.graph[0]
-        if len(model.graph.initializer) or node.domain:  # a shape as an input must be a constant
+        is_defined = onnx.defs.has(node.op_type, model.opset_import[0].version)  # an older onnx lacks a few
+        if node.domain or (is_defined and len(model.graph.initializer)):  # a shape as an input must be a constant
             assert facts[node.outputs[0]].shape is not None, node
 
 

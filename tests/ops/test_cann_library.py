@@ -244,7 +244,7 @@ def test_memory(acl):
     assert_fails(acl.aclrtMemcpy(address, 16, source, 16, 1), RUNTIME_INVALID, "count is 16, but dst has 8 bytes")
     assert_fails(acl.aclrtMemcpy(source, 16, address, 16, 2), RUNTIME_INVALID, "count is 16, but src has 8 bytes")
     assert_fails(acl.aclrtMemcpy(address, 8, None, 8, 1), RUNTIME_INVALID, "src is missing")
-    assert_fails(acl.aclrtMemcpy(address, 8, source, 8, 77), RUNTIME_INVALID, "kind is 77")
+    assert_fails(acl.aclrtMemcpy(address, 8, source, 8, 77), RUNTIME_INVALID, "kind 77 is outside")
     assert acl.aclrtMemcpy(address, 8, source, 8, 1) == acl.aclrtMemcpy(source + 8, 8, address, 8, 2) == 0
     assert host.tolist() == 2 * list(range(8))
     assert acl.aclrtFree(address) == 0

@@ -26,7 +26,7 @@ FILLED = """\
 0 2 0
 0 5 0
 0 8 0
-aclnnInplaceIndexFillTensorGetWorkspaceSize failed (161002): dim is 2, and must be in [-2, 1]
+aclnnInplaceIndexFillTensorGetWorkspaceSize failed (161002): dim 2 is outside [-2, 1]
 """
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from model_tools import BAD_INDEX, examples
+from old_faults import WRONG_REFERENCE, may_spoil_face
 from op_cases import (
     FACES,
     NODE_ERRORS,
-    SORTS_NAN,
     Case,
     InvalidArgument,
     assert_same_bits,
@@ -24,7 +24,7 @@ from ascend_onnx.ops.domain.registry import OPS
 
 E = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
 NAN = float("nan")
-OPSETS = [11, 13, 14, 15, 16, 18, 20, 23, newest_opset()]
+OPSETS = [11, 13, 14, 15, 16, 18, 20, min(23, newest_opset()), newest_opset()]
 
 
 def i(value):
@@ -289,8 +289,7 @@ def _differs_in_onnx_reference(face, case):
 
 
 def _differs(face, case):
-    sorts_nan = case.op == "ArgTopK" and np.isnan(case.inputs[0]).any() and face.startswith(("function", "lowered"))
-    return _differs_in_onnx_reference(face, case) or (sorts_nan and not SORTS_NAN)
+    return _differs_in_onnx_reference(face, case) or may_spoil_face(face, case)
 
 
 @pytest.mark.parametrize(
@@ -304,6 +303,7 @@ def test_example(face, case, expected):
 @pytest.mark.parametrize("mode", range(3))
 @pytest.mark.parametrize("bounds", [([0, 1, 2], [0, 1], [1, 3], [2, 1, 4]), ([[0, 1], [2, 2]],), ([0], [], [])])
 def test_onnx_reference_runs_the_body_of_embedding_bag_on_ordinary_numbers(bounds, mode):
+    WRONG_REFERENCE.skip_test()
     case = bags(*bounds, mode=mode)
     assert_same_bits(FACES["function in onnx.reference"](case, 20), case.reference())
 
@@ -340,8 +340,9 @@ def test_faces_agree(op, dtype, data):
         expected = case.reference()
     except IndexError:
         for face in ("kernel", "function", "function, optimised"):
-            with index_error(face):
-                FACES[face](case, opset)
+            if not may_spoil_face(face, case):
+                with index_error(face):
+                    FACES[face](case, opset)
         return
     for face, compute in FACES.items():
         if not _differs(face, case):

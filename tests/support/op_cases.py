@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import onnx
-import onnxruntime
 from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
@@ -19,8 +18,6 @@ from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_floa
 
 # What a standard node raises in a run. Our kernels raise InvalidArgument.
 NODE_ERRORS = (Fail, InvalidArgument, RuntimeException)
-# Before 1.32, the order that onnxruntime's TopK gives a row with a NaN is arbitrary.
-SORTS_NAN = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
 TYPES = list(ONNX_NUMBERS)
 REDUCIBLE = [dtype for dtype, number in ONNX_NUMBERS.items() if number in REDUCIBLE_TYPES]
 
@@ -352,6 +349,7 @@ def types_of(op):
     return [dtype for dtype, number in ONNX_NUMBERS.items() if number in OPS[op].element_types]
 
 
+@cache
 def newest_opset():
     """The newest that this onnxruntime loads."""
     for opset in range(onnx.defs.onnx_opset_version(), 13, -1):
@@ -360,7 +358,7 @@ def newest_opset():
         )
         try:
             open_session(StoredModel(model), kernels=False, optimize=False)
-        except Fail:
+        except (Fail, InvalidArgument):
             continue
         return opset
     raise AssertionError("onnxruntime loads no opset")

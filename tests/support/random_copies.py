@@ -1,8 +1,8 @@
 """Boxes, masks, repeats and sorted prefixes, in both exporters' manners, and their near misses."""
 
 import numpy as np
+from old_faults import UNSORTED_NAN
 from onnx import TensorProto, helper, numpy_helper
-from op_cases import SORTS_NAN
 from random_bags import END, scalar, subgraph
 
 
@@ -236,7 +236,7 @@ def repeat_piece_by_piece(s):
 
 
 def sorted_prefix(s):
-    s.is_finite = not SORTS_NAN
+    s.is_finite = UNSORTED_NAN.is_present
     s.dtype = "float32" if s.dtype == "uint8" else s.dtype
     dims = _dims(s)
     axis, outputs = s.random.randrange(len(dims)), [s.name(), s.name()]

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-from op_cases import values
+from op_cases import newest_opset, values
 from random_bags import appending_loop, stacking_loop
 from random_copies import COPIES
 
@@ -32,7 +32,7 @@ class Sketch:
         self.links, self.is_finite = links, False
         self.random = random.Random(seed)
         self.near_miss, self.missed = near_miss, False
-        self.opset = self.pick(13, 14, 15, 16, 17, 18, 20, 21, 23)
+        self.opset = self.pick(13, 14, 15, 16, 17, 18, 20, 21, min(23, newest_opset()))
         self.dtype = self.pick("float32", "float32", "float64", "float16", "int64", "int32", "uint8")
         self.sizes = {name: self.pick(1, 2, 2, 3, 3, 4, 5) for name in "ABCDEKL"} | {"N": self.pick(2, 3, 6), 1: 1}
         self.dynamic = {name for name in "ABCDEKLN" if self.chance(0.5)} if self.chance(0.6) else set()

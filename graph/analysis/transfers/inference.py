@@ -13,13 +13,10 @@ from ascend_onnx.graph.analysis.facts import Fact, items_of, small_constant
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.transfers.rearranging import broadcast_shapes, is_small, rearranged
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of, transfer
-from ascend_onnx.graph.analysis.transfers.trust import POOLS, believed
+from ascend_onnx.graph.analysis.transfers.trust import believed
 from ascend_onnx.ops.domain.definition import Malformed, Operand, Size
 from ascend_onnx.ops.domain.registry import definition_of
 from ascend_onnx.ops.element_types import INT64, Array
-
-# From this opset on, onnx drops a last window that starts in the padding. onnxruntime does so in every opset.
-_CEIL_MODE_SETTLED = 22
 
 
 def _constant_positions(step: Step, length: int) -> Array | None:
@@ -206,9 +203,6 @@ def conforms(node: ir.Node, attributes: dict[str, ir.Attr], schema: onnx.defs.Op
 
 def infer_with_onnx(step: Step, schema: onnx.defs.OpSchema, opset: int) -> list[Fact]:
     """What onnx infers, as far as it holds in onnxruntime."""
-    if step.node.op_type in POOLS and step.attribute("ceil_mode") and opset < _CEIL_MODE_SETTLED:
-        opset = _CEIL_MODE_SETTLED
-        schema = schema_for(step.node.op_type, step.node.domain, opset) or schema
     return [believed(step, fact) for fact in _ask_onnx(step, schema, opset)]
 
 

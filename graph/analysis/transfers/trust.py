@@ -77,12 +77,20 @@ def _has_plain_windows(step: Step) -> bool:
     return auto_pad == "VALID" or set(step.attribute("dilations", ())) <= {1}
 
 
-def _axes_shorter_than_the_window(step: Step) -> Iterable[int]:
-    """The two round a negative number of steps differently."""
+def _axes_with_a_stray_window(step: Step) -> Iterable[int]:
+    """The two round a negative number of steps differently. And whether a last window counts that starts in the
+    padding depends on onnx's opset and on onnxruntime's release.
+    """
     kernel, sizes = step.attribute("kernel_shape"), (step.fact(0).shape or ())[2:]
-    dilations, pads = step.attribute("dilations") or [1] * len(kernel), step.attribute("pads", ())
-    for at, (size, width, dilation) in enumerate(zip(sizes, kernel, dilations, strict=False)):
-        if is_static(size) and size + sum(pads[at :: len(kernel)]) <= (width - 1) * dilation:
+    dilations, strides = (step.attribute(name) or [1] * len(kernel) for name in ("dilations", "strides"))
+    pads = step.attribute("pads") or [0] * 2 * len(kernel)
+    axes = zip(sizes, kernel, dilations, strides, pads, pads[len(kernel) :], strict=False)
+    for at, (size, width, dilation, stride, before, after) in enumerate(axes):
+        if not is_static(size):
+            continue
+        room = before + size + after - (width - 1) * dilation - 1
+        last_start = room + -room % max(stride, 1)
+        if room < 0 or (step.attribute("ceil_mode") and last_start >= before + size):
             yield 2 + at
 
 
@@ -99,7 +107,7 @@ def _disputed_axes(step: Step, rank: int) -> Iterable[int]:
         return [0]
     if op_type in _WINDOWED and not _has_plain_windows(step):
         return range(2, rank)
-    return _axes_shorter_than_the_window(step) if op_type in POOLS else ()
+    return _axes_with_a_stray_window(step) if op_type in POOLS else ()
 
 
 def _rank_holds(step: Step) -> bool:

@@ -96,10 +96,7 @@ std::optional<uint64_t> bits_in(Type type, const Number& number) {
   const double real = std::visit([](auto each) { return static_cast<double>(each); }, number);
   if (type == Type::kFloat16) return encoded(real, kHalf);
   if (type == Type::kFloat32) return encoded(real, kSingle);
-  if (type == Type::kBfloat16) {  // through float32, as the Python calls round
-    const std::optional<uint64_t> single = encoded(real, kSingle);
-    return single ? encoded(decoded(*single, kSingle), kBrainFloat) : std::nullopt;
-  }
+  if (type == Type::kBfloat16) return encoded(real, kBrainFloat);
   const std::optional<int64_t> integer = std::visit([](auto each) { return whole(each); }, number);
   if (!integer) return std::nullopt;
   if (type == Type::kBool && *integer != 0 && *integer != 1) return std::nullopt;

@@ -6,6 +6,9 @@
 #else
 #include <dlfcn.h>
 #include <unistd.h>
+#if defined(ASCEND_HAS_AVX2)
+#include <cpuid.h>
+#endif
 #endif
 
 namespace ascend {
@@ -17,7 +20,12 @@ bool has_avx2() {
   constexpr DWORD kAvx2 = 40;  // PF_AVX2_INSTRUCTIONS_AVAILABLE, which older SDKs lack
   return IsProcessorFeaturePresent(kAvx2) != 0;
 #else
-  return __builtin_cpu_supports("avx2");
+  // Zig's runtime cannot link __builtin_cpu_supports into a shared library.
+  unsigned eax, ebx, ecx, edx;
+  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE)) return false;
+  __asm__("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+  const bool system_saves_the_registers = (eax & 0b110) == 0b110;
+  return system_saves_the_registers && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_AVX2);
 #endif
 }
 
