@@ -12,6 +12,15 @@ import pytest
 import ascend_onnx
 
 ROOT = Path(__file__).parent.parent
+# Neither call loads a library that is not loaded.
+STAYS_LOADED = """
+import ctypes, os, sys, onnxruntime
+onnxruntime.SessionOptions().register_custom_ops_library(path := sys.argv[1])
+if os.name == "nt":
+    print(bool(ctypes.windll.kernel32.GetModuleHandleW(os.path.basename(path))))
+else:
+    print(bool(ctypes.CDLL(path, os.RTLD_NOLOAD)))
+"""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")
@@ -20,6 +29,11 @@ def test_the_library_links_neither_python_nor_onnxruntime():
     needed = " ".join(line.split()[0] for line in listing.splitlines())
     assert "libc." in needed
     assert "python" not in needed and "onnxruntime" not in needed
+
+
+def test_the_library_stays_loaded_once_onnxruntime_has_let_go_of_it():
+    command = [sys.executable, "-c", STAYS_LOADED, ascend_onnx.library_path()]
+    assert subprocess.check_output(command, text=True).strip() == "True"
 
 
 @pytest.fixture

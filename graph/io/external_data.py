@@ -84,11 +84,14 @@ def locate(tensor: onnx.TensorProto, folder: Path, model_file: Path | None = Non
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     about = f"the external data {location!r} of tensor {tensor.name!r}"
+    malformed = InputError(f"{about} has a malformed location, offset or length")
     try:
         offset, length = int(entries.get("offset", 0)), int(entries.get("length") or _byte_count(tensor))
         path = real_path(folder / location)
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{about} has a malformed location, offset or length") from None
+        raise malformed from None
+    if "\0" in location:  # only Windows gets this far with it
+        raise malformed
     if not _stays_inside(location) or not any(map(path.is_relative_to, _homes(folder, model_file))):
         raise InputError(f"{about} lies outside the model's folder, and is refused")
     if not path.is_file():

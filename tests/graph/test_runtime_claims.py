@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 from model_tools import floats, ints
+from old_faults import FEWER_CONTRIB_KERNELS
 from op_cases import newest_opset
 from runtime_claims import compare, model_of, variants
 
@@ -283,7 +284,10 @@ def test_claims_hold_on_contrib_operators():
     seeded = {(domain, each) for domain, seeds in CONTRIB_SEEDS.items() for seed in seeds for each in seed[0].split()}
     assert seeded == CONTRIB_TRANSFERS.keys()
     ran = operators_that_ran(contrib_cases(random.Random(0), 8))
-    assert len({op_type for _, op_type in seeded} - ran.keys()) <= 2, {op_type for _, op_type in seeded} - ran.keys()
+    missed = {op_type for _, op_type in seeded} - ran.keys()
+    if FEWER_CONTRIB_KERNELS.is_present:
+        missed -= {"MoE", "QMoE", "GatherBlockQuantized"}
+    assert len(missed) <= 2, missed  # an older onnxruntime lacks a few
 
 
 def test_the_rank_is_known_after_every_seed():

@@ -131,7 +131,8 @@ class RandomCases : RandomArrays {
   }
 
   Case with_repeats(Case test, const Array& data, bool strays) {
-    const bool cumulative = test.attributes.cumulative = below(3) == 0;
+    const bool cumulative = below(3) == 0;
+    test.attributes.cumulative = cumulative;
     const int64_t most = data.size() < 2000 ? one_of<int64_t>({1, 4, 9, 70}) : 4;
     Shape counts(cumulative || below(2) ? data.shape[test.attributes.axis] + (cumulative && strays) : 1);
     for (int64_t& count : counts) count = below(most + 1) - (cumulative && strays);
