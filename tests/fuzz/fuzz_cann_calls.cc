@@ -98,7 +98,7 @@ class Trial : Dice {
 
   // With its axes in any order in memory, and gaps between them. It may lie anywhere in a block that is there.
   Strided tensor(Element element, const Shape& shape) {
-    Strided made{element, shape, Shape(shape.size()), below(3)};
+    Strided made{element, shape, Shape(shape.size()), below(3), 0, nullptr, nullptr};
     Shape order(shape.size());
     std::iota(order.rbegin(), order.rend(), 0);
     for (size_t place = 0; place < order.size(); ++place)

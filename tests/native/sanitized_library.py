@@ -2,9 +2,9 @@
 
 import ctypes
 import os
+from importlib import import_module
 from pathlib import Path
 
-import cann_library
 import pytest
 
 import ascend_onnx.ops
@@ -13,7 +13,7 @@ LIBRARY = Path(os.environ["SANITIZED_LIBRARY"]).resolve()
 
 # library_path() takes the first library on the package's path.
 ascend_onnx.ops.__path__ = [str(LIBRARY.parent), *ascend_onnx.ops.__path__]
-cann_library.FOLDER = LIBRARY.parent
+import_module("cann_library").FOLDER = LIBRARY.parent  # only now, since importing it asks for that path
 
 
 @pytest.fixture(scope="session", autouse=True)

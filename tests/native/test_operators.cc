@@ -177,6 +177,10 @@ void check_operator(const Operator& op, Tally& tally) {
 
 // Each strategy must be right wherever it fits, also at sizes where it would not be chosen.
 void check_strategy(const Operator& op, const char* strategy, Tally& tally) {
+#if defined(ASCEND_WITHOUT_GNU)
+  // It holds a target in vectors, and this build has them only with AVX2.
+  if (std::string(strategy) == "by_target" && std::string(target().name) == "portable") return;
+#endif
   set_preference({strategy});
   tally.preferred_runs = 0;
   for (Type type : op.element_types) {
