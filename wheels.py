@@ -26,6 +26,11 @@ PLATFORMS = {
     "windows": Platform("win_amd64", "x86_64-windows-gnu", "Windows", "AMD64"),
     "macos": Platform("macosx_13_0_arm64", "aarch64-macos.13.0", "Darwin", "arm64"),
 }
+ZIG_FLAGS = (
+    "-g0",
+    "-fno-sanitize=undefined",  # unoptimised, Zig would add checks that trap
+    *("-Xclang", "-fno-pch-timestamp"),  # its cache goes by content, and may return an older precompiled header
+)
 
 
 def zig_tool(folder: Path, name: str, *flags: str) -> Path:
@@ -39,8 +44,7 @@ def zig_tool(folder: Path, name: str, *flags: str) -> Path:
 def build(platform: Platform, out: Path, folder: Path, defines: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     cmake = {
-        # Unoptimised, Zig would add checks that trap.
-        "CMAKE_CXX_COMPILER": zig_tool(folder, "c++", "-target", platform.zig_target, "-g0", "-fno-sanitize=undefined"),
+        "CMAKE_CXX_COMPILER": zig_tool(folder, "c++", "-target", platform.zig_target, *ZIG_FLAGS),
         "CMAKE_AR": zig_tool(folder, "ar"),
         "CMAKE_RANLIB": zig_tool(folder, "ranlib"),
         "CMAKE_SYSTEM_NAME": platform.system,
@@ -49,8 +53,7 @@ def build(platform: Platform, out: Path, folder: Path, defines: list[str]) -> No
         # Zig spends minutes on a C++ library for each way of linking, so CMake's probes must link nothing.
         "CMAKE_CXX_COMPILER_ID_FLAGS_ALWAYS": "-c",
         "CMAKE_TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
-        # Zig has none of these.
-        "CMAKE_DISABLE_PRECOMPILE_HEADERS": "ON",
+        # Zig has neither of these.
         "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",
         "CMAKE_INSTALL_NAME_TOOL": "true",
     }

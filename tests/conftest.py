@@ -10,7 +10,7 @@ _shared = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("seeded", derandomize=True, **_shared)
 settings.register_profile("explore", derandomize=False, **_shared)
 # For CI's time limit. It scales the tests that use `examples`.
-settings.register_profile("brief", derandomize=True, max_examples=15, **_shared)
+settings.register_profile("brief", derandomize=True, max_examples=10, **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 

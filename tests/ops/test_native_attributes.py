@@ -10,7 +10,8 @@ from model_tools import floats, parse
 from onnxruntime.capi.onnxruntime_pybind11_state import RuntimeException
 
 ROOT = Path(__file__).parents[2]
-SOURCES = ("ops/native/core/operator.cc", "ops/native/bindings/ort_adapter.cc", "tests/native/echo_operator.cc")
+SOURCES = [f"ops/native/{each}.cc" for each in ("core/operator", "core/system", "bindings/ort_adapter")]
+SOURCES += ["tests/native/echo_operator.cc"]
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")]
 
