@@ -20,6 +20,17 @@ void move_element(char* to, const char* from) {
   std::memcpy(to, bytes, Width);
 }
 
+// A long run repeats its own start, since memcpy has wider vectors than this file is compiled for.
+template <int Width>
+void fill_run(char* to, const char (&value)[Width], int64_t bytes) {
+  constexpr int64_t kStart = 512, kLongestCopy = 8192;
+  for (int64_t at = 0, end = std::min(bytes, kStart); at < end; at += Width) std::memcpy(to + at, value, Width);
+  for (int64_t done = kStart, step; done < bytes; done += step) {
+    step = std::min({done, bytes - done, kLongestCopy});
+    std::memcpy(to + done, to, step);
+  }
+}
+
 template <int Width, bool kSwap>
 void move_row(char* to, const char* from, const Loop loop) {
   if (loop.from_stride == 0) {
@@ -27,8 +38,8 @@ void move_row(char* to, const char* from, const Loop loop) {
     move_element<Width, kSwap>(value, from);
     if (loop.positions) {
       for (int64_t at = 0; at < loop.count; ++at) std::memcpy(to + loop.positions[at] * loop.to_stride, value, Width);
-    } else if (loop.to_stride == Width) {  // with a constant stride, the compiler writes vectors
-      for (int64_t at = 0; at < loop.count; ++at) std::memcpy(to + at * Width, value, Width);
+    } else if (loop.to_stride == Width) {
+      fill_run<Width>(to, value, loop.count * Width);
     } else {
       for (int64_t at = 0; at < loop.count; ++at) std::memcpy(to + at * loop.to_stride, value, Width);
     }

@@ -57,8 +57,13 @@ struct Four {
         std::memcpy(&value, row + position * Fixed, Fixed);
         return value;
       };
-      const uint32_t picked[4] = {lane(a), lane(b), lane(c), lane(d)};
-      std::memcpy(to, picked, sizeof picked);
+#if defined(ASCEND_GNU)
+      using Lanes = uint32_t __attribute__((vector_size(16)));  // Clang would store an array's lanes one by one
+#else
+      using Lanes = std::array<uint32_t, 4>;
+#endif
+      const Lanes picked = {lane(a), lane(b), lane(c), lane(d)};
+      std::memcpy(to, &picked, sizeof picked);
     } else {
       std::memcpy(to, row + a * Fixed, Fixed);
       std::memcpy(to + Fixed, row + b * Fixed, Fixed);
@@ -79,7 +84,8 @@ bool pick_elements(const Axis axis, char* out, const char* row, const Index* ind
   const int64_t row_bytes = axis.length * Fixed, from_step = step * row_bytes, to_step = step * count * Fixed;
   uintptr_t next = address_of(row) + (step == 1 ? kRows : 1) * row_bytes;
   bool in_range = true;
-  const auto pick_singly = [&](int64_t at) {
+  // Out of line, it would keep these pointers in memory, to be read again after each store.
+  const auto pick_singly = [&](int64_t at) ASCEND_INLINE_LAMBDA {
     for (int each = 0; each < kRows; ++each) {
       in_range &= pick<Fixed>(axis, out + each * to_step + at * Fixed, row + each * from_step, indices[at]);
     }

@@ -43,6 +43,13 @@ void read_keys(const TopJob& job, int64_t line, Key* __restrict keys) {
 
 constexpr int64_t kBlock = 16;  // keys that are worked on together, in a few vectors
 
+// GCC vectorises a loop over a block only if it stays a loop, and Clang best if it does not.
+#if defined(__GNUC__) && !defined(__clang__)
+#define ASCEND_VECTORISED _Pragma("GCC unroll 1")
+#else
+#define ASCEND_VECTORISED
+#endif
+
 int64_t whole_blocks(int64_t count, int64_t block = kBlock) { return (count + block - 1) / block * block; }
 
 int64_t groups_for(int64_t k) { return whole_blocks(k + k / 2 + 1); }
@@ -56,7 +63,7 @@ void find_ranks(const Key* keys, int64_t count, Key* ranks) {
     for (int lane = 0; lane < kBlock; ++lane) own[lane] = keys[first + lane], places[lane] = first + lane;
     for (Key other = 0; other < count; ++other) {
       const Key key = keys[other];
-#pragma GCC unroll 1
+      ASCEND_VECTORISED
       for (int lane = 0; lane < kBlock; ++lane) {
         before[lane] += (key < own[lane]) | ((key == own[lane]) & (other < places[lane]));
       }
@@ -109,7 +116,7 @@ class Chooser {
       std::copy_n(&keys_[first], kBlock, lowest);
       for (int64_t at = first + groups_; at < length_; at += groups_) {
         const Key* block = &keys_[at];
-#pragma GCC unroll 1
+        ASCEND_VECTORISED
         for (int lane = 0; lane < kBlock; ++lane)
           lowest[lane] = block[lane] < lowest[lane] ? block[lane] : lowest[lane];
       }
