@@ -61,11 +61,13 @@ void find_ranks(const Key* keys, int64_t count, Key* ranks) {
   for (int64_t first = 0; first < count; first += kBlock) {
     Key own[kBlock], places[kBlock], before[kBlock] = {};
     for (int lane = 0; lane < kBlock; ++lane) own[lane] = keys[first + lane], places[lane] = first + lane;
-    for (Key other = 0; other < count; ++other) {
-      const Key key = keys[other];
+    // If it counted in Key, Clang would widen the count, and with it the comparison of places.
+    for (int64_t at = 0; at < count; ++at) {
+      const Key key = keys[at], other = static_cast<Key>(at);
       ASCEND_VECTORISED
       for (int lane = 0; lane < kBlock; ++lane) {
-        before[lane] += (key < own[lane]) | ((key == own[lane]) & (other < places[lane]));
+        const Key is_earlier = other < places[lane], is_lower = key < own[lane], is_tied = key == own[lane];
+        before[lane] += is_lower | (is_tied & is_earlier);
       }
     }
     std::copy_n(before, kBlock, ranks + first);
