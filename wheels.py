@@ -42,7 +42,7 @@ def zig_tool(folder: Path, name: str, *flags: str) -> Path:
     return script
 
 
-def build(platform: Platform, out: Path, folder: Path, defines: list[str]) -> None:
+def build(platform: Platform, out: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     cmake = {
         "CMAKE_CXX_COMPILER": zig_tool(folder, "c++", "-target", platform.zig_target, *ZIG_FLAGS),
@@ -58,7 +58,7 @@ def build(platform: Platform, out: Path, folder: Path, defines: list[str]) -> No
         "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",
         "CMAKE_INSTALL_NAME_TOOL": "true",
     }
-    settings = [f"cmake.define.{each}" for each in (*(f"{name}={value}" for name, value in cmake.items()), *defines)]
+    settings = [f"cmake.define.{name}={value}" for name, value in cmake.items()]
     settings += [f"build-dir={folder}", f"wheel.tags=py3-none-{platform.tag}", "install.strip=false"]
     options = ["--quiet", "--no-deps", "--no-build-isolation", "--wheel-dir", str(out)]
     command = [sys.executable, "-m", "pip", "wheel", str(ROOT), *options, *(f"-C{each}" for each in settings)]
@@ -86,14 +86,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PLATFORMS, default=list(PLATFORMS))
     parser.add_argument("--out", type=Path, default=ROOT / "dist", help="the folder for the wheels")
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "wheels", help="the folder for the objects")
-    parser.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="for CMake")
     arguments = parser.parse_args()
     if sys.platform != "linux":
         sys.exit("The wheels are built on Linux. To build for this machine alone, run: pip wheel . --no-deps")
     for name in arguments.only:
         print(f"Building the wheel for {name}. This takes a few minutes.", flush=True)
         platform = PLATFORMS[name]
-        build(platform, arguments.out, (arguments.build / name).resolve(), arguments.defines)
+        build(platform, arguments.out, (arguments.build / name).resolve())
         wheel = max(arguments.out.glob(f"ascend_onnx-*-{platform.tag}.whl"), key=os.path.getmtime)
         if platform.system == "Linux":
             audit(wheel, platform)
