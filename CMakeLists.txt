@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(ascend_onnx LANGUAGES CXX)
 
 set(ASCEND_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+option(ASCEND_AVX2 "On x86-64, build the AVX2 kernels beside the portable ones" ON)
 option(ASCEND_NATIVE_TESTS "Build the programs in tests/native" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -44,7 +45,7 @@ file(CONFIGURE OUTPUT operator_list.h CONTENT "${entries}")
 
 # The operators and kernels are compiled once per instruction set; dispatch.cc picks one at run time.
 set(targets portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+if(ASCEND_AVX2 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   list(APPEND targets avx2)
   target_compile_definitions(ascend_core PRIVATE ASCEND_HAS_AVX2)
 endif()
