@@ -4,6 +4,7 @@ It is a program of its own, because OpenVINO can take its process down.
 """
 
 import json
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -24,7 +25,8 @@ INEXACT_OPS = {"MatMul", "Gemm", "Exp", "Pow", "Mul"}
 def main():
     corpus, core = Path(sys.argv[1]), openvino.Core()
     scorer, compared, wrong = runpy.run_path(str(corpus / "score.py")), 0, []
-    for name, case in json.loads((corpus / "cases.json").read_text()).items():
+    stride = 3 if os.environ.get("HYPOTHESIS_PROFILE") == "brief" else 1
+    for name, case in list(json.loads((corpus / "cases.json").read_text()).items())[::stride]:
         original = onnx.load(corpus / "models" / f"{name}.onnx")
         converted = ascend_onnx.convert(original)
         if not converted.rewrites:
