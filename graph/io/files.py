@@ -1,7 +1,7 @@
 """Loads and saves models. External data stays on disk unless somebody asks for it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -59,15 +59,14 @@ class StoredModel:
         """Points at the real data files. Given bytes, onnxruntime follows no link out of the data folder."""
         if self.folder is None or all(span.path.is_relative_to(self.folder) for span in self.spans):
             return self
-        folder, direct = Path(os.path.commonpath([span.path.parent for span in self.spans])), self.copied_proto()
-        for tensor, span in zip(external_data.external_tensors(direct), self.spans, strict=True):
-            external_data.point(tensor, span.path.relative_to(folder).as_posix(), span.offset, span.length)
-        return StoredModel(direct, folder)
+        folder = Path(os.path.commonpath([span.path.parent for span in self.spans]))
+        return StoredModel(self.with_locations(lambda path: path.relative_to(folder).as_posix()), folder)
 
-    def with_absolute_locations(self) -> onnx.ModelProto:
+    def with_locations(self, location_of: Callable[[Path], str]) -> onnx.ModelProto:
+        """A copy that names each data file by what `location_of` makes of its real, absolute path."""
         direct = self.copied_proto()
         for tensor, span in zip(external_data.external_tensors(direct), self.spans, strict=True):
-            external_data.point(tensor, str(span.path), span.offset, span.length)
+            external_data.point(tensor, location_of(span.path), span.offset, span.length)
         return direct
 
     def check_target(self, target: Path, inputs: Collection[Path] = ()) -> None:

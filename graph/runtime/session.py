@@ -36,7 +36,7 @@ _TAKE_NO_STANDARD_NODE = ("AzureExecutionProvider",)
 def _source_for(model: StoredModel) -> tuple[bytes, str]:
     """What onnxruntime can load, and the folder of its external data, if it has any."""
     if model.spans and not session_options.TAKES_DATA_FOLDER:
-        return model.with_absolute_locations().SerializeToString(), ""
+        return model.with_locations(str).SerializeToString(), ""
     direct = model.without_links()
     return direct.proto.SerializeToString(), str(direct.folder) if model.spans else ""
 

@@ -14,9 +14,8 @@ from ascend_onnx.ops.library import library_path
 EXTENSIONS_DOMAIN = "ai.onnx.contrib"
 _REGISTERED_MARK = "ascend.registered"  # the library's own; see ort_adapter.cc
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-ONNXRUNTIME_VERSION = tuple(map(int, ort.__version__.split(".")[:2]))
-# Before, it ignores that entry, and takes absolute paths instead.
-TAKES_DATA_FOLDER = ONNXRUNTIME_VERSION >= (1, 21)
+# An older onnxruntime ignores that entry, and takes absolute paths instead.
+TAKES_DATA_FOLDER = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 21)
 
 # Held while a session is made from the caller's options, which meanwhile carry that session's settings.
 BORROWING = threading.RLock()
