@@ -1,4 +1,4 @@
-"""The error for a user's mistake, which the command line shows without a traceback."""
+"""The errors that the command line shows without a traceback."""
 
 import re
 
@@ -7,6 +7,10 @@ _OUT_OF_MEMORY = re.compile(r"bad.alloc|failed to allocate|cannot allocate memor
 
 class InputError(ValueError):
     """A model, file or argument cannot be used. The message names it and the cause."""
+
+
+class BrokenResult(RuntimeError):
+    """A pass built a model that is not well formed. That is a fault of ours, and the message says how to avoid it."""
 
 
 def brief(error: BaseException, limit: int = 400) -> str:

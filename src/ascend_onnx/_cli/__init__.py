@@ -10,7 +10,7 @@ import ascend_onnx
 from ascend_onnx._cli import convert, zoo
 from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, parse_dims, read_feeds, show_inputs, with_advice
 from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
-from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.errors import BrokenResult, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 # Click's UsageError. typer does not export it, and its newer releases carry their own copy of Click.
@@ -152,6 +152,9 @@ def main() -> None:
     except InputError as error:
         complain(str(error))
         sys.exit(USAGE)
+    except BrokenResult as error:
+        complain(str(error))
+        sys.exit(FAILED)
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(USAGE)
