@@ -1,5 +1,6 @@
 """Drafts nodes for an onnx-ir graph, and turns sizes and views back into values."""
 
+import zlib
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any, TypeVar, cast
@@ -73,18 +74,21 @@ class Editor(Builder[ir.Value]):
         self, op_type: str, inputs: Sequence[ir.Value | None], attributes: Attributes, domain: str = ""
     ) -> ir.Value:
         names = self.context.names
-        output = ir.Value(name=names.fresh("ascend"))
         converted = [attribute_for(name, value) for name, value in attributes.items()]
         name = names.fresh(f"{self._stem}/{op_type}")
-        unused = [ir.Value(name=names.fresh("ascend")) for _ in range(unused_outputs(op_type))]
-        self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=[*unused, output], name=name))
-        return output
+        outputs = [ir.Value(name=self.value_name()) for _ in range(unused_outputs(op_type) + 1)]
+        self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=outputs, name=name))
+        return outputs[-1]
+
+    def value_name(self) -> str:
+        """Made from the node's name, which each rewrite changes, so it is none that an earlier pass has removed."""
+        return self.context.names.fresh(f"ascend_{zlib.crc32(self._stem.encode()):08x}")
 
     def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[ir.Value]]) -> ir.Graph:
         names, outer = self.context.names, (self._nodes, self._sizes, self._constants)
         self._nodes, self._sizes, self._constants = [], dict(self._sizes), {}
         types = [ir.TensorType(ir.DataType(each)) for each in scalar_types]
-        inputs = [ir.Value(name=names.fresh("ascend"), type=each, shape=ir.Shape(())) for each in types]
+        inputs = [ir.Value(name=self.value_name(), type=each, shape=ir.Shape(())) for each in types]
         outputs = [each if each.producer() in self._nodes else self.op("Identity", each) for each in build(*inputs)]
         graph = ir.Graph(inputs, outputs, nodes=self._nodes, name=names.fresh("ascend"))
         self._nodes, self._sizes, self._constants = outer
@@ -296,7 +300,7 @@ class Editor(Builder[ir.Value]):
 
         needed = []
         for node in reversed(self._nodes):
-            if node.outputs[-1].uses():
+            if structure.is_needed(node.outputs[-1]):
                 needed.append(node)
             else:
                 detach(node)

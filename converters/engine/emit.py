@@ -7,6 +7,7 @@ from ascend_onnx.converters.engine.cleanup import check_key, compute_from_sizes
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Fact
 from ascend_onnx.graph.analysis.forward import dimension_name
 from ascend_onnx.graph.analysis.sizes import is_static
@@ -95,13 +96,15 @@ def rehearse(context: Context, match: Match) -> None:
         editor.discard()
 
 
-def _resize_outputs(context: Context, node: ir.Node, shape: Sizes) -> None:
-    """Those that read an output's shape keep getting the old one."""
+def _resize_outputs(editor: Editor, node: ir.Node, shape: Sizes) -> None:
+    """The outputs become other values, and so get other names. Those that read their shapes keep getting the old."""
+    context = editor.context
     for value in node.outputs:
         for reader in [use.node for use in value.uses() if context.facts.is_a(use.node, "Shape", "Size")]:
             compute_from_sizes(context, reader)
     for value in node.outputs:
         context.facts[value].shape, value.shape = shape, None
+        value.name = editor.value_name()
 
 
 def emit(context: Context, match: Match) -> None:
@@ -111,11 +114,13 @@ def emit(context: Context, match: Match) -> None:
     try:
         result, finished = _draft(editor, match)
         if match.new_shape is not None:
-            _resize_outputs(context, target, match.new_shape)
+            _resize_outputs(editor, target, match.new_shape)
         read_before = bound_buffers.inputs_read_by(target)
         if unused_outputs(target.op_type) and finished is not result:
             editor.hand_over(target, result)
             context.changes.released.add(target.outputs[0])
+            if not structure.is_needed(target.outputs[0]):
+                context.changes.absorbed.add(target)  # it holds a mere stand-in, which no other node may come to share
         editor.replace(target, finished)
     finally:
         editor.discard()

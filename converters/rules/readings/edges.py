@@ -11,6 +11,7 @@ from ascend_onnx.converters.engine.context import Context, Declined, element_rea
 from ascend_onnx.converters.rules.readings.edge_steps import LEAST_ROW, EdgeStep, operand_for, step_of
 from ascend_onnx.converters.rules.readings.edge_terms import Applied, Operand, Term, has_gather, unreshaped
 from ascend_onnx.converters.rules.readings.slicing import Pairs
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import SCATTERS
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import AxisOf
@@ -72,7 +73,7 @@ class EdgeReader:
                 is_usable = reader.graph is self._sink.graph and reader not in self._context.excluded
                 is_data = reader.op_type in SCATTERS and reader.inputs[0] is value
                 yield is_cut if is_usable and not is_data else None
-            elif reader not in self._context.changes.absorbed or any(each.uses() for each in reader.outputs):
+            elif reader not in self._context.changes.absorbed or any(map(structure.is_needed, reader.outputs)):
                 yield from self._takers_through(reader, value, is_cut)
 
     def _takers_through(self, reader: ir.Node, value: ir.Value, is_cut: bool) -> Iterator[bool | None]:
@@ -115,7 +116,7 @@ class EdgeReader:
             return None
         is_gather, is_whole = not step.reads, step.node is not None and not step.is_cut
         siblings = step.node.outputs if step.node is not None and not is_gather else ()
-        if any(self._passes(each) is None and (each.uses() or each.is_graph_output()) for each in siblings):
+        if any(self._passes(each) is None and structure.is_needed(each) for each in siblings):
             return None
         self._steps_left -= 1
         found = self.apply(step)
