@@ -1,5 +1,6 @@
 """Rewrites the indexing subgraphs of a model into `ascend` nodes."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,13 +19,14 @@ from ascend_onnx.converters.engine.declared_shapes import correct_declared_shape
 from ascend_onnx.converters.engine.emit import emit, rehearse
 from ascend_onnx.converters.engine.match import Idiom, Match
 from ascend_onnx.converters.engine.sharing import share_equal_nodes
+from ascend_onnx.converters.engine.well_formed import Fault, Inspection, Part
 from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS, Sweep
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.forward import analyse
-from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.errors import BrokenResult, InputError
 from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.graph.verify import reordering
@@ -114,7 +116,10 @@ def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Matc
 
 
 class ConvertPass(ir.passes.InPlacePass):
-    """`convert` as an onnx-ir pass. After a run, it has the lists of a `Conversion`, and `needs_library`."""
+    """`convert` as an onnx-ir pass. After a run, it has the lists of a `Conversion`, and `needs_library`.
+
+    After a `BrokenResult`, the model is of no further use.
+    """
 
     def __init__(
         self,
@@ -131,6 +136,7 @@ class ConvertPass(ir.passes.InPlacePass):
         self._exclude_nodes = set(as_names(exclude_nodes))
         self._require_library, self._reorder_sums = require_library, reorder_sums
         self._reordering: dict[ir.Node, Rewrite] = {}
+        self._authors: dict[Part, Rewrite] = {}  # for what a rewrite has touched, the one that a user can exclude
         self.rewrites: list[Rewrite] = []
         self.skipped: list[Skipped] = []
         self.needs_library = False
@@ -157,16 +163,19 @@ class ConvertPass(ir.passes.InPlacePass):
         if missing := self._exclude_nodes - set(map(structure.label, excluded)):
             raise InputError(f"the model has no node {min(missing)!r} to exclude")
         facts = analyse(model, opaque=excluded)
+        inspection = Inspection(model)
         for node in (each for each in original if each.domain == DOMAIN):
             bundling.check_node(facts, node)
         body_shapes = BodyShapes(model, facts)
         kept = body_shapes.frozen | dict.fromkeys(excluded, "you excluded it")
-        self.rewrites, self._reordering = [], {}
+        self.rewrites, self._reordering, self._authors = [], {}, {}
         names, unspent, row_shapes = Names(model), set(original), body_shapes.row_shapes()
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
         # The loop ends: after the open rounds, each round spends one of the original nodes, or is the last.
         for number in count():
-            context = Context(model, facts, names, self._ops, kept, self._require_library, row_shapes)
+            context = Context(
+                model, facts, names, self._ops, kept, self._require_library, row_shapes, bundling.DEFAULT_OPSET
+            )
             nodes = [node for node in structure.all_nodes(model) if number < _OPEN_ROUNDS or node in unspent]
             anchors, reasons = self._round(context, nodes)
             if not anchors:
@@ -184,10 +193,22 @@ class ConvertPass(ir.passes.InPlacePass):
         if modified:
             body_shapes.declare()
             correct_declared_shapes(model, facts)
+            if (fault := inspection.new_fault(facts)) is not None:
+                raise self._broken(fault)
         left = (node for node in original if node in reasons)
         self.skipped = [Skipped(structure.label(node), reasons[node], node.op_type) for node in left]
         self.needs_library = bundling.needs_library(model, facts)
         return modified
+
+    def _broken(self, fault: Fault) -> BrokenResult:
+        message = f"the converted model would not be well formed, which is a fault of ascend-onnx: {fault.cause}"
+        rewrite = next(filter(None, map(self._authors.get, fault.parts)), None)
+        if rewrite is not None:
+            message += (
+                f". The rewrite of node {rewrite.node!r} to {rewrite.op} did that: avoid it with "
+                f"--exclude-nodes {shlex.quote(rewrite.node)} (exclude_nodes=[{rewrite.node!r}])"
+            )
+        return BrokenResult(message)
 
     def _round(self, context: Context, nodes: list[ir.Node]) -> tuple[set[ir.Node], dict[ir.Node, str]]:
         """Tries every rule once. Returns the nodes that anchored a rewrite, and why others were left."""
@@ -215,13 +236,20 @@ class ConvertPass(ir.passes.InPlacePass):
         label, *absorbed = map(structure.label, match.region.nodes)
         rewrite, is_allowed = Rewrite(match.op, label, tuple(absorbed)), self._reorder_sums or not match.reorders
         if is_allowed:
-            emit(context, match)
+            self._emit(context, match, rewrite)
             self.rewrites.append(rewrite)
         else:
             rehearse(context, match)
         if match.reorders:
             self._reordering.setdefault(match.region.anchor, rewrite)
         return is_allowed
+
+    def _emit(self, context: Context, match: Match, rewrite: Rewrite) -> None:
+        # A node that an earlier rewrite made is not in the original, so it is that rewrite which must be avoided.
+        author = self._authors.get(match.region.anchor, rewrite)
+        replaced = [value for node in match.region.nodes for value in node.outputs]
+        written = emit(context, match)
+        self._authors.update(dict.fromkeys((*replaced, *written), author))
 
 
 @dataclass(frozen=True)

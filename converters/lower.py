@@ -12,10 +12,12 @@ from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.emit import describe
+from ascend_onnx.converters.engine.well_formed import Inspection
 from ascend_onnx.converters.forms.plain import plain_form
 from ascend_onnx.graph.analysis import structure
+from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.forward import analyse
-from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.errors import BrokenResult, InputError
 from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.ops.domain.builder import Reference
@@ -52,29 +54,46 @@ def _lower_node(context: Context, node: ir.Node) -> None:
     describe(context, node)
 
 
+def _lower_nodes(model: ir.Model, nodes: dict[ir.Graph, list[ir.Node]]) -> None:
+    context = Context(model, analyse(model), Names(model))
+    for node in (each for found in nodes.values() for each in found):
+        bundling.check_node(context.facts, node)
+    correct_declared_shapes(model, context.facts)
+    opset = model.opset_imports.setdefault("", bundling.DEFAULT_OPSET)
+    for root, found in nodes.items():
+        for node in found:
+            # By ONNX's rule, a function's nodes mean the same in the model's opset.
+            root.opset_imports[""] = opset
+            try:
+                _lower_node(context, node)
+            except Declined as reason:
+                raise InputError(
+                    f"node {structure.label(node)!r}: standard operators cannot express this {node.op_type} here: "
+                    f"{reason}. Use the original model."
+                ) from None
+    remove_dead_nodes(context)
+
+
 class LowerPass(ir.passes.InPlacePass):
-    """`lower` as an onnx-ir pass."""
+    """`lower` as an onnx-ir pass. After a `BrokenResult`, the model is of no further use."""
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         bundling.check_version(model)
         nodes = {root: bundling.ascend_nodes(root) for root in structure.roots(model)}
         functions = [key for key in model.functions if key[0] == DOMAIN]
         modified = any(found or DOMAIN in root.opset_imports for root, found in nodes.items()) or bool(functions)
+        inspection = Inspection(model)
         if any(nodes.values()):
-            context = Context(model, analyse(model), Names(model))
-            for node in (each for found in nodes.values() for each in found):
-                bundling.check_node(context.facts, node)
-            correct_declared_shapes(model, context.facts)
-            opset = model.opset_imports.setdefault("", bundling.DEFAULT_OPSET)
-            for root, found in nodes.items():
-                for node in found:
-                    # By ONNX's rule, a function's nodes mean the same in the model's opset.
-                    root.opset_imports[""] = opset
-                    _lower_node(context, node)
-            remove_dead_nodes(context)
+            _lower_nodes(model, nodes)
         for key in functions:
             del model.functions[key]
         bundling.drop_import(model, DOMAIN)
+        # The editor has checked the new nodes' types, which spares a second analysis.
+        if modified and (fault := inspection.new_fault(Facts())) is not None:
+            raise BrokenResult(
+                f"the lowered model would not be well formed, which is a fault of ascend-onnx: {fault.cause}. "
+                "Use the original model."
+            )
         return ir.passes.PassResult(model, modified)
 
 

@@ -62,6 +62,7 @@ class Context:
     require_library: bool = False
     # What a Loop that runs zero times takes for the shape of each of its body's stacked outputs.
     row_shapes: Mapping[ir.Value, Sizes] = field(default_factory=dict)
+    implied_opset: int = 0  # the one that a model gets which imports no standard opset
 
     def __post_init__(self) -> None:
         self.call_depths = structure.call_depths(self.model)
@@ -81,7 +82,7 @@ class Context:
 
     @property
     def opset(self) -> int:
-        return self.model.opset_imports.get("", 0)
+        return self.model.opset_imports.get("", self.implied_opset)
 
     def permit(self, op_type: str, element: int | None, attributes: Attributes) -> None:
         """Declines unless a rewrite may produce this operator here."""

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine import opsets
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.equalities import Equalities
 from ascend_onnx.graph.analysis import structure
@@ -15,10 +16,11 @@ from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
 from ascend_onnx.ops.domain.builder import Builder, Literal, Reference, unused_outputs
-from ascend_onnx.ops.domain.definition import Attributes, Size, Sizes, conflict
+from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Size, Sizes, conflict
 from ascend_onnx.ops.element_types import ALL_TYPES, DTYPES, INDEX_TYPES, ONNX_NUMBERS, Array
 
 INT64 = int(ir.DataType.INT64)
+_INTEGER_CONSTANT_OPSET = 9
 
 # A value that nodes will compute, once there is an editor to write them.
 Draft = Callable[["Editor"], ir.Value]
@@ -53,7 +55,10 @@ def detach(node: ir.Node) -> None:
 
 
 class Editor(Builder[ir.Value]):
-    """Nothing reaches the graph before `replace`; `discard` forgets the new nodes."""
+    """Nothing reaches the graph before `replace`; `discard` forgets the new nodes.
+
+    Writing a node that the model's opset lacks raises `Declined`.
+    """
 
     def __init__(
         self, context: Context, node: ir.Node, element: int | None = None, attributes: Attributes | None = None
@@ -67,6 +72,8 @@ class Editor(Builder[ir.Value]):
         self._nodes: list[ir.Node] = []
         self._sizes: dict[Size, ir.Value] = {}
         self._constants: dict[tuple[Any, ...], ir.Value] = {}
+        self._arrays: dict[ir.Value, Array] = {}  # what each constant holds
+        self._types: dict[ir.Value | None, int | None] = {}  # of the new values
         self._drafted: dict[Hashable, Any] = {}
         self.equalities = Equalities(self.facts.symbols)
 
@@ -77,8 +84,20 @@ class Editor(Builder[ir.Value]):
         converted = [attribute_for(name, value) for name, value in attributes.items()]
         name = names.fresh(f"{self._stem}/{op_type}")
         outputs = [ir.Value(name=self.value_name()) for _ in range(unused_outputs(op_type) + 1)]
-        self._nodes.append(ir.Node(domain, op_type, inputs, converted, outputs=outputs, name=name))
+        node = ir.Node(domain, op_type, inputs, converted, outputs=outputs, name=name)
+        if domain != DOMAIN:
+            self._admit(node)
+        self._nodes.append(node)
         return outputs[-1]
+
+    def _admit(self, node: ir.Node) -> None:
+        """Declines a standard node that the model could not load with, and notes the type of any other."""
+        opset = self.context.model.opset_imports.get(node.domain, 0) if node.domain else self.opset
+        types = [self._types.get(each) or self.facts[each].type for each in node.inputs]
+        if (reason := opsets.why_not(node, types, opset)) is not None:
+            detach(node)
+            raise Declined(reason)
+        self._types[node.outputs[-1]] = opsets.result_type(node, types, opset)
 
     def value_name(self) -> str:
         """Made from the node's name, which each rewrite changes, so it is none that an earlier pass has removed."""
@@ -89,10 +108,15 @@ class Editor(Builder[ir.Value]):
         self._nodes, self._sizes, self._constants = [], dict(self._sizes), {}
         types = [ir.TensorType(ir.DataType(each)) for each in scalar_types]
         inputs = [ir.Value(name=self.value_name(), type=each, shape=ir.Shape(())) for each in types]
-        outputs = [each if each.producer() in self._nodes else self.op("Identity", each) for each in build(*inputs)]
-        graph = ir.Graph(inputs, outputs, nodes=self._nodes, name=names.fresh("ascend"))
-        self._nodes, self._sizes, self._constants = outer
-        return graph
+        self._types.update(zip(inputs, scalar_types, strict=True))
+        try:
+            outputs = [each if each.producer() in self._nodes else self.op("Identity", each) for each in build(*inputs)]
+            return ir.Graph(inputs, outputs, nodes=self._nodes, name=names.fresh("ascend"))
+        except Declined:
+            self.discard()
+            raise
+        finally:
+            self._nodes, self._sizes, self._constants = outer
 
     def value(self, given: Array | Draft) -> ir.Value:
         return self.constant(given) if isinstance(given, np.ndarray) else self.once(given, lambda: given(self))
@@ -110,8 +134,23 @@ class Editor(Builder[ir.Value]):
         array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
         key = (array.dtype, array.shape, array.tobytes())
         if key not in self._constants:
-            self._constants[key] = super().constant(array.copy())
+            self._constants[key] = self._new_constant(array.copy())
+            self._arrays[self._constants[key]] = array
         return self._constants[key]
+
+    def _new_constant(self, array: Array) -> ir.Value:
+        is_whole = array.dtype.kind in "biu"
+        if self.opset < _INTEGER_CONSTANT_OPSET and is_whole and (np.abs(array.astype(np.float64)) < 2**53).all():
+            return self.op("Cast", super().constant(array.astype(np.float64)), to=ONNX_NUMBERS[array.dtype])
+        return super().constant(array)
+
+    def least(self, left: ir.Value, right: ir.Value | Literal) -> ir.Value:
+        """For integers. From 1.21 to 1.31, onnxruntime's Min, Max and Clip misorder int64s whose bit 31 is set."""
+        return self.op("Where", self.op("Less", left, right), left, right)
+
+    def greatest(self, left: ir.Value, right: ir.Value | Literal) -> ir.Value:
+        """As `least`."""
+        return self.op("Where", self.op("Greater", left, right), left, right)
 
     def repeat_node(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> ir.Value:
         """The same element-wise operation on other inputs."""
@@ -149,8 +188,7 @@ class Editor(Builder[ir.Value]):
             return self.op("Gather", self.flatten(self.int64(origin.value)), [origin.position])
         operands = [self.size(each) for each in origin.operands]
         if origin.kind in ("min", "max"):
-            test = "Less" if origin.kind == "min" else "Greater"
-            return reduce(lambda left, right: self.op("Where", self.op(test, left, right), left, right), operands)
+            return reduce(self.least if origin.kind == "min" else self.greatest, operands)
         if origin.kind == "slice":
             size, start, end, step = operands
             return self.op("Shape", self.op("Slice", self.count_up(size), start, end, [0], step))
@@ -165,8 +203,7 @@ class Editor(Builder[ir.Value]):
 
     def vector(self, parts: Sequence[ir.Value]) -> ir.Value:
         """The parts joined: one constant, if they all are."""
-        makers = [each.producer() for each in parts if each in self._constants.values()]
-        arrays = [node.attributes["value"].as_tensor().numpy() for node in makers if node]
+        arrays = [self._arrays[each] for each in parts if each in self._arrays]
         return self.constant(np.concatenate(arrays)) if len(arrays) == len(parts) else self.join(*parts)
 
     def require_equal(self, *pairs: tuple[Size, Size]) -> None:
@@ -245,7 +282,10 @@ class Editor(Builder[ir.Value]):
         for axis, own in enumerate(view.axes):
             if own is not None and not self._expands(view, axis):
                 self.require_equal((view.source.shape[own], view.shape[axis]))
-        return self.op("Expand", value, self.shape(sizes)) if set(sizes) - {1} else value
+        if set(sizes) <= {1}:
+            return value
+        shape = self.shape(sizes)
+        return self.expanded(value, shape) if element == ir.DataType.BFLOAT16 else self.op("Expand", value, shape)
 
     def _expands(self, view: View, axis: int) -> bool:
         """Where the source should have the view's size already, a check is cheaper than an Expand."""
@@ -278,8 +318,11 @@ class Editor(Builder[ir.Value]):
             detach(node)
         self._nodes.clear()
 
-    def replace(self, target: ir.Node, result: ir.Value) -> None:
-        """Makes `target` compute `result`. Its output stays the same object, so that its readers need no change."""
+    def replace(self, target: ir.Node, result: ir.Value) -> list[ir.Node]:
+        """Makes `target` compute `result`, and returns it with the nodes that were added for that.
+
+        Its output stays the same object, so that its readers need no change.
+        """
         is_last = bool(self._nodes) and result in self._nodes[-1].outputs[: len(target.outputs)]
         if not is_last:
             self.op("Identity", result)
@@ -310,6 +353,7 @@ class Editor(Builder[ir.Value]):
             target.prepend(reversed(needed))
         for node in (*needed, target):
             self._reach_past_hiding_names(node)
+        return [*needed, target]
 
     def hand_over(self, target: ir.Node, heir: ir.Value) -> None:
         """The target's last output, with its readers, takes the place of a new node's."""

@@ -41,13 +41,14 @@ def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -
         same_as.type, same_as.shape = output.type, output.shape.copy()
 
 
-def _check_function(context: Context, graph: ir.Graph | None) -> None:
-    """An ascend node is itself a call of a function, written for the model's opset."""
+def _check_function(context: Context, match: Match) -> None:
+    """New nodes are written for the model's opset, and an ascend node is itself a call of a function."""
+    graph = match.region.anchor.graph
     if graph is None or (function := context.function_graphs.get(graph)) is None:
         return
     if function.opset_imports.get("", context.opset) != context.opset:
         raise Declined("its function imports another opset than the model does")
-    if context.call_depths[function] >= MAX_CALL_DEPTH:
+    if match.domain == DOMAIN and context.call_depths[function] >= MAX_CALL_DEPTH:
         raise Declined(f"its function is called {MAX_CALL_DEPTH} deep, and one more call would pass the limit")
 
 
@@ -62,7 +63,6 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     attributes, inputs = op.complete(match.attributes), list(match.inputs(editor))
     widened = float16.runs_widened(context, region.anchor, region.followers)
     element = int(ir.DataType.FLOAT) if widened else match.element
-    _check_function(context, region.anchor.graph)
     if region.anchor.domain in ("", ML):  # no runtime loads the others, so any result is a gain
         context.permit(op.name, element, attributes)
 
@@ -83,6 +83,7 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
 
 def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
     """The new node's output, and that of the last node after it."""
+    _check_function(editor.context, match)
     result = _ascend_node(editor, match) if match.domain == DOMAIN else _standard_node(editor, match)
     return result, match.epilogue(editor, result) if match.epilogue else result
 
@@ -107,8 +108,8 @@ def _resize_outputs(editor: Editor, node: ir.Node, shape: Sizes) -> None:
         value.name = editor.value_name()
 
 
-def emit(context: Context, match: Match) -> None:
-    """Raises `Declined`, with the graph as it was, if the new nodes cannot be written here."""
+def emit(context: Context, match: Match) -> list[ir.Node]:
+    """Returns the new nodes. Raises `Declined`, with the graph as it was, if they cannot be written here."""
     anchor, target, replaced = match.region.anchor, match.region.last, match.region.nodes_at_any_depth
     editor = Editor(context, anchor)
     try:
@@ -121,7 +122,7 @@ def emit(context: Context, match: Match) -> None:
             context.changes.released.add(target.outputs[0])
             if not structure.is_needed(target.outputs[0]):
                 context.changes.absorbed.add(target)  # it holds a mere stand-in, which no other node may come to share
-        editor.replace(target, finished)
+        written = editor.replace(target, finished)
     finally:
         editor.discard()
     bound_buffers.mark_if_exposed(context.facts, target, read_before)
@@ -134,3 +135,4 @@ def emit(context: Context, match: Match) -> None:
     context.changes.released.update(value for each in match.region.feeders for value in each.outputs)
     context.changes.made[target] = [check_key(anchor, index, length) for index, length in match.checks]
     describe(context, target, target.inputs[0] if runs_in_place(target.domain, target.op_type) else None)
+    return written

@@ -64,7 +64,7 @@ class _Writer:
         count, nonnegative = self.bags.iterations.count, editor.facts.symbols.nonnegative
         value = editor.size(count)
         if self.bags.concatenation is None:
-            return value if nonnegative(count) else editor.op("Max", value, 0)
+            return value if nonnegative(count) else editor.greatest(value, 0)
         if nonnegative(tidy(count - 1)):
             return value
         # ConcatFromSequence fails on an empty list, and so does this.
@@ -96,8 +96,8 @@ class _Writer:
         """What ReduceMean divides by."""
         length = editor.size(self.length)
         first, last = (editor.from_end(editor.size(each), length) for each in (start, end))
-        inside = editor.op("Sub", editor.op("Min", last, length), editor.op("Max", first, 0))
-        return editor.op("Where", editor.op("Less", first, last), editor.op("Max", inside, 1), 1)
+        inside = editor.op("Sub", editor.least(last, length), editor.greatest(first, 0))
+        return editor.op("Where", editor.op("Less", first, last), editor.greatest(inside, 1), 1)
 
     def _divisor(self, editor: Editor, pooled: Pooled | None) -> ir.Value:
         if pooled is None or pooled.mode != Mode.MEAN:

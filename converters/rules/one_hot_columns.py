@@ -104,7 +104,7 @@ class _Table:
             parts.append(np.full(high - low + 1, other, np.int64))
             parts[-1][own - low] = rows
         shifts = np.cumsum([0, *map(len, parts[:-1])]) - lows
-        clamped = editor.op("Min", editor.op("Max", _number_columns(editor, blocks), lows), highs)
+        clamped = editor.least(editor.greatest(_number_columns(editor, blocks), lows), highs)
         return editor.op("Gather", np.concatenate(parts), editor.op("Add", clamped, shifts))
 
 

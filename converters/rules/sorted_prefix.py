@@ -1,19 +1,20 @@
 """To ArgTopK, or to a shorter TopK: a sort of which only a prefix is read, and the search for a few nearest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined, element_readers
 from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.emit import rehearse
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.transfers.rearranging import slice_bounds
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown
-from ascend_onnx.ops.domain.definition import DOMAIN, Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import FLOAT16
 
 _OP = "ArgTopK"
@@ -58,7 +59,7 @@ class Sort:
             value = editor.size(end)
             return editor.op("Where", editor.outside(value, 0, k), k, value)
 
-        shorter = reduce(lambda left, right: editor.op("Max", left, right), map(reach, self.ends or ()))
+        shorter = reduce(editor.greatest, map(reach, self.ends or ()))
         # A k that is too large must still fail.
         return shorter if self.k == self.length else editor.op("Where", editor.op("Less", length, k), k, shorter)
 
@@ -82,7 +83,9 @@ def _prefix_read_by(context: Context, reader: ir.Node, value: ir.Value, axis: in
 def sort_of(context: Context, node: ir.Node) -> Sort:
     facts = context.facts
     shape, axis = facts[node.inputs[0]].shape, facts.attribute(node, "axis", -1)
-    if shape is None or len(node.inputs) < 2 or (k := facts.number(node.inputs[1])) is None:
+    if len(node.inputs) < 2:
+        raise Declined(f"it would need a TopK whose k is an input, which opset {context.opset} lacks")
+    if shape is None or (k := facts.number(node.inputs[1])) is None:
         raise Declined("the rank of its data, or the shape of its k, is not known before the model runs")
     if not -len(shape) <= axis < len(shape) or facts.attribute(node, "largest", 1) not in (0, 1):
         raise Declined("its attributes do not fit, so the node cannot run")
@@ -107,27 +110,20 @@ def _new_shape(context: Context, sort: Sort) -> Sizes | None:
     return *sort.shape[: sort.axis], context.facts.symbols.fresh(), *sort.shape[sort.axis + 1 :]
 
 
-def _why_no_kernel(context: Context, sort: Sort) -> str | None:
+def _check_kernel_gains(context: Context, sort: Sort) -> None:
     element, size = context.facts[sort.node.inputs[0]].type, product(sort.shape)
     if sort.wanted is None or sort.wanted > _MOST_K:
-        return f"the model may read more than the first {_MOST_K} of its results, where onnxruntime is about as fast"
+        raise Declined(
+            f"the model may read more than the first {_MOST_K} of its results, where onnxruntime is about as fast"
+        )
     if sort.wanted < _LEAST_K or (is_static(size) and size < _LEAST_ELEMENTS):
-        return "it finds so few that onnxruntime does it about as fast"
+        raise Declined("it finds so few that onnxruntime does it about as fast")
     if element == FLOAT16:
-        return "onnxruntime may compare these float16 values without rounding them"
-    try:
-        context.permit(_OP, element, {})
-    except Declined as reason:
-        return str(reason)
-    return None
+        raise Declined("onnxruntime may compare these float16 values without rounding them")
 
 
-def match(context: Context, sort: Sort) -> Match:
-    facts, node, data = context.facts, sort.node, sort.node.inputs[0]
-    assert data is not None
-    reason = _why_no_kernel(context, sort)
-    if reason and not sort.shortens:
-        raise Declined(reason)
+def _with_kernel(context: Context, sort: Sort, data: ir.Value) -> Match:
+    facts, node = context.facts, sort.node
 
     def values(editor: Editor, positions: ir.Value) -> ir.Value:
         # After shortening, the readers of a shape get it from the sizes.
@@ -137,11 +133,25 @@ def match(context: Context, sort: Sort) -> Match:
 
     return Match(
         Region(node),
-        "TopK" if reason else _OP,
+        _OP,
         facts[data].type,
         lambda editor: [data, sort.new_k(editor)],
         {"axis": sort.axis, "largest": facts.attribute(node, "largest", 1)},
-        domain="" if reason else DOMAIN,
-        epilogue=None if reason else values,
+        epilogue=values,
         new_shape=_new_shape(context, sort),
     )
+
+
+def match(context: Context, sort: Sort) -> Match:
+    data = sort.node.inputs[0]
+    assert data is not None
+    found = _with_kernel(context, sort, data)
+    try:
+        _check_kernel_gains(context, sort)
+        rehearse(context, found)
+    except Declined:
+        if not sort.shortens:
+            raise
+        # It keeps its own attributes, which are those that the opset has.
+        return replace(found, op="TopK", domain="", attributes=context.facts.attributes[sort.node], epilogue=None)
+    return found
