@@ -1,12 +1,12 @@
 """Answers whether converting helps a model, and if not, what takes its time."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from ascend_onnx.converters.convert import Conversion, as_names, convert, stored_result
+from ascend_onnx.converters.convert import Conversion, as_names, stored_result
+from ascend_onnx.converters.examination import Examination, Request
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import signature
@@ -14,11 +14,12 @@ from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
 from ascend_onnx.graph.io.light_models import load_lightly
 from ascend_onnx.graph.runtime.breakdown import Cost
 from ascend_onnx.graph.runtime.gain import Gain
-from ascend_onnx.graph.runtime.session import Feeds
-from ascend_onnx.graph.verify.baseline import NoInputs, Verification
-from ascend_onnx.graph.verify.trial import ORIGINAL, REORDERED, WITH_LIBRARY, Findings, Trial
+from ascend_onnx.graph.verify.baseline import NoInputs
+from ascend_onnx.graph.verify.findings import ORIGINAL, REORDERED, WITH_LIBRARY, Findings
+from ascend_onnx.graph.verify.verdict import Verification
 from ascend_onnx.graph.wording import duration, visible
 
+_TIMING_SECONDS = 3.0
 _ROWS_SHOWN = 5
 _NAMED_SHARE = 0.15  # besides the costliest operator type, the summary names the second if it takes this much
 
@@ -98,21 +99,9 @@ def profile_from(findings: Findings, original: StoredModel, result: Conversion) 
     return Profile(summary, before, after, gain, reordered, rewritten, left_alone, nodes, verification, shapes)
 
 
-def trial_of(
-    original: StoredModel,
-    result: Conversion,
-    convert_again: Callable[..., Conversion],
-    given: Feeds,
-    dims: Mapping[str, int],
-    threads: int,
-    *,
-    timed: bool,
-    profiled: bool,
-) -> Trial:
-    """A profile also tells what reordered sums would gain. `convert_again` takes that option."""
-    converted = stored_result(result) if result.changed else None
-    reordered = stored_result(convert_again(reorder_sums=True)) if profiled and result.reorderable else None
-    return Trial(original, converted, reordered, result.needs_library, given, dims, threads, timed, profiled)
+def timing_seconds_for(result: Conversion) -> float:
+    """A model that has no rival needs less."""
+    return _TIMING_SECONDS if result.changed or result.reorderable else _TIMING_SECONDS / 6
 
 
 def profile(
@@ -138,11 +127,11 @@ def profile(
     original = load_lightly(model, base_dir)
     given, sizes = signature.fit(original.proto, feeds or {}), dict(dims or {})
     signature.check_dimensions(original.proto, sizes)
-    # An iterator must serve two conversions.
-    ops, exclude_nodes = (None if ops is None else as_names(ops)), as_names(exclude_nodes)
-    converter = partial(convert, original, ops=ops, exclude_nodes=exclude_nodes, require_library=require_library)
-    result = converter(reorder_sums=reorder_sums)
-    findings = trial_of(original, result, converter, given, sizes, threads, timed=True, profiled=True).run()
+    wanted = None if ops is None else as_names(ops)
+    request = Request(original, wanted, as_names(exclude_nodes), require_library, reorder_sums)
+    result = request.convert()
+    examination = Examination(request, [given], sizes)
+    findings = examination.findings(result, timing_seconds=timing_seconds_for(result), threads=threads, profiled=True)
     if (found := profile_from(findings, original, result)) is not None and (found.after or not findings.notes):
         return found
     reason = "; ".join(findings.notes) or findings.verification.reason

@@ -46,7 +46,7 @@ def call_depths(callees: Mapping[FunctionKey, Iterable[FunctionKey]]) -> dict[Fu
     return depths
 
 
-def _graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
+def graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
     for attribute in attributes:
         if attribute.HasField("g"):
             yield attribute.g
@@ -59,7 +59,7 @@ def _attributes(body: Body) -> list[onnx.AttributeProto]:
 
 
 def _within(*roots: Body) -> Iterator[Body]:
-    return nested(roots, lambda body: _graphs_in(_attributes(body)))
+    return nested(roots, lambda body: graphs_in(_attributes(body)))
 
 
 def bodies(model: onnx.ModelProto) -> Iterator[Body]:
@@ -76,6 +76,22 @@ def own_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     """Without those in the function bodies of `ascend` operators."""
     for body in _within(*(each for each in model.functions if each.domain != DOMAIN), model.graph):
         yield from body.node
+
+
+def with_bodies(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    return [node, *(inner for body in _within(*graphs_in(node.attribute)) for inner in body.node)]
+
+
+def names_read_by(node: onnx.NodeProto) -> set[str]:
+    """Its inputs, and what its bodies read from the graphs around them."""
+    return set(node.input).union(*map(_outer_names, graphs_in(node.attribute))) - {""}
+
+
+def _outer_names(body: onnx.GraphProto) -> set[str]:
+    defined = {each.name for each in body.input} | {each.name for each in body.initializer}
+    defined.update(name for node in body.node for name in node.output)
+    defined.update(each.values.name for each in body.sparse_initializer)
+    return {each.name for each in body.output}.union(*map(names_read_by, body.node)) - defined
 
 
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -108,7 +124,7 @@ def first_undecodable(model: onnx.ModelProto) -> bytes | None:
     return next((name for name in names if isinstance(name, bytes)), None)
 
 
-def _function_key(domain: str, name: str, overload: str) -> FunctionKey:
+def function_key(domain: str, name: str, overload: str) -> FunctionKey:
     return ("" if domain == "ai.onnx" else domain, name, overload)
 
 
@@ -116,37 +132,33 @@ def check_calls(functions: Iterable[onnx.FunctionProto]) -> None:
     """onnx and onnxruntime follow calls by recursion, and not every release stops before its stack ends."""
     callees: dict[FunctionKey, set[FunctionKey]] = {}
     for function in functions:
-        called = callees.setdefault(_function_key(function.domain, function.name, function.overload), set())
+        called = callees.setdefault(function_key(function.domain, function.name, function.overload), set())
         for body in _within(function):
-            called.update(_function_key(node.domain, node.op_type, node.overload) for node in body.node)
+            called.update(function_key(node.domain, node.op_type, node.overload) for node in body.node)
     if max(call_depths(callees).values(), default=0) > MAX_CALL_DEPTH:
         raise InputError(f"functions call each other more than {MAX_CALL_DEPTH} deep, which is the limit")
 
 
-def _check_acyclic(body: Body) -> set[str]:
-    """Returns the names that the body reads from the graphs around it."""
+def _check_acyclic(body: Body) -> None:
     if isinstance(body, onnx.GraphProto):
         given = {each.name for each in body.input} | {each.name for each in body.initializer}
-        results = {each.name for each in body.output}
     else:
-        given, results = set(body.input), set(body.output)
-    given.add("")  # an omitted input
+        given = set(body.input)
     producers = {name: at for at, node in enumerate(body.node) for name in node.output if name not in given}
-    reads = [set(node.input).union(*map(_check_acyclic, _graphs_in(node.attribute))) for node in body.node]
-    needs = {at: [producers[name] for name in names if name in producers] for at, names in enumerate(reads)}
+    needs = {
+        at: [producers[name] for name in names_read_by(node) if name in producers] for at, node in enumerate(body.node)
+    }
     if any(each >= at for at in needs for each in needs[at]):  # most models are in order, and need no sorting
         try:
             TopologicalSorter(needs).prepare()
         except CycleError as error:
             node = label(body.node[error.args[1][0]])
             raise InputError(f"the graph {body.name!r} has a cycle: node {node!r} depends on its own output") from None
-    return results.union(*reads) - given - producers.keys()
 
 
 def check_structure(model: onnx.ModelProto) -> None:
     """Refuses deep nesting, functions that call themselves, and cycles."""
-    list(bodies(model))  # before anything recurses
+    found = list(bodies(model))  # refuses deep nesting, before anything recurses
     check_calls(model.functions)
-    _check_acyclic(model.graph)
-    for function in model.functions:
-        _check_acyclic(function)
+    for body in found:
+        _check_acyclic(body)

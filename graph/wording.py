@@ -1,5 +1,9 @@
 """Names and figures as the terminal and the reports show them."""
 
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 3
+
 
 def visible(text: str) -> str:
     """Spells out control characters and undecodable bytes, which terminals act on and XML cannot hold."""
@@ -13,3 +17,8 @@ def duration(seconds: float, micro: str = "u") -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

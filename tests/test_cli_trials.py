@@ -40,9 +40,10 @@ def test_inputs_are_suggested_if_the_original_rejects_generated_ones(cli, line):
 @pytest.mark.parametrize(
     ("when", "fault", "note"),
     [
-        ("optimize", CRASH, "not timed: the process crashed"),
-        ("optimize and not kernels", KILL, "while timing: the machine may be out of memory"),
-        ("optimize and converted", NO_MEMORY, "which the original survives: bad_alloc"),
+        ("timing", CRASH, "not timed: the process crashed"),
+        ("timing and not kernels", KILL, "while timing: the machine may be out of memory"),
+        ("timing and converted", NO_MEMORY, "not timed: the memory ran out while timing: bad_alloc"),
+        ("optimize and not converted", CRASH, "not compared with optimisations: the process crashed"),
     ],
 )
 def test_a_failure_while_timing_costs_the_timing_only(cli, tmp_path, monkeypatch, when, fault, note):
@@ -59,9 +60,12 @@ def test_a_failure_while_timing_costs_the_timing_only(cli, tmp_path, monkeypatch
     ("when", "fault", "status", "words"),
     [
         ("converted", CRASH, 1, "Results differ: the process crashed"),
-        ("not kernels", CRASH, 1, "while running the converted model without the library"),
-        ("converted", NO_MEMORY, 0, "not verified: the memory ran out"),
-        ("True", CRASH, 0, "not verified: the process crashed"),
+        ("converted and not kernels", CRASH, 1, "while loading the converted model without the library"),
+        ("converted and optimize", CRASH, 1, "with the library, under onnxruntime's default optimisations"),
+        ("converted", NO_MEMORY, 1, "has not been seen to load"),
+        ("True", CRASH, 1, "Results differ: the process crashed"),
+        ("converted and optimize", NO_MEMORY, 0, "not verified: the memory ran out"),
+        ("model.proto.graph.node[0].name == '[bold]pick'", CRASH, 0, "not verified: the process crashed"),
     ],
 )
 def test_a_failure_while_verifying_is_never_a_pass(cli, tmp_path, monkeypatch, when, fault, status, words):
@@ -89,7 +93,7 @@ def test_last_bits_that_differ_only_with_optimisations_are_reported(cli, tmp_pat
     trial_faults.install(tmp_path / "faults", monkeypatch, "converted and optimize", nudged)
     status, printed = cli("convert m.onnx -o out.onnx --no-timing")
     assert (status, "Verified: the same bits" in printed) == (0, True)
-    assert "With onnxruntime's default optimisations, the last bits differ" in printed
+    assert "with onnxruntime's default optimisations, the last bits differ" in printed
 
 
 def test_a_dry_run_times_what_reordered_sums_would_give(cli):

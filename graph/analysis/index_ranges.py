@@ -14,11 +14,11 @@ from ascend_onnx.graph.analysis.views import Computed, Tensor
 from ascend_onnx.ops.domain.definition import DOMAIN, Malformed, Size
 from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 
-# The output's numbers come from the first input, or from all inputs.
-_FROM_FIRST = (
+MOVE_THEIR_FIRST_INPUT = (
     *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice", "Split"),
     *("Pad", "Compress", "GatherV2", *GATHERS),
 )
+# The output's numbers come from all the inputs.
 _FROM_ALL = ("Concat", *ELEMENTWISE)
 
 Use = tuple[ir.Value | None, Size]
@@ -58,7 +58,20 @@ def _uses(facts: Facts, node: ir.Node) -> Iterator[Use]:
                 yield index.source.value, length
 
 
-def _passed_in(model: ir.Model, node: ir.Node) -> Iterator[tuple[ir.Value, ir.Value | None]]:
+def from_last_to_first(model: ir.Model) -> Iterator[ir.Node]:
+    """Each node after its readers, its bodies and the function that it calls."""
+
+    def backwards(graph: ir.Graph) -> Iterator[ir.Node]:
+        for node in reversed(graph):
+            for body in structure.subgraphs(node):
+                yield from backwards(body)
+            yield node
+
+    for root in reversed(structure.roots(model)):
+        yield from backwards(root)
+
+
+def passed_in(model: ir.Model, node: ir.Node) -> Iterator[tuple[ir.Value, ir.Value | None]]:
     """Inputs of the node's bodies, each with the value that it first gets."""
     if node.domain != DOMAIN and (function := model.functions.get(node.op_identifier())) is not None:
         yield from zip(function.inputs, node.inputs, strict=False)
@@ -85,23 +98,17 @@ def _traced_to_inputs(model: ir.Model, facts: Facts, uses: Callable[[ir.Node], I
         if value not in lengths or (is_static(length) and (not is_static(lengths[value]) or length < lengths[value])):
             lengths[value] = length
 
-    def visit_backwards(graph: ir.Graph) -> None:
-        for node in reversed(graph):
-            for body in structure.subgraphs(node):
-                visit_backwards(body)
-            for value, length in uses(node):
-                limit(value, length)
-            for inner, outer in _passed_in(model, node):
-                limit(outer, lengths.get(inner))
-            offset = max(
-                (n for each in node.inputs if node.op_type == "Add" and is_static(n := facts.number(each))), default=0
-            )
-            for value in node.inputs[: None if node.op_type in _FROM_ALL else node.op_type in _FROM_FIRST]:
-                for length in (lengths[each] for each in node.outputs if each in lengths):
-                    limit(value, length - max(offset, 0))
-
-    for root in reversed(structure.roots(model)):
-        visit_backwards(root)
+    for node in from_last_to_first(model):
+        for value, length in uses(node):
+            limit(value, length)
+        for inner, outer in passed_in(model, node):
+            limit(outer, lengths.get(inner))
+        offset = max(
+            (n for each in node.inputs if node.op_type == "Add" and is_static(n := facts.number(each))), default=0
+        )
+        for value in node.inputs[: None if node.op_type in _FROM_ALL else node.op_type in MOVE_THEIR_FIRST_INPUT]:
+            for length in (lengths[each] for each in node.outputs if each in lengths):
+                limit(value, length - max(offset, 0))
     return {value.name or "": lengths[value] for value in model.graph.inputs if value in lengths}
 
 

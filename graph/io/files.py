@@ -29,15 +29,15 @@ class StoredModel:
     def with_proto(self, proto: onnx.ModelProto) -> "StoredModel":
         return replace(self, proto=proto)
 
+    def span_of(self, tensor: onnx.TensorProto) -> external_data.Span:
+        """Where an external tensor's bytes lie, checked."""
+        if self.folder is None:
+            raise InputError(f"tensor {tensor.name!r} has external data: say where it lies with base_dir=")
+        return external_data.locate(tensor, self.folder, self.file)
+
     @cached_property
     def spans(self) -> list[external_data.Span]:
-        """Where each external tensor's bytes lie, checked."""
-        tensors = external_data.external_tensors(self.proto)
-        if not tensors:
-            return []
-        if self.folder is None:
-            raise InputError(f"tensor {tensors[0].name!r} has external data: say where it lies with base_dir=")
-        return [external_data.locate(tensor, self.folder, self.file) for tensor in tensors]
+        return list(map(self.span_of, external_data.external_tensors(self.proto)))
 
     def copied_proto(self) -> onnx.ModelProto:
         copy = onnx.ModelProto()

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,9 +36,8 @@ class LightModel(StoredModel):
     def with_proto(self, proto: onnx.ModelProto) -> "LightModel":
         return replace(self, proto=proto, is_edited=True)
 
-    @cached_property
-    def spans(self) -> list[Span]:
-        return [embedded_data.span_of(each, self.source) for each in external_data.external_tensors(self.proto)]
+    def span_of(self, tensor: onnx.TensorProto) -> Span:
+        return embedded_data.span_of(tensor, self.source)
 
     def _write(self, file: BinaryIO) -> None:
         pieces = embedded_data.with_large_tensors(self.proto, self.source)

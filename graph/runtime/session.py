@@ -15,12 +15,14 @@ import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from ascend_onnx.graph import walk
+from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import hub
 from ascend_onnx.graph.io.files import PathLike, StoredModel, load
 from ascend_onnx.graph.io.light_models import LightModel
 from ascend_onnx.graph.io.model_formats import is_text
-from ascend_onnx.graph.runtime import session_options
+from ascend_onnx.graph.runtime import float16_fault, session_options
 from ascend_onnx.ops.domain.definition import DOMAIN
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 from ascend_onnx.ops.element_types import BFLOAT16, Array
 from ascend_onnx.ops.library import library_path
 
@@ -66,6 +68,17 @@ def _parsed(source: bytes | PathLike) -> onnx.ModelProto:
         return onnx.ModelProto()
 
 
+def _check_attribute_names(model: onnx.ModelProto) -> None:
+    """A kernel cannot list its node's attributes, so it would take the default for a misspelt one."""
+    for node in (each for each in walk.nodes(model) if each.domain == DOMAIN and each.op_type in BY_NODE_TYPE):
+        known = [each.name for each in BY_NODE_TYPE[node.op_type].attributes]
+        if unknown := [each.name for each in node.attribute if each.name not in known]:
+            raise InputError(
+                f"node {walk.label(node)!r} ({DOMAIN}.{node.op_type}) has no attribute {unknown[0]!r}: "
+                f"it takes {', '.join(known) or 'none'}"
+            )
+
+
 class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
     """onnxruntime's session with the ascend kernels loaded. It also takes a ModelProto, text formats and hf://.
 
@@ -86,19 +99,25 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         self._handed_out: ort.SessionOptions | None = None
         with self._borrowing():
             self._callers_folder = session_options.data_folder(self._options)
-            session_options.add_kernels(self._options)
-        self._source, self._folder = self._read(path_or_bytes, base_dir)
+        self._source, self._folder, model = self._read(path_or_bytes, base_dir)
+        _check_attribute_names(model)
+        self._has_ascend_nodes = any(node.domain == DOMAIN for node in walk.nodes(model))
+        with self._borrowing():
+            if float16_fault.allows_library(model, self._options):
+                session_options.add_kernels(self._options)
+        del model  # or its weights would be in memory twice
         make = partial(super().__init__, self._source, self._options, providers, provider_options, **kwargs)
         self._start(make)
 
-    def _read(self, model: Any, base_dir: PathLike | None) -> tuple[bytes | PathLike, str]:
+    def _read(self, model: Any, base_dir: PathLike | None) -> tuple[bytes | PathLike, str, onnx.ModelProto]:
+        """What onnxruntime is to load, the folder of its data, and the model."""
         if base_dir is None and _onnxruntime_reads(model):
-            walk.check_calls(_parsed(model).functions)
-            return model, self._callers_folder
+            walk.check_calls((parsed := _parsed(model)).functions)
+            return model, self._callers_folder, parsed
         if isinstance(model, bytes):
             model = onnx.load_model_from_string(model)
-        source, folder = _source_for(load(model, base_dir or self._callers_folder or None))
-        return source, folder or self._callers_folder
+        source, folder = _source_for(stored := load(model, base_dir or self._callers_folder or None))
+        return source, folder or self._callers_folder, stored.proto
 
     def _borrowing(self) -> AbstractContextManager[Any]:
         return session_options.BORROWING if self._shares_options else nullcontext()
@@ -110,7 +129,7 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         with self._borrowing(), session_options.reading_data_from(self._folder, self._options):
             _with_extensions_if_needed(make, self._options)
         first = next(each for each in self.get_providers() if each not in _TAKE_NO_STANDARD_NODE)
-        if first != _CPU and any(node.domain == DOMAIN for node in walk.nodes(_parsed(self._source))):
+        if first != _CPU and self._has_ascend_nodes:
             warnings.warn(
                 f"{first} comes before {_CPU}. The ascend kernels run on the CPU only, so this model may be slower "
                 "than its original.",
@@ -187,3 +206,7 @@ def runner(session: ort.InferenceSession, feeds: Feeds) -> Callable[[], list[Any
 
 def run(session: ort.InferenceSession, feeds: Feeds) -> list[Any]:
     return runner(session, feeds)()
+
+
+def outputs_of(session: ort.InferenceSession, feeds: Feeds) -> dict[str, Any]:
+    return dict(zip((each.name for each in session.get_outputs()), run(session, feeds), strict=True))

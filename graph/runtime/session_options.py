@@ -11,11 +11,12 @@ from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.domain.definition import DOMAIN, VERSION
 from ascend_onnx.ops.library import library_path
 
+RELEASE = tuple(map(int, ort.__version__.split(".")[:2]))
 EXTENSIONS_DOMAIN = "ai.onnx.contrib"
 _REGISTERED_MARK = "ascend.registered"  # the library's own; see ort_adapter.cc
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 # An older onnxruntime ignores that entry, and takes absolute paths instead.
-TAKES_DATA_FOLDER = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 21)
+TAKES_DATA_FOLDER = RELEASE >= (1, 21)
 
 # Held while a session is made from the caller's options, which meanwhile carry that session's settings.
 BORROWING = threading.RLock()
@@ -33,7 +34,7 @@ def lacks_domain(error: Exception, domain: str) -> bool:
     return f"{domain}:" in str(error) and "is not a registered" in str(error)
 
 
-def _has_kernels(options: ort.SessionOptions) -> bool:
+def _has_our_domain(options: ort.SessionOptions) -> bool:
     """Options do not list their domains. This model never loads, and the reason tells whether they have ours."""
     header = f'<ir_version: 8, opset_import: ["{DOMAIN}": {VERSION}]>'
     probe = onnx.parser.parse_model(f"{header} g (float x) => (float y) {{ y = {DOMAIN}.GatherV2(x) }}")
@@ -47,9 +48,13 @@ def _has_kernels(options: ort.SessionOptions) -> bool:
     return True
 
 
-def add_kernels(options: ort.SessionOptions) -> None:
+def has_kernels(options: ort.SessionOptions) -> bool:
     # Options from `get_session_options` have the library's mark, but not its domain.
-    if _entry(options, _REGISTERED_MARK) and not _has_kernels(options):
+    return bool(_entry(options, _REGISTERED_MARK)) and _has_our_domain(options)
+
+
+def add_kernels(options: ort.SessionOptions) -> None:
+    if _entry(options, _REGISTERED_MARK) and not _has_our_domain(options):
         options.add_session_config_entry(_REGISTERED_MARK, "")
     options.register_custom_ops_library(library_path())
 

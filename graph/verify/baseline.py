@@ -1,49 +1,29 @@
-"""Holds a model against its original: on one thread, with onnxruntime's optimisations off, bit for bit."""
+"""The original's side of a verification: a session of it, inputs on which it runs, and its answers."""
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ascend_onnx.graph import walk
-from ascend_onnx.graph.errors import brief, is_out_of_memory
-from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
-from ascend_onnx.graph.io.light_models import load_lightly
-from ascend_onnx.graph.io.signature import check_dimensions, fit
-from ascend_onnx.graph.runtime.session import Feeds, open_session, run
-from ascend_onnx.graph.verify import reordering
-from ascend_onnx.graph.verify.compare import Difference, are_mostly_blank, differences
+from ascend_onnx.graph.errors import brief
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import Feeds, open_session, outputs_of
+from ascend_onnx.graph.verify.compare import are_mostly_blank, differences
+from ascend_onnx.graph.verify.enlarge import enlarged
 from ascend_onnx.graph.verify.generate import CannotGenerate, candidate_feeds
+from ascend_onnx.ops.domain.definition import DOMAIN
 
 # A random model with few outcomes can repeat itself by chance.
 _RUNS_OF_A_RANDOM_MODEL = 12
 
 
-@dataclass(frozen=True)
-class Verification:
-    """`reason` says why nothing was checked, or what differs; `differences` has each output's first difference.
-
-    Only a model with reordered sums is `close`. `error` and `tolerance` are shares of an output's largest magnitude.
-    """
-
-    status: Literal["same", "close", "different", "not-verified"]
-    reason: str = ""
-    differences: list[Difference] = field(default_factory=list)
-    error: float | None = None
-    tolerance: float | None = None
-
-    @property
-    def agrees(self) -> bool:
-        return self.status in ("same", "close")
-
-
 class NoBaseline(Exception):
-    """The original gives no answer to compare with. `feeds` are inputs on which it does run, if any."""
+    """The original gives no answer to compare with."""
 
-    def __init__(self, reason: str, feeds: Feeds | None = None) -> None:
-        super().__init__(reason)
-        self.feeds = feeds
+
+class Unloadable(NoBaseline):
+    """onnxruntime does not load it."""
 
 
 class NoInputs(NoBaseline):
@@ -58,8 +38,13 @@ class InputsNotGenerated(NoInputs):
     """The user must pass them in."""
 
 
-def outputs_of(session: Any, feeds: Feeds) -> dict[str, Any]:
-    return dict(zip((each.name for each in session.get_outputs()), run(session, feeds), strict=True))
+@dataclass(frozen=True)
+class Answer:
+    """The original's outputs on one set of inputs. If it is not `steady`, another run gives others."""
+
+    feeds: Feeds
+    outputs: dict[str, Any]
+    steady: bool
 
 
 def first_run(
@@ -88,101 +73,52 @@ def first_run(
     return blank
 
 
-def _failure(subject: str, reason: str, error: Exception) -> Verification:
-    if is_out_of_memory(error):
-        return Verification("not-verified", f"the memory ran out while checking {subject}: {brief(error)}")
-    if isinstance(error, OSError):  # no room for a temporary copy of it, say
-        return Verification("not-verified", f"could not check {subject}: {brief(error)}")
-    return Verification("different", f"{reason}: {brief(error)}")
-
-
-@dataclass(frozen=True)
 class Baseline:
-    """Inputs, and the original's steady answer to them."""
+    """The original in stock onnxruntime. It gets the kernel library only if it does not load without."""
 
-    feeds: Feeds
-    outputs: dict[str, Any]
-    mark: str = ""  # of the sums that were reordered in the original already
+    def __init__(self, original: StoredModel) -> None:
+        self.model, self._kernels = original, False
+        self._draws = any(node.op_type in (*walk.RANDOM_OPS, "Dropout") for node in walk.nodes(original.proto))
 
-    @classmethod
-    def of(cls, original: StoredModel, given: Feeds, dims: Mapping[str, int]) -> "Baseline":
-        """`given` already fits the model; what it lacks is generated. Raises NoBaseline."""
-        check_dimensions(original.proto, dims)
+    def open(self, *, optimize: bool = False) -> Any:
+        """Raises Unloadable."""
         try:
-            session = open_session(original, kernels=True, optimize=False)
-        except Exception as error:
-            raise NoBaseline(f"onnxruntime cannot load the original: {brief(error)}") from None
-        baseline = cls(*first_run(session, original, given, dims), reordering.mark_of(original.proto))
-        if not baseline.outputs:
+            return self.open_part(self.model, optimize=optimize)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            if self._kernels or all(node.domain != DOMAIN for node in walk.nodes(self.model.proto)):
+                raise Unloadable(f"onnxruntime cannot load the original: {brief(error)}") from None
+        self._kernels = True
+        return self.open(optimize=optimize)
+
+    def open_part(self, part: StoredModel, *, optimize: bool = False) -> Any:
+        return open_session(part, kernels=self._kernels, optimize=optimize)
+
+    def _answer(self, session: Any, feeds: Feeds, outputs: dict[str, Any]) -> Answer:
+        if not outputs:
             raise NoBaseline("the original has no output")
-        draws = any(node.op_type in (*walk.RANDOM_OPS, "Dropout") for node in walk.nodes(original.proto))
-        for _ in range(_RUNS_OF_A_RANDOM_MODEL if draws else 1):
-            again = baseline._judge(session, "the original")
-            if again.status == "different":
-                reason = f"the original is random: it differs from itself between runs ({again.reason})"
-                raise NoBaseline(reason, baseline.feeds)
-            if again.reason != baseline.doubt:
-                raise NoBaseline(again.reason)
-        return baseline
+        again = (outputs_of(session, feeds) for _ in range(_RUNS_OF_A_RANDOM_MODEL if self._draws else 1))
+        return Answer(feeds, outputs, not any(differences(outputs, each) for each in again))
 
-    @cached_property
-    def doubt(self) -> str:
-        """Why the same outputs would prove nothing, if so."""
-        if not are_mostly_blank(self.outputs):
-            return ""
-        return "the original's outputs are mostly NaN or empty on these inputs, which proves nothing: pass real inputs"
+    def answers(self, given: Sequence[Feeds], dims: Mapping[str, int]) -> tuple[list[Answer], Feeds]:
+        """An answer to each set of inputs, completed with generated ones, and inputs to time on. Raises NoBaseline.
 
-    def compare(self, outputs: Mapping[str, Any], subject: str, *, reordered: bool = False) -> Verification:
-        """Holds another answer to these inputs against the original's."""
-        if list(outputs) != list(self.outputs):
-            return Verification("different", f"{subject} has the outputs {list(outputs)}, not {list(self.outputs)}")
-        if found := (reordering.differences if reordered else differences)(self.outputs, outputs):
-            beyond = ", which reordered sums do not explain" if reordered else ""
-            return Verification("different", "; ".join(map(str, found)) + beyond, found)
-        if self.doubt:
-            return Verification("not-verified", self.doubt)
-        if not reordered:
-            return Verification("same")
-        error, tolerance = reordering.largest_error(self.outputs, outputs)
-        reason = f"the largest error is {error:.2g} of an output's largest value, and the tolerance {tolerance:g}"
-        return Verification("close", reason, error=error, tolerance=tolerance)
+        Those are the first set, grown if it is quick. They get an answer too: kernels take other ways at other sizes.
+        """
+        session = self.open()
+        found = [self._answer(session, *first_run(session, self.model, each, dims)) for each in given]
+        larger = enlarged(session, self.model, found[0].feeds, given[0], dims)
+        if larger is not found[0].feeds:
+            found.append(self._answer(session, larger, outputs_of(session, larger)))
+        return found, larger
 
-    def _judge(self, session: Any, subject: str, *, reordered: bool = False) -> Verification:
-        try:
-            return self.compare(outputs_of(session, self.feeds), subject, reordered=reordered)
-        except Exception as error:
-            return _failure(subject, f"{subject} fails where the original runs", error)
+    def answers_where_it_runs(self, candidates: Sequence[Feeds]) -> list[Answer]:
+        session, found = self.open() if candidates else None, []
+        for feeds in candidates:
+            with suppress(Exception):  # onnxruntime's errors share no narrower base
+                found.append(self._answer(session, feeds, outputs_of(session, feeds)))
+        return found
 
-    def is_reordered_in(self, model: StoredModel) -> bool:
-        return reordering.mark_of(model.proto) not in ("", self.mark)
-
-    def check(self, model: StoredModel, *, kernels: bool, subject: str = "the converted model") -> Verification:
-        try:
-            session = open_session(model, kernels=kernels, optimize=False)
-        except Exception as error:
-            return _failure(subject, f"onnxruntime cannot load {subject}", error)
-        return self._judge(session, subject, reordered=self.is_reordered_in(model))
-
-
-def verify(
-    original: ModelLike,
-    converted: ModelLike,
-    feeds: Mapping[str, Any] | None = None,
-    *,
-    dims: Mapping[str, int] | None = None,
-    base_dir: PathLike | None = None,
-) -> Verification:
-    """Runs both models and compares their outputs bit for bit. `.status` is same, different or not-verified.
-
-    If `convert` reordered sums in the second, floats are held to a tolerance, and the best status is close.
-    Inputs that `feeds` lacks are generated, with the sizes in `dims` for named dimensions.
-    `base_dir` is where the external data of a ModelProto lies.
-    """
-    first, second = (
-        load_lightly(each, None if isinstance(each, str | os.PathLike) else base_dir) for each in (original, converted)
-    )
-    try:
-        baseline = Baseline.of(first, fit(first.proto, feeds or {}), dims or {})
-    except NoBaseline as reason:
-        return Verification("not-verified", str(reason))
-    return baseline.check(second, kernels=True)
+    def optimised(self, answers: Sequence[Answer]) -> list[Answer]:
+        """The answers to the same inputs under onnxruntime's default optimisations."""
+        session = self.open(optimize=True)
+        return [replace(each, outputs=outputs_of(session, each.feeds)) for each in answers]

@@ -1,4 +1,4 @@
-"""Finds the first difference between two runs' outputs."""
+"""Finds the first difference between two runs' outputs, and tells which outputs are too blank to compare."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,6 +40,10 @@ def _kind(output: Any) -> str:
     if isinstance(output, dict):
         return f"a map with keys {sorted(output)}"
     return f"a sequence of {len(output)}" if isinstance(output, list) else type(output).__name__
+
+
+def have_one_shape(left: Any, right: Any) -> bool:
+    return _kind(left) == _kind(right)
 
 
 def _unequal(expected: Array, actual: Array, tolerance: Tolerance | None) -> Array:
@@ -86,6 +90,20 @@ def _census(output: Any) -> tuple[int, int]:
     array = np.asarray(output)
     with np.errstate(all="ignore"):
         return array.size, int(np.count_nonzero(np.isnan(array))) if is_float(array.dtype) else 0
+
+
+def size_of(value: Any) -> int:
+    return _census(value)[0]
+
+
+def is_blank(value: Any) -> bool:
+    """Whether it is empty, mostly NaN, one number throughout, or a lone zero: many wrong answers would equal it."""
+    size, nans = _census(value)
+    if size == 0 or 2 * nans > size:
+        return True
+    if not isinstance(value, np.ndarray):
+        return False
+    return not value.item() if size == 1 else bool((value == value.flat[0]).all())
 
 
 def are_mostly_blank(outputs: Mapping[str, Any]) -> bool:

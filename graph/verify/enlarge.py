@@ -7,9 +7,8 @@ from typing import Any
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.io.signature import is_dimension_name, ports
 from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
-from ascend_onnx.graph.runtime.session import Feeds, open_session, runner
+from ascend_onnx.graph.runtime.session import Feeds, outputs_of, runner
 from ascend_onnx.graph.runtime.timing import seconds_of
-from ascend_onnx.graph.verify.baseline import outputs_of
 from ascend_onnx.graph.verify.compare import are_mostly_blank
 from ascend_onnx.graph.verify.generate import feeds_with_shapes
 from ascend_onnx.graph.verify.roles import RoleFinder
@@ -49,12 +48,12 @@ def _accepted(session: Any, feeds: Feeds) -> bool:
         return False
 
 
-def enlarged(model: StoredModel, feeds: Feeds, given: Feeds, dims: Mapping[str, int]) -> Feeds:
+def enlarged(session: Any, model: StoredModel, feeds: Feeds, given: Feeds, dims: Mapping[str, int]) -> Feeds:
     """Larger inputs on which the model runs too, or else `feeds` themselves. The `given` ones and `dims` stay."""
     free = _free_axes(model, feeds, given, dims)
     if not free:
         return feeds
-    session, finder = open_session(model, kernels=True, optimize=False), RoleFinder(model)
+    finder = RoleFinder(model)
 
     def grown(leading: int, inner: int) -> Feeds | None:
         factors = {axis: leading if leads else inner for axis, leads in free.items()}

@@ -91,7 +91,8 @@ def _with_categories(array: Array, columns: Mapping[int | None, list[Any]], rng:
     return array
 
 
-def _fill(port: Port, shape: tuple[int, ...], roles: Roles, rng: np.random.Generator, *, ones: bool) -> Array:
+def drawn(port: Port, shape: tuple[int, ...], roles: Roles, rng: np.random.Generator, *, ones: bool = False) -> Array:
+    """Numbers that suit the input. With `ones`, integers are the harmless ones: 0 or 1 as an index, else 1."""
     if port.name in roles.offsets and np.dtype(port.dtype).kind == "i" and not ones:
         return _offsets(port, shape, roles.offsets[port.name], rng)
     # An integer that indexes nothing is a mask, a count or a flag, unless it is a byte of an image.
@@ -122,7 +123,7 @@ def feeds_with_shapes(
     roles = finder.for_shapes(known | dict(shapes), has_integers=has_integers)
     for ones in (False, True)[: 1 + has_integers]:
         rng = np.random.default_rng(0)
-        feeds = dict(given) | {port.name: _fill(port, shapes[port.name], roles, rng, ones=ones) for port in missing}
+        feeds = dict(given) | {port.name: drawn(port, shapes[port.name], roles, rng, ones=ones) for port in missing}
         yield feeds
         if not ones and (floats := [port.name for port in missing if is_float(np.dtype(port.dtype))]):
             yield feeds | {name: np.asarray(np.abs(feeds[name])) for name in floats}  # for roots and logarithms

@@ -51,6 +51,15 @@ class RoleFinder:
             if not sizes.is_static(size) and facts.symbols.agree(size, length)
         }
 
+    @cached_property
+    def compared(self) -> dict[str, list[float]]:
+        """The constants with which the model compares each input."""
+        from ascend_onnx.graph.analysis import comparisons, forward
+
+        if self._op_types.isdisjoint(comparisons.COMPARING):
+            return {}
+        return comparisons.compared_constants(self._model, forward.analyse(self._model))
+
     def for_shapes(self, shapes: Mapping[str, Sequence[int]], *, has_integers: bool) -> Roles:
         if not has_integers and self._op_types.isdisjoint(("OneHotEncoder", "LabelEncoder")):
             return Roles()

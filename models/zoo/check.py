@@ -1,37 +1,32 @@
-"""Checks one model: runs the original, converts it, compares each way of running the result, and times both."""
+"""Checks one model: holds the original against its stored outputs, converts it, and verifies and times the result."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import chdir
-from functools import partial
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
+import onnxruntime
 
-from ascend_onnx.converters.convert import Conversion, convert, stored_result
-from ascend_onnx.converters.lower import lower_stored
-from ascend_onnx.graph.errors import InputError, brief
+from ascend_onnx.converters.convert import Conversion, stored_result
+from ascend_onnx.converters.examination import Examination, Request
+from ascend_onnx.converters.trial import Trial
+from ascend_onnx.graph.errors import BrokenResult, InputError, brief
 from ascend_onnx.graph.io import signature, tensor_files
 from ascend_onnx.graph.io.files import StoredModel, load
-from ascend_onnx.graph.runtime.gain import Gain
-from ascend_onnx.graph.runtime.memory import is_heavy, release_freed_weights_of
-from ascend_onnx.graph.runtime.session import Feeds, open_session
-from ascend_onnx.graph.runtime.timing import race
-from ascend_onnx.graph.verify import optimised
-from ascend_onnx.graph.verify.baseline import Baseline, GeneratedInputsRejected, NoBaseline, outputs_of
+from ascend_onnx.graph.runtime.session import Feeds
+from ascend_onnx.graph.verify.baseline import Baseline, GeneratedInputsRejected, NoBaseline, first_run
 from ascend_onnx.graph.verify.compare import Difference, Tolerance, differences
-from ascend_onnx.graph.verify.enlarge import enlarged
+from ascend_onnx.graph.verify.findings import ORIGINAL, VERIFIED, WITH_LIBRARY, Findings, Step
+from ascend_onnx.graph.verify.verdict import caveats
 from ascend_onnx.models.zoo.archives import is_archive, unpack
 from ascend_onnx.models.zoo.jobs import Job
 from ascend_onnx.models.zoo.results import FirstDifference, ModelResult, RewrittenNode, SkippedNode, Status, Timing
-from ascend_onnx.models.zoo.stored_data import read_data_sets
+from ascend_onnx.models.zoo.stored_data import DataSet, read_data_sets
 
 _TOLERANCE = {"rtol": 1e-3, "atol": 1e-5}
-
-
-class _Differs(Exception):
-    """Two answers to the same inputs differ."""
 
 
 def _checker_complaint(model: StoredModel) -> str | None:
@@ -44,8 +39,9 @@ def _checker_complaint(model: StoredModel) -> str | None:
     return None
 
 
-def _shapes(feeds: Feeds) -> dict[str, list[int]]:
-    return {name: list(each.shape) for name, each in feeds.items() if isinstance(each, np.ndarray)}
+def _first_difference(run: str, found: Difference) -> FirstDifference:
+    index = None if found.index is None else list(found.index)
+    return FirstDifference(run, found.output, index, found.expected, found.actual, found.count)
 
 
 def _reordering_notes(conversion: Conversion) -> list[str]:
@@ -57,73 +53,72 @@ def _reordering_notes(conversion: Conversion) -> list[str]:
 class ModelCheck:
     """Before each step, `announce` gets the result that stands if the process dies in that step."""
 
-    def __init__(self, job: Job, scratch: Path, announce: Callable[[ModelResult], None]) -> None:
-        self._job, self._scratch, self._announce = job, scratch, announce
-        self._result = ModelResult(job.name, "failed")
+    def __init__(self, job: Job, announce: Callable[[ModelResult], object]) -> None:
+        self._job, self._announce = job, announce
+        self._result = ModelResult(job.name, "failed", notes=list(job.notes), onnxruntime=onnxruntime.__version__)
 
     def run(self) -> ModelResult:
-        result = self._result
-        try:
-            result.status, result.reason = self._verdict(), ""
-        except _Differs as error:
-            result.status = "baseline-failed" if result.status == "baseline-failed" else "mismatch"
-            result.reason = str(error)
-        except (InputError, NoBaseline) as error:
-            # Scratch folders have a new name in every run.
-            folder = self._scratch if is_archive(Path(self._job.model)) else self._job.path(self._job.model).parent
-            advice = "; give real `inputs` in a manifest" if isinstance(error, GeneratedInputsRejected) else ""
-            result.interrupt(str(error).replace(f"{folder}/", "") + advice)
-        except Exception as error:  # whatever goes wrong is this model's result
-            result.interrupt(f"{type(error).__name__} while {result.reason}: {brief(error)}")
-        return result
+        job = self._job
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            scratch = Path(name).resolve() / "unpacked"
+            try:
+                self._check(scratch)
+            except (InputError, NoBaseline, BrokenResult) as error:
+                self._result.interrupt(str(error))
+            except Exception as error:  # whatever goes wrong is this model's result
+                self._result.interrupt(f"{type(error).__name__} while {self._result.reason}: {brief(error)}")
+        # Scratch folders have a new name in every run.
+        folder = scratch if is_archive(Path(job.model)) else job.path(job.model).parent
+        self._result.reason = self._result.reason.replace(f"{folder}/", "")
+        return self._result
 
     def _step(self, doing: str, on_failure: Status = "failed") -> None:
         self._result.status, self._result.reason = on_failure, doing
         self._announce(self._result)
 
-    def _verdict(self) -> Status:
+    def _check(self, scratch: Path) -> None:
         job, result = self._job, self._result
         if is_archive(path := job.path(job.model)):
             self._step("unpacking the archive")
-            path = unpack(path, self._scratch, job.settings.unpack_limit)
+            path = unpack(path, scratch, job.settings.unpack_limit)
         self._step("loading the original", "baseline-failed")
         original = load(path)
-        release_freed_weights_of(original)
         if complaint := _checker_complaint(original):
             result.notes.append(f"onnx.checker rejects the original: {complaint}")
-        self._step("reading the manifest's inputs")
-        given = self._given_inputs(original)
-        baselines, fixed = self._baselines(path, original, given)
+        given = self._sets_of_inputs(path, original)
 
         self._step("converting")
-        conversion = convert(
+        request = Request(
             original, require_library=job.settings.require_library, reorder_sums=job.settings.reorder_sums
         )
+        conversion = request.convert()
         result.rewrites = [RewrittenNode(each.op, each.node, list(each.absorbed)) for each in conversion.rewrites]
         result.skipped = [SkippedNode(*each, each.op_type) for each in conversion.skipped]
         result.notes += _reordering_notes(conversion)
-        converted = stored_result(conversion) if conversion.changed else None
-        if converted is not None:
-            self._compare("the converted model with the kernels", converted, baselines, kernels=True)
-            if not (job.settings.require_library or conversion.needs_library):
-                self._compare("the converted model without the kernels", converted, baselines, kernels=False)
-                self._step("lowering")
-                self._compare("the lowered model", lower_stored(converted), baselines, kernels=False)
-            if not complaint:
-                self._step("checking the converted model")
-                if complaint := _checker_complaint(converted):
-                    raise InputError(f"onnx.checker rejects the converted model: {complaint}")
-                result.checks.append("onnx.checker accepts the converted model")
-            if all(baseline.doubt for baseline in baselines):
-                self._step("comparing", "baseline-failed")
-                raise NoBaseline(baselines[0].doubt)
-        verdict: Status = "passed" if conversion.rewrites else "unchanged"
-        feeds = baselines[0].feeds
-        if converted is not None:
-            feeds = self._inputs_to_time(original, converted, feeds, fixed, verdict)
-            self._compare_optimised(original, converted, feeds, verdict)
-        self._time(original, converted, feeds, verdict)
-        return verdict
+        if conversion.changed and not complaint:
+            self._step("checking the converted model")
+            if complaint := _checker_complaint(stored_result(conversion)):
+                raise InputError(f"onnx.checker rejects the converted model: {complaint}")
+            result.checks.append("onnx.checker accepts the converted model")
+
+        examination = Examination(request, given, result.dims, Trial.run_here, self._announce_step)
+        self._result = self._with(examination.findings(conversion, timing_seconds=job.settings.timing_seconds))
+
+    def _sets_of_inputs(self, path: Path, original: StoredModel) -> list[Feeds]:
+        """Those that the manifest or the options ask for, then the stored ones."""
+        job, result = self._job, self._result
+        self._step("reading the manifest's inputs")
+        given = self._given_inputs(original)
+        signature.check_dimensions(original.proto, job.dims)
+        known = {size for port in signature.ports(original.proto) for size in port.shape or ()}
+        result.dims = {name: size for name, size in job.settings.dims.items() if name in known} | job.dims
+
+        self._step("running the original", "baseline-failed")
+        data_sets = read_data_sets(path, original.proto)
+        if with_outputs := [each for each in data_sets if each.outputs]:
+            self._match_stored_outputs(original, with_outputs)
+        asked_for = [given] if given or result.dims or not data_sets else []
+        return [*asked_for, *(each.feeds for each in data_sets)]
 
     def _given_inputs(self, original: StoredModel) -> dict[str, Any]:
         job = self._job
@@ -131,85 +126,48 @@ class ModelCheck:
         given |= {name: tensor_files.read_tensor(job.path(label), name) for name, label in job.input_files.items()}
         return signature.fit(original.proto, given | job.input_values, self._result.notes.append)
 
-    def _baselines(self, path: Path, original: StoredModel, given: Feeds) -> tuple[list[Baseline], Feeds]:
-        """The original's answer to each set of inputs, and those inputs of the first set that were not generated."""
-        job, result = self._job, self._result
-        signature.check_dimensions(original.proto, job.dims)
-        known = {size for port in signature.ports(original.proto) for size in port.shape or ()}
-        result.dims = {name: size for name, size in job.settings.dims.items() if name in known} | job.dims
-
-        self._step("running the original", "baseline-failed")
-        data_sets = read_data_sets(path, original.proto)
-        baselines = [Baseline.of(original, given, result.dims)] if given or result.dims or not data_sets else []
-        fixed = given if baselines else data_sets[0].feeds
+    def _match_stored_outputs(self, original: StoredModel, data_sets: list[DataSet]) -> None:
+        """The converted model must give the original's bits, so this holds it to the stored outputs too."""
+        session, tolerance = Baseline(original).open(), Tolerance(**_TOLERANCE | self._job.tolerance)
         for data_set in data_sets:
-            baselines.append(baseline := Baseline.of(original, data_set.feeds, {}))
-            # The converted model must give the original's bits, so this holds it to the stored outputs too.
-            if data_set.outputs:
-                subject = f"the original on {data_set.name}"
-                found = differences(data_set.outputs, baseline.outputs, Tolerance(**_TOLERANCE | job.tolerance))
-                self._expect_none(found, subject, "its stored outputs")
-                result.checks.append(f"{subject} matches its stored outputs")
-        result.input_shapes = _shapes(baselines[0].feeds)
-        result.checks.append("the original gives the same bits on every run")
-        return baselines, fixed
+            _, outputs = first_run(session, original, data_set.feeds, {})
+            subject = f"the original on {data_set.name}"
+            if found := differences(data_set.outputs, outputs, tolerance):
+                self._result.difference = _first_difference(subject, found[0])
+                raise NoBaseline(f"{subject} differs from its stored outputs: {found[0]}")
+            self._result.checks.append(f"{subject} matches its stored outputs")
 
-    def _expect_none(self, found: list[Difference], subject: str, judge: str) -> None:
-        if found:
-            first = found[0]
-            index = None if first.index is None else list(first.index)
-            self._result.difference = FirstDifference(
-                subject, first.output, index, first.expected, first.actual, first.count
-            )
-            raise _Differs(f"{subject} differs from {judge}: {first}")
+    def _announce_step(self, findings: Findings, step: Step) -> None:
+        result = self._with(findings)
+        if not findings.differs and step.at_stake == VERIFIED:
+            result.status = "failed" if step.fault else "baseline-failed"
+        result.reason = step.doing if not findings.differs else f"{step.doing}, after this: {result.reason}"
+        self._announce(result)
 
-    def _compare(self, subject: str, model: StoredModel, baselines: list[Baseline], *, kernels: bool) -> None:
-        """Not `Baseline.check`, for which an error in loading or running is a difference. Here it is `failed`."""
-        self._step(f"running {subject}")
-        session = open_session(model, kernels=kernels, optimize=False)
-        result, reordered, verdicts = self._result, baselines[0].is_reordered_in(model), []
-        for baseline in baselines:
-            verdicts.append(
-                verdict := baseline.compare(outputs_of(session, baseline.feeds), subject, reordered=reordered)
-            )
-            self._expect_none(verdict.differences, subject, "the original")
-            if verdict.status == "different":
-                raise _Differs(verdict.reason)
-        worst = max(verdicts, key=lambda each: each.error if each.error is not None else -1)
-        if not reordered:
-            result.checks.append(f"{subject} gives the original's bits")
-        elif worst.error is not None:
-            result.checks.append(f"{subject} is close to the original: {worst.reason}")
-            if worst.error >= (result.largest_error or 0):
-                result.largest_error, result.tolerance = worst.error, worst.tolerance
+    def _with(self, findings: Findings) -> ModelResult:
+        """The result so far, with what the trial has found."""
+        result, verdict = deepcopy(self._result), findings.verification
+        result.status, result.reason = self._status(findings), "" if verdict.agrees else verdict.reason
+        if isinstance(findings.no_baseline, GeneratedInputsRejected) and not findings.differs:
+            result.reason += "; give real `inputs` in a manifest"
+        if verdict.differences:
+            result.difference = _first_difference(findings.differing_run, verdict.differences[0])
+        result.checks += findings.checks
+        result.notes += [*caveats(verdict, findings.optimised), *findings.notes]
+        result.input_shapes, result.largest_error, result.tolerance = (
+            findings.input_shapes,
+            verdict.error,
+            verdict.tolerance,
+        )
+        result.unexercised, result.at_fault = verdict.unexercised, verdict.at_fault
+        if best := {way: min(stretches) for way, stretches in findings.times.items()}:
+            shared, gain = self._job.shares_machine, findings.gain(WITH_LIBRARY)
+            result.timing = Timing(best[ORIGINAL], best.get(WITH_LIBRARY), shared, gain)
+        return result
 
-    def _inputs_to_time(
-        self, original: StoredModel, converted: StoredModel, feeds: Feeds, fixed: Feeds, verdict: Status
-    ) -> Feeds:
-        self._step("choosing inputs to time on", verdict)
-        larger = enlarged(original, feeds, fixed, self._result.dims)
-        if larger is not feeds:
-            baseline = Baseline.of(original, larger, {})
-            self._result.input_shapes = _shapes(larger)
-            # The kernels take other ways through large inputs.
-            self._compare("the converted model on larger inputs", converted, [baseline], kernels=True)
-        return larger
-
-    def _compare_optimised(self, original: StoredModel, converted: StoredModel, feeds: Feeds, verdict: Status) -> None:
-        self._step("running the original with onnxruntime's optimisations", verdict)
-        baseline = Baseline(feeds, optimised.optimised_outputs(original, feeds))
-        self._step("running the converted model with onnxruntime's optimisations")
-        found = optimised.compare(baseline, optimised.optimised_outputs(converted, feeds))
-        if found.status == "same":
-            self._result.checks.append("the two give the same bits with onnxruntime's default optimisations")
-        elif remark := optimised.remark(found, reordered=self._result.largest_error is not None):
-            self._result.notes.append(remark)
-
-    def _time(self, original: StoredModel, converted: StoredModel | None, feeds: Feeds, verdict: Status) -> None:
-        self._step("timing", verdict)
-        models = {"original": original} | ({"converted": converted} if converted else {})
-        openers = {name: partial(open_session, model, kernels=True, optimize=True) for name, model in models.items()}
-        times = race(openers, feeds, self._job.settings.timing_seconds, one_at_a_time=is_heavy(original))
-        before, after = times["original"], times.get("converted")
-        best, gain = (min(after), Gain.of(before, after)) if after else (None, None)
-        self._result.timing = Timing(min(before), best, self._job.shares_machine, gain)
+    def _status(self, findings: Findings) -> Status:
+        if findings.verification.agrees:
+            return "passed" if self._result.rewrites else "unchanged"
+        if findings.differs:
+            return "mismatch" if findings.differing_run else "failed"
+        return "baseline-failed"

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -17,6 +17,7 @@ from ascend_onnx.graph.errors import InputError, brief
 from ascend_onnx.models.zoo.isolation import Stopped, run_isolated
 from ascend_onnx.models.zoo.jobs import Job
 from ascend_onnx.models.zoo.results import ModelResult, Unfinished
+from ascend_onnx.models.zoo.store import installed_versions
 
 _dask: Any = distributed  # it is only partly annotated
 _BLOCK = 32 << 20
@@ -48,6 +49,7 @@ class ClusterRunner:
         self._client, self._jobs = client, jobs
         self._load: Counter[str] = Counter()
         self._choosing = threading.Lock()
+        self._onnxruntimes: dict[str, str] = {}
 
     def workers(self) -> dict[str, int]:
         """Each worker's slots, by its address. Waits for the first worker of a cluster that is starting."""
@@ -63,12 +65,30 @@ class ClusterRunner:
     def slots(self) -> int:
         return sum(self.workers().values())
 
-    @contextmanager
-    def _least_busy_worker(self) -> Iterator[str]:
+    def onnxruntimes(self) -> dict[str, str]:
+        return dict(self._onnxruntimes)
+
+    def note_onnxruntimes(self, workers: Collection[str]) -> None:
+        if new := [each for each in workers if each not in self._onnxruntimes]:
+            answers = self._client.run(installed_versions, workers=new, on_error="ignore")
+            self._onnxruntimes |= {worker: versions["onnxruntime"] for worker, versions in answers.items()}
+
+    def _take_slot(self) -> str | None:
+        """On the least busy worker. None while all are full, as they are after one is lost."""
         workers = self.workers()
         with self._choosing:
             address = min(workers, key=lambda each: self._load[each] / workers[each])
+            if self._load[address] >= workers[address]:
+                return None
             self._load[address] += 1
+            return address
+
+    @contextmanager
+    def _free_worker(self, stopped: Stopped) -> Iterator[str]:
+        while (address := self._take_slot()) is None:
+            if stopped():
+                raise Unfinished("the run was interrupted")
+            sleep(_POLL_SECONDS)
         try:
             yield address
         finally:
@@ -82,16 +102,20 @@ class ClusterRunner:
             return [self._client.scatter(block, workers=[worker], hash=False, direct=False) for block in blocks]
 
     def _attempt(self, job: Job, stopped: Stopped) -> ModelResult:
-        with self._least_busy_worker() as worker:
+        with self._free_worker(stopped) as worker:
+            self.note_onnxruntimes([worker])
             blocks = [self._send(job.path(label), worker) for label in job.files]
-            arguments = (job, blocks, version("ascend-onnx"))
+            # Bound to its worker: Dask would otherwise move it to any that has an idle thread.
             future = self._client.submit(
-                _check_on_worker, *arguments, workers=[worker], allow_other_workers=True, pure=False
+                _check_on_worker, job, blocks, version("ascend-onnx"), workers=[worker], pure=False
             )
             while not future.done():
                 if stopped():
                     future.cancel()
                     raise Unfinished("the run was interrupted")
+                if worker not in self.workers():
+                    future.cancel()
+                    raise ConnectionError(f"the worker {worker} was lost")
                 with suppress(TimeoutError):
                     future.exception(timeout=_POLL_SECONDS)
             result: ModelResult = future.result()
@@ -118,10 +142,11 @@ def connect(address: str, jobs: int) -> Iterator[ClusterRunner]:
         raise InputError(f"cannot reach the Dask scheduler at {address}: {brief(error)}") from None
     with client:
         runner = ClusterRunner(client, jobs)
-        runner.workers()
+        workers = runner.workers()
         # The standard library's function, since a worker without this package could not load one of ours.
         for worker, found in client.run(version, "ascend-onnx", on_error="return").items():
             if isinstance(found, str | PackageNotFoundError) and found != (own := version("ascend-onnx")):
                 has = f"ascend-onnx {found}" if isinstance(found, str) else "no ascend-onnx"
                 raise InputError(f"the Dask worker {worker} has {has}: install {own} there, with the cluster extra")
+        runner.note_onnxruntimes(workers)
         yield runner

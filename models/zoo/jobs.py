@@ -30,6 +30,7 @@ class Job:
     tolerance: dict[str, float]
     settings: Settings
     shares_machine: bool
+    notes: list[str]
 
     def path(self, label: str) -> Path:
         return Path(self.files[label])
@@ -38,35 +39,54 @@ class Job:
         return replace(self, files={label: str(folder / label) for label in self.files})
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def sha256_of(*paths: Path) -> str:
+    """Of the files, one after the other."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
-def _model_files(entry: Entry) -> tuple[Path, list[Path]]:
-    """The model or archive, and the files in its folder that belong to it."""
-    source = entry.source
+def _fetched(entry: Entry) -> Path:
     try:
-        model = source.download_model() if isinstance(source, HubFile) else source
+        model = entry.source.download_model() if isinstance(entry.source, HubFile) else entry.source
     except InputError as error:
         raise Unfinished(str(error)) from None
     if not model.is_file():
         raise Unfinished(f"{model} is missing, or not a regular file")
-    if entry.sha256 is not None and (actual := sha256_of(model)) != entry.sha256:
-        raise Unfinished(f"wrong checksum: {source} has the SHA-256 {actual}, and the manifest says {entry.sha256}")
-    if is_archive(model):
-        return model, []
-    companions = data_files(model)
-    for location, tensor in external_data.tensors_by_location(model).items():
+    return model
+
+
+def _external_data(model: Path) -> list[Path]:
+    """In the order of their names."""
+    found = []
+    for location, tensor in sorted(external_data.tensors_by_location(model).items(), key=lambda item: item[0]):
         with suppress(InputError):  # the check reports data that is missing or refused
             external_data.locate(tensor, model.parent, model)
-            companions.append(model.parent / location)
-    return model, companions
+            found.append(model.parent / location)
+    return found
+
+
+def _check_sum(entry: Entry, model: Path, data: list[Path]) -> list[str]:
+    """Returns what the user should know."""
+    if entry.sha256 is None or (whole := sha256_of(model, *data)) == entry.sha256:
+        return []
+    # Format 1 also allows the checksum of the model's own file.
+    if (own := sha256_of(model) if data else whole) == entry.sha256:
+        return [f'the checksum leaves out the external data: to cover it, write sha256 = "{whole}"']
+    detail = f" with its external data ({own} without)" if data else ""
+    raise Unfinished(
+        f"wrong checksum: {entry.source} has the SHA-256 {whole}{detail}, and the manifest says {entry.sha256}"
+    )
 
 
 def prepare(entry: Entry, settings: Settings, *, shares_machine: bool) -> Job:
     """Downloads the model if need be, and holds it against its checksum. Raises Unfinished."""
-    model, companions = _model_files(entry)
+    model = _fetched(entry)
+    data = [] if is_archive(model) else _external_data(model)
+    notes = _check_sum(entry, model, data)
+    companions = [] if is_archive(model) else [*data_files(model), *data]
     files = {f"model/{path.relative_to(model.parent).as_posix()}": str(path) for path in (model, *companions)}
 
     def add_input(path: Path) -> str:
@@ -85,4 +105,5 @@ def prepare(entry: Entry, settings: Settings, *, shares_machine: bool) -> Job:
         tolerance=entry.tolerance,
         settings=settings,
         shares_machine=shares_machine,
+        notes=notes,
     )

@@ -67,10 +67,17 @@ class ModelResult:
     # With reordered sums, as shares of an output's largest magnitude. None: the result was held to the same bits.
     largest_error: float | None = None
     tolerance: float | None = None
+    unexercised: list[str] = field(default_factory=list)  # the rewrites that the inputs told nothing about
+    at_fault: list[str] = field(default_factory=list)  # the nodes to exclude for a sound result
+    onnxruntime: str = ""  # the release that ran it
+
+    @property
+    def has_passed(self) -> bool:
+        return self.status in ("passed", "unchanged")
 
     def interrupt(self, cause: str) -> None:
         """Ends a check in the step that `status` is about. Once a model has its verdict, only the timing is lost."""
-        if self.status in ("passed", "unchanged"):
+        if self.has_passed:
             self.reason = ""
             self.notes.append(f"not timed: {cause}")
         else:
@@ -91,15 +98,7 @@ class ModelResult:
         return self.gain is not None and self.gain.verdict == "slower"
 
     def as_json(self) -> dict[str, Any]:
-        """A field that the first reports of this format lack is left out while it is empty."""
-        content = {**asdict(self), "speedup": self.speedup}
-        if self.timing is not None and self.timing.gain is None:
-            del content["timing"]["gain"]
-        for skipped in (each for each in content["skipped"] if not each["op_type"]):
-            del skipped["op_type"]
-        if self.largest_error is None:
-            del content["largest_error"], content["tolerance"]
-        return content
+        return {**asdict(self), "speedup": self.speedup}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "ModelResult":
@@ -108,7 +107,7 @@ class ModelResult:
         fields["skipped"] = [SkippedNode(**each) for each in content["skipped"]]
         fields["difference"] = content["difference"] and FirstDifference(**content["difference"])
         if timing := content["timing"]:
-            fields["timing"] = Timing(**timing | {"gain": Gain(**timing["gain"]) if "gain" in timing else None})
+            fields["timing"] = Timing(**timing | {"gain": Gain(**timing["gain"]) if timing.get("gain") else None})
         return cls(**fields)
 
 

@@ -19,6 +19,9 @@ class Runner(Protocol):
     def slots(self) -> int:
         """How many models may be under way now."""
 
+    def onnxruntimes(self) -> dict[str, str]:
+        """The release on each worker so far, by its address. Empty for this machine."""
+
     def run(self, job: Job, stopped: Stopped) -> ModelResult:
         """Called from several threads. Raises Unfinished."""
 
@@ -29,6 +32,9 @@ class LocalRunner:
 
     def slots(self) -> int:
         return self.jobs
+
+    def onnxruntimes(self) -> dict[str, str]:
+        return {}
 
     def run(self, job: Job, stopped: Stopped) -> ModelResult:
         return run_isolated(job, stopped)

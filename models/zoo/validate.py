@@ -38,12 +38,17 @@ class _Validator:
     resume: bool
     shares_machine: bool
 
+    def _releases(self) -> list[str]:
+        """Those of onnxruntime that could check a model now."""
+        return list(self.runner.onnxruntimes().values()) or [installed_versions()["onnxruntime"]]
+
     def __call__(self, entry: Entry, stopped: Callable[[], bool]) -> ModelResult:
         start, source = monotonic(), str(entry.source)
         try:
             job = prepare(entry, self.settings, shares_machine=self.shares_machine)
             key = self.store.key(job)
-            if self.resume and (saved := self.store.find(entry.name, key)):
+            saved = self.store.find(entry.name, key) if self.resume else None
+            if saved is not None and saved.onnxruntime in self._releases():
                 return replace(saved, source=source, resumed=True)
             result = replace(self.runner.run(job, stopped), source=source, seconds=monotonic() - start)
         except (Unfinished, OSError) as error:
@@ -117,7 +122,8 @@ def validate_zoo(
     def publish() -> ZooReport:
         finished = [results[entry.name] for entry in entries if entry.name in results]
         pending = [entry.name for entry in entries if entry.name not in results]
-        current = ZooReport(finished, pending, versions, bool(strict))
+        on_workers = {f"onnxruntime on {worker}": each for worker, each in runner.onnxruntimes().items()}
+        current = ZooReport(finished, pending, versions | on_workers, bool(strict))
         write_reports(current, folder)
         return current
 

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from ascend_onnx.converters.convert import ConvertPass, convert
     from ascend_onnx.converters.lower import LowerPass, lower
     from ascend_onnx.converters.profile import profile
+    from ascend_onnx.converters.verify import verify
     from ascend_onnx.graph.runtime.inferred_shapes import infer_shapes
     from ascend_onnx.graph.runtime.session import InferenceSession
-    from ascend_onnx.graph.verify.baseline import verify
     from ascend_onnx.models.zoo.validate import validate_zoo
     from ascend_onnx.ops.arrays.calls import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
     from ascend_onnx.ops.domain.registry import reference_ops, register_schemas
@@ -46,9 +46,9 @@ _NAMES_BY_MODULE = {
     "converters.convert": ("ConvertPass", "convert"),
     "converters.lower": ("LowerPass", "lower"),
     "converters.profile": ("profile",),
+    "converters.verify": ("verify",),
     "graph.runtime.session": ("InferenceSession",),
     "graph.runtime.inferred_shapes": ("infer_shapes",),
-    "graph.verify.baseline": ("verify",),
     "models.zoo.validate": ("validate_zoo",),
     "ops.arrays.calls": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),
     "ops.domain.registry": ("reference_ops", "register_schemas"),

@@ -33,6 +33,14 @@ def test_a_session_takes_what_onnxruntimes_takes(tmp_path, form):
     assert session.run(None, {"x": X, "i": ints(4, 9)})[0].tolist() == [[X[0, 4], 0], [X[1, 4], 0]]
 
 
+@pytest.mark.parametrize("form", ["proto", "bytes"])
+def test_a_session_refuses_a_misspelt_attribute(form):
+    text = "(float[4, 4] x, bool[4] m) => (float[?, ?] y) { y = ascend.MaskedSelect<dim=1>(x, m) }"
+    model = parse(text, imports=ASCEND)
+    with pytest.raises(ValueError, match=r"node 'y' \(ascend.MaskedSelect\) has no attribute 'dim': it takes axis"):
+        ascend_onnx.InferenceSession(model if form == "proto" else model.SerializeToString())
+
+
 def test_registering_twice_is_harmless():
     options = ort.SessionOptions()
     options.register_custom_ops_library(ascend_onnx.library_path())

@@ -5,14 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from model_tools import floats, ints, parse
+from model_tools import floats, ints, parse, session
 
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime import breakdown, timing
 from ascend_onnx.graph.runtime.breakdown import Breakdown, Event
 from ascend_onnx.graph.runtime.gain import Gain
-from ascend_onnx.graph.verify import enlarge, optimised
-from ascend_onnx.graph.verify.baseline import Baseline
+from ascend_onnx.graph.verify import enlarge
 from ascend_onnx.graph.verify.generate import candidate_feeds
 
 
@@ -45,9 +44,9 @@ def test_heavy_models_get_one_session_at_a_time(one_at_a_time, most_open):
     alive, counts = weakref.WeakSet(), []
 
     def opener():
-        alive.add(session := Session())
+        alive.add(opened := Session())
         counts.append(len(alive))
-        return session
+        return opened
 
     times = timing.race(dict.fromkeys("abc", opener), {}, 0, one_at_a_time=one_at_a_time)
     assert max(counts) == most_open
@@ -102,7 +101,7 @@ def grown(monkeypatch):
 
     def shapes(text, given=None, dims=None, **weights):
         model, given, dims = StoredModel(parse(text, **weights)), given or {}, dims or {}
-        feeds = enlarge.enlarged(model, next(candidate_feeds(model, given, dims)), given, dims)
+        feeds = enlarge.enlarged(session(model.proto), model, next(candidate_feeds(model, given, dims)), given, dims)
         return {name: each.shape for name, each in feeds.items()}
 
     return shapes
@@ -133,13 +132,3 @@ def test_inputs_that_cannot_grow_stay(grown):
 def test_growth_ends_at_its_limit(grown, monkeypatch):
     monkeypatch.setattr(enlarge, "_MOST_BYTES", 2000)
     assert grown("(float[N] x) => (float[] y) { y = Neg(x) }") == {"x": (256,)}
-
-
-@pytest.mark.parametrize(
-    ("answer", "status", "words"),
-    [([1, 2], "same", ""), ([1, 2.0000002], "close", "last bits differ"), ([1, 3], "different", "more than rounding")],
-)
-def test_what_is_said_of_a_difference_under_optimisations(answer, status, words):
-    verdict = optimised.compare(Baseline({}, {"y": np.float32([1, 2])}), {"y": np.float32(answer)})
-    remark = optimised.remark(verdict, reordered=False)
-    assert (verdict.status, words in remark, bool(remark)) == (status, True, bool(words))

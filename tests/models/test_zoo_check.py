@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from model_tools import parse
 from structures import BAD_STRUCTURES
 from zoo_tools import FILL, pack, save_data_set, save_sum, save_text
 
+from ascend_onnx.converters import examination, lower
+from ascend_onnx.converters.convert import stored_result
 from ascend_onnx.graph.verify import enlarge
 from ascend_onnx.models.zoo import check
 from ascend_onnx.models.zoo.jobs import prepare
@@ -15,98 +18,112 @@ from ascend_onnx.models.zoo.manifest import Entry
 from ascend_onnx.models.zoo.settings import Settings
 from ascend_onnx.models.zoo.store import ResultStore
 
+PICK = "(float[B, 5] x, int64[K] i) => (float[B, K] y) { y = Gather<axis=1>(x, i) }"
 SETTINGS = Settings({}, False, 60.0, 8 << 30, 1 << 30, 0.0)
 
 
 @pytest.fixture
-def checked(tmp_path):
+def checked():
     def run(path, settings=SETTINGS, **entry):
         job = prepare(Entry("model", path, **entry), settings, shares_machine=False)
-        return check.ModelCheck(job, tmp_path / "unpacked", lambda step: None).run()
+        return check.ModelCheck(job, lambda step: None).run()
 
     return run
 
 
 def runs_compared(result):
-    return [each.removesuffix(" gives the original's bits") for each in result.checks if "original's bits" in each]
+    return [each.partition(" gives the original's bits")[0] for each in result.checks if "original's bits" in each]
 
 
 def test_a_rewritten_model_is_run_three_ways_and_timed(checked):
     result = checked(FILL, dims={"B": 2, "T": 9, "K": 3})
     assert (result.status, [each.op for each in result.rewrites]) == ("passed", ["IndexFill"])
     assert runs_compared(result) == [
-        "the converted model with the kernels",
-        "the converted model without the kernels",
+        "the converted model with the library",
+        "the converted model without the library",
         "the lowered model",
+        "each changed region",
     ]
     assert result.speedup == result.timing.original / result.timing.converted == result.timing.gain.speedup
     assert "the two give the same bits with onnxruntime's default optimisations" in result.checks
 
 
-def test_generated_inputs_grow_for_the_timing_and_are_compared_too(checked, monkeypatch):
+def test_generated_inputs_grow_for_the_timing(checked, monkeypatch):
     monkeypatch.setattr(enlarge, "_ENOUGH_SECONDS", 99)
     monkeypatch.setattr(enlarge, "_MOST_BYTES", 1 << 20)
-    result = checked(FILL, dims={"T": 9, "K": 3})
-    assert result.input_shapes == {"a": [16, 9, 768], "b": [3]}
-    assert runs_compared(result)[-1] == "the converted model on larger inputs"
+    assert checked(FILL, dims={"T": 9, "K": 3}).input_shapes == {"a": [16, 9, 768], "b": [3]}
 
 
-def test_require_library_runs_only_with_the_kernels(checked):
-    result = checked(FILL, replace(SETTINGS, require_library=True), dims={"B": 2, "T": 9, "K": 3})
-    assert (result.status, runs_compared(result)) == ("passed", ["the converted model with the kernels"])
+def test_a_result_that_needs_the_library_is_not_run_without_it(checked, tmp_path):
+    onnx.save(parse(PICK, opset=11, ir_version=6), tmp_path / "m.onnx")
+    result = checked(tmp_path / "m.onnx", replace(SETTINGS, require_library=True))
+    assert (result.status, runs_compared(result)) == (
+        "passed",
+        ["the converted model with the library", "the lowered model", "each changed region"],
+    )
+
+
+def test_a_random_model_passes_region_by_region(checked, tmp_path):
+    onnx.save(
+        parse(PICK.replace("y = Gather<axis=1>(x", "r = RandomNormalLike(x) y = Gather<axis=1>(r")), tmp_path / "m.onnx"
+    )
+    result = checked(tmp_path / "m.onnx")
+    assert (result.status, runs_compared(result)) == ("passed", ["each changed region"])
 
 
 def test_a_wrong_function_is_a_mismatch(checked, monkeypatch):
-    convert = check.convert
+    convert = examination.convert
 
     def with_idle_function(*args, **kwargs):
         conversion = convert(*args, **kwargs)
-        (function,) = conversion.model.functions
-        del function.node[:]
-        function.node.append(onnx.helper.make_node("Identity", function.input[:1], function.output))
+        for function in stored_result(conversion).proto.functions:
+            del function.node[:]
+            function.node.append(onnx.helper.make_node("Identity", function.input[:1], function.output))
         return conversion
 
-    monkeypatch.setattr(check, "convert", with_idle_function)
+    monkeypatch.setattr(examination, "convert", with_idle_function)
     result = checked(FILL)
-    assert (result.status, result.difference.run) == ("mismatch", "the converted model without the kernels")
+    assert (result.status, result.difference.run) == ("mismatch", "the converted model without the library")
+    assert result.at_fault == ["/ScatterND"]
+    assert result.reason.endswith("Convert again with --exclude-nodes /ScatterND")
 
 
 def test_a_wrong_lowering_is_a_mismatch(checked, monkeypatch):
-    lower = check.lower_stored
+    honest = lower.lower_stored
 
     def negated(model):
-        graph = (lowered := lower(model)).proto.graph
+        graph = (lowered := honest(model)).proto.graph
         (last,) = (node for node in graph.node if node.output[0] == graph.output[0].name)
         last.output[0] = "before"
         graph.node.append(onnx.helper.make_node("Neg", ["before"], [graph.output[0].name]))
         return lowered
 
-    monkeypatch.setattr(check, "lower_stored", negated)
+    monkeypatch.setattr(lower, "lower_stored", negated)
     result = checked(FILL)
     assert (result.status, result.difference.run, result.timing) == ("mismatch", "the lowered model", None)
 
 
 @pytest.mark.parametrize(
     ("node", "status", "reason"),
-    [("Identity", "mismatch", "the lowered model has the outputs ['other']"), ("NoSuchOp", "failed", "while running")],
+    [("Identity", "mismatch", "the outputs are ['other']"), ("NoSuchOp", "failed", "cannot load the lowered model")],
 )
 def test_other_outputs_are_a_mismatch_and_an_error_is_a_failure(checked, monkeypatch, node, status, reason):
-    lower = check.lower_stored
+    honest = lower.lower_stored
 
     def extended(model):
-        graph = (lowered := lower(model)).proto.graph
+        graph = (lowered := honest(model)).proto.graph
         graph.node.append(onnx.helper.make_node(node, [graph.output[0].name], ["other"]))
         graph.output[0].name = "other"
         return lowered
 
-    monkeypatch.setattr(check, "lower_stored", extended)
+    monkeypatch.setattr(lower, "lower_stored", extended)
     result = checked(FILL)
     assert (result.status, result.difference) == (status, None)
     assert reason in result.reason
 
 
 def test_an_error_in_the_converter_is_a_failure(checked, monkeypatch):
-    monkeypatch.setattr(check, "convert", lambda *args, **kwargs: 1 / 0)
+    monkeypatch.setattr(examination, "convert", lambda *args, **kwargs: 1 / 0)
     result = checked(FILL)
     assert (result.status, result.reason) == ("failed", "ZeroDivisionError while converting: division by zero")
 
@@ -142,13 +159,12 @@ def test_stored_tensors_with_names_go_by_them(checked, tmp_path):
 @pytest.mark.parametrize(
     ("graph", "reason"),
     [
-        ("g (float[9] x) => (float[9] y) { y = RandomNormalLike(x) }", "differs from itself"),
         ("g (float[9] x) => (float[9] y) { y = NoSuchOp(x) }", "cannot load the original"),
         ("g (float[N] x) => (float[7] y) <int64[1] s = {7}> { y = Reshape(x, s) }", "does not run"),
         ("g (float[100000, 100000] x) => (float[] y) { y = Neg(x) }", "over the limit"),
     ],
 )
-def test_an_original_with_no_steady_answer(checked, tmp_path, graph, reason):
+def test_an_original_with_no_answer(checked, tmp_path, graph, reason):
     result = checked(save_text(tmp_path / "m.onnx", graph))
     assert result.status == "baseline-failed"
     assert reason in result.reason

@@ -88,11 +88,18 @@ def test_json_is_strict_and_keeps_names(folder):
     assert [ModelResult.from_json(each) for each in content["models"]] == REPORT.models
 
 
+def contains(whole, part):
+    """Whether it has all the part's fields and values, at any depth."""
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], part[key]) for key in part)
+    return len(whole) == len(part) and all(map(contains, whole, part)) if isinstance(part, list) else whole == part
+
+
 def test_a_report_of_format_1_still_opens_and_keeps_its_fields():
     sample = json.loads(SAMPLE.read_text("utf-8"))
     models = [ModelResult.from_json(each) for each in sample["models"]]
     assert {"passed", "baseline-failed"} <= {model.status for model in models}
-    assert ZooReport(models, sample["pending"], sample["versions"]).as_json() == sample
+    assert contains(ZooReport(models, sample["pending"], sample["versions"]).as_json(), sample)
 
 
 def test_junit(folder):

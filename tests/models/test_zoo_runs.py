@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import distributed
+import onnxruntime
+import psutil
 import pytest
 import zoo_tools
 from zoo_tools import hanging_processes, has_ended, pack, save_data_set, save_fill, save_sum, statuses, wait_until
@@ -122,12 +124,20 @@ def test_an_empty_folder_is_a_usage_error(tmp_path):
 
 
 @contextmanager
-def two_workers(folder):
+def two_workers(folder, threads=1):
     """A scheduler on loopback, and its workers' process ids."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with distributed.LocalCluster(n_workers=0, protocol="tcp://", **options) as cluster, ExitStack() as stack:
         worker = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
-        worker += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--nthreads", "1"]
+        worker += [
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--nthreads",
+            str(threads),
+        ]
         workers = [stack.enter_context(started([*worker, "--local-directory", folder / name])) for name in "ab"]
         wait_until(lambda: len(cluster.scheduler.workers) == 2)
         yield cluster.scheduler_address, [each.pid for each in workers]
@@ -163,8 +173,36 @@ def test_a_cluster_that_loses_a_worker_gives_the_statuses_of_a_local_run(tmp_pat
     }
     assert "4 models: 1 passed, 1 unchanged, 1 mismatch, 1 baseline-failed" in local.stdout
     assert "* timed while other models may have been running" in local.stdout
+    on_workers = [each for name, each in remote.versions.items() if name.startswith("onnxruntime on tcp://")]
+    assert on_workers == [onnxruntime.__version__] * 2
+    assert {each.onnxruntime for each in remote.models} == {onnxruntime.__version__}
     assert "stored outputs" in remote.models[1].reason
     assert (remote.models[3].difference.expected, remote.models[3].difference.actual) == ("0.5", "0.25")
+
+
+def test_a_worker_keeps_to_its_jobs_when_another_is_lost(tmp_path, marks):
+    for name in ("hang_early", "hang_once"):
+        save_sum(tmp_path / "zoo" / f"{name}.onnx")
+
+    with two_workers(tmp_path / "workers", threads=2) as (address, workers), ThreadPoolExecutor() as pool:
+        run = pool.submit(validate_zoo, tmp_path / "zoo", tmp_path / "out", scheduler=address, time_limit=10)
+        lost, busy = (hanging_processes(marks, name)[0] for name in ("hang_once", "hang_early"))
+        assert {lost, busy} == set(workers)
+        os.kill(lost, signal.SIGKILL)
+        counts = set()
+        wait_until(lambda: counts.add(len(psutil.Process(busy).children())) or run.done())
+    assert (max(counts), [each.status for each in run.result().models]) == (1, ["baseline-failed", "unchanged"])
+
+
+def test_a_result_from_another_onnxruntime_is_not_resumed(tmp_path):
+    def resumed():
+        return validate_zoo(model, report=tmp_path / "out", timing_seconds=0).models[0].resumed
+
+    model = save_sum(tmp_path / "m.onnx")
+    assert [resumed(), resumed()] == [False, True]
+    (saved,) = (tmp_path / "out" / "results").iterdir()
+    saved.write_text(saved.read_text().replace(onnxruntime.__version__, "1.0.0"))
+    assert not resumed()
 
 
 def test_interrupting_a_cluster_run_stops_the_workers_process(tmp_path, marks):

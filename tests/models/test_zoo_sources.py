@@ -15,8 +15,10 @@ from ascend_onnx import validate_zoo
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.hub import HubFile
 from ascend_onnx.models.zoo.archives import unpack
-from ascend_onnx.models.zoo.manifest import read_manifest
-from ascend_onnx.models.zoo.settings import byte_count
+from ascend_onnx.models.zoo.jobs import prepare
+from ascend_onnx.models.zoo.manifest import Entry, read_manifest
+from ascend_onnx.models.zoo.results import Unfinished
+from ascend_onnx.models.zoo.settings import Settings, byte_count
 from ascend_onnx.models.zoo.sources import find_models
 
 SAMPLE = Path(__file__).parents[1] / "formats" / "zoo_manifest_1.toml"
@@ -168,6 +170,20 @@ def test_hub_models_bring_their_external_data_and_fail_one_by_one(tmp_path, monk
     assert altered.status == gone.status == "failed"
     assert "wrong checksum" in altered.reason and checksum in altered.reason
     assert gone.reason == "cannot fetch hf://org/gone/m.onnx: no route"
+
+
+def test_a_checksum_covers_the_external_data(tmp_path):
+    model, data = save_sum(tmp_path / "m.onnx", external=True), tmp_path / "weights.bin"
+    own, whole = (hashlib.sha256(model.read_bytes() + more).hexdigest() for more in (b"", data.read_bytes()))
+
+    def notes(checksum):
+        return prepare(Entry("m", model, checksum), Settings({}, False, 1, 1, 1, 0), shares_machine=False).notes
+
+    assert notes(whole) == []
+    assert notes(own) == [f'the checksum leaves out the external data: to cover it, write sha256 = "{whole}"']
+    data.write_bytes(data.read_bytes()[::-1])
+    with pytest.raises(Unfinished, match="wrong checksum: .* with its external data"):
+        notes(whole)
 
 
 def archive_of(path, *members):

@@ -3,16 +3,16 @@
 import os
 
 SITECUSTOMIZE = """
-import os, signal, sys
+import inspect, os, signal, sys
 
 if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
     from ascend_onnx.graph.runtime import session
-    from ascend_onnx.graph.io.files import StoredModel
 
     honest = session.open_session
 
     def open_session(model, *, kernels, optimize, profile_to=None, **options):
         converted = any(node.domain == "ascend" for node in model.proto.graph.node)
+        timing = any(frame.function == "race" for frame in inspect.stack(0))
         if {when}:
             {fault}
         return honest(model, kernels=kernels, optimize=optimize, profile_to=profile_to, **options)
@@ -25,7 +25,7 @@ NO_MEMORY = "raise MemoryError('bad_alloc')"
 
 
 def install(folder, monkeypatch, when, fault):
-    """`when` is a condition on `converted` and on the arguments of `open_session`."""
+    """`when` is a condition on `converted`, on `timing` and on the arguments of `open_session`."""
     folder.mkdir()
     (folder / "sitecustomize.py").write_text(SITECUSTOMIZE.format(when=when, fault=fault))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])))

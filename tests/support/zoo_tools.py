@@ -22,15 +22,14 @@ SITECUSTOMIZE = """
 import json, os, sys, time
 from pathlib import Path
 
-if "ascend_onnx.models.zoo.child" in sys.orig_argv:
+if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
     import subprocess
+    from ascend_onnx.converters import examination
+    from ascend_onnx.graph.runtime import timing
     from ascend_onnx.models.zoo import check
     import zoo_tools
 
-    job = json.loads(Path(sys.orig_argv[-1], "job.json").read_text())
-    fault, marks = Path(job["name"]).stem, Path(__file__).parent
-    (marks / f"{fault}.files").write_text(json.dumps(job["files"]))
-    convert = check.convert
+    marks, convert, start = Path(__file__).parent, examination.convert, check.ModelCheck.__init__
 
     def hang(*args, **kwargs):
         helper = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(120)"])
@@ -48,22 +47,29 @@ if "ascend_onnx.models.zoo.child" in sys.orig_argv:
             time.sleep(0.3)
             return convert(*args, **kwargs)
 
-    if fault == "wrong":
-        check.convert = zoo_tools.with_wrong_value(convert)
-    elif fault == "crash_early":
-        check.Baseline.of = lambda *args: os.abort()
-    elif fault == "crash_late":
-        check.convert = lambda *args, **kwargs: os.abort()
-    elif fault == "crash_timing":
-        check.race = lambda *args, **kwargs: os.abort()
-    elif fault == "hog_timing":
-        check.race = hog
-    elif fault == "hang_early":
-        check.Baseline.of = hang
-    elif fault == "hang_once" and not (marks / "hang_once.pids").exists():
-        check.convert = hang
-    elif fault in ("hog", "reserve"):
-        check.convert = globals()[fault]
+    def start_with_fault(self, job, announce):
+        global fault
+        fault = Path(job.name).stem
+        (marks / f"{fault}.files").write_text(json.dumps(job.files))
+        if fault == "wrong":
+            examination.convert = zoo_tools.with_wrong_value(convert)
+        elif fault == "crash_early":
+            check.Baseline.answers = lambda *args: os.abort()
+        elif fault == "crash_late":
+            examination.convert = lambda *args, **kwargs: os.abort()
+        elif fault == "crash_timing":
+            timing.race = lambda *args, **kwargs: os.abort()
+        elif fault == "hog_timing":
+            timing.race = hog
+        elif fault == "hang_early":
+            check.Baseline.answers = hang
+        elif fault == "hang_once" and not (marks / "hang_once.pids").exists():
+            examination.convert = hang
+        elif fault in ("hog", "reserve"):
+            examination.convert = globals()[fault]
+        start(self, job, announce)
+
+    check.ModelCheck.__init__ = start_with_fault
 """
 
 
@@ -73,8 +79,9 @@ def with_wrong_value(convert):
     def wrong(*args, **kwargs):
         conversion = convert(*args, **kwargs)
         graph = conversion.model.graph
-        next(node for node in graph.node if node.op_type == "IndexFill").input[-1] = "wrong"
-        graph.initializer.append(numpy_helper.from_array(np.array(0.25, np.float32), "wrong"))
+        for node in (each for each in graph.node if each.op_type == "IndexFill"):
+            node.input[-1] = "wrong"
+            graph.initializer.append(numpy_helper.from_array(np.array(0.25, np.float32), "wrong"))
         return conversion
 
     return wrong

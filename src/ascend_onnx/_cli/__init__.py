@@ -8,8 +8,18 @@ import typer
 
 import ascend_onnx
 from ascend_onnx._cli import convert, zoo
-from ascend_onnx._cli.inputs import Dims, Input, Inputs, feed_files, parse_dims, read_feeds, show_inputs, with_advice
-from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say
+from ascend_onnx._cli.inputs import (
+    Dims,
+    Input,
+    Inputs,
+    feed_files,
+    parse_dims,
+    read_feeds,
+    show_inputs,
+    verdict_with_advice,
+    with_advice,
+)
+from ascend_onnx._cli.terminal import FAILED, USAGE, complain, notice, say, showing_steps
 from ascend_onnx.graph.errors import BrokenResult, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -61,7 +71,7 @@ def run(
     """Run a model with the native kernels, and save its outputs by name."""
     from ascend_onnx.graph.errors import brief
     from ascend_onnx.graph.io import atomic, files, tensor_files
-    from ascend_onnx.graph.runtime import session
+    from ascend_onnx.graph.runtime import float16_fault, session
     from ascend_onnx.graph.verify.baseline import InputsNotGenerated, NoBaseline, first_run
 
     stored = files.load(model)
@@ -69,8 +79,9 @@ def run(
     if stored.file is not None and atomic.is_among(output, [stored.file]):
         raise InputError(f"{output} is the model itself; name another file for the outputs")
     given, sizes = read_feeds(stored.proto, single_inputs, input_file), parse_dims(dims)
+    kernels = float16_fault.allows_library(stored.proto)
     try:
-        opened = session.open_session(stored, kernels=True, optimize=True, threads=0)
+        opened = session.open_session(stored, kernels=kernels, optimize=True, threads=0)
     except Exception as error:  # onnxruntime's errors share no narrower base
         complain(f"onnxruntime cannot load {model}: {brief(error)}")
         raise typer.Exit(FAILED) from None
@@ -79,7 +90,7 @@ def run(
     except NoBaseline as reason:
         complain(with_advice(reason))
         raise typer.Exit(USAGE if isinstance(reason, InputsNotGenerated) else FAILED) from None
-    show_inputs(feeds, given)
+    show_inputs({name: list(array.shape) for name, array in feeds.items() if name not in given})
     tensor_files.write_npz(output, outputs, notice)
     say(f"Wrote {', '.join(outputs)} to {output}")
 
@@ -92,29 +103,28 @@ def verify(
     input_file: Inputs = None,
     dims: Dims = None,
 ) -> None:
-    """Run two models on the same inputs and compare their outputs bit for bit. Exits 0 only if they are the same.
+    """Compare two models bit for bit: their outputs, and each region in which they differ. Exits 0 only if the same.
 
     If B was converted with --reorder-sums, its floats must be close.
     """
+    from ascend_onnx._cli.conversion_screen import show_caveats
+    from ascend_onnx.converters.verify import findings_on
     from ascend_onnx.graph.io.light_models import load_lightly
-    from ascend_onnx.graph.runtime.memory import release_freed_weights_of
-    from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
 
     first, second = load_lightly(original), load_lightly(converted)
-    release_freed_weights_of(first)
     given = read_feeds(first.proto, single_inputs, input_file)
-    try:
-        baseline = Baseline.of(first, given, parse_dims(dims))
-    except NoBaseline as reason:
-        say(f"not verified: {with_advice(reason)}", "yellow")
-        raise typer.Exit(FAILED) from None
-    show_inputs(baseline.feeds, given)
-    result = baseline.check(second, kernels=True, subject=converted)
+    with showing_steps() as progress:
+        findings = findings_on(first, second, given, parse_dims(dims), converted, lambda _, step: progress(step.doing))
+    show_inputs(findings.generated_inputs)
+    result = verdict_with_advice(findings)
     if not result.agrees:
         verdict, style = ("different", "red") if result.status == "different" else ("not verified", "yellow")
         say(f"{verdict}: {result.reason}", style)
         raise typer.Exit(FAILED)
-    say("same: every output has the same bits" if result.status == "same" else f"close: {result.reason}", "green")
+    say(f"{result.status}: {result.reason or 'every output has the same bits'}", "green")
+    show_caveats(result, findings.optimised)
+    for note in findings.notes:
+        notice(note)
 
 
 app.command("zoo")(zoo.command)

@@ -1,16 +1,17 @@
 """Gathers what the convert command reports: rewrites, verification, times and the profile."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ascend_onnx._cli.inputs import with_advice
+from ascend_onnx._cli.inputs import verdict_with_advice
 from ascend_onnx.converters.convert import Conversion, Rewrite, Skipped, stored_result
 from ascend_onnx.converters.profile import Profile, profile_from
+from ascend_onnx.converters.trial import UNCHANGED
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.gain import Gain
-from ascend_onnx.graph.verify.baseline import Verification
-from ascend_onnx.graph.verify.trial import ORIGINAL, WITH_LIBRARY, WITHOUT_LIBRARY, Findings, Trial
+from ascend_onnx.graph.verify.findings import ORIGINAL, WITH_LIBRARY, WITHOUT_LIBRARY, Findings
+from ascend_onnx.graph.verify.verdict import Verification
 
 FORMAT = 1
 
@@ -65,14 +66,13 @@ def _times(findings: Findings, threads: int) -> Times | None:
     return Times(threads, *times, gain.speedup, gain, findings.gain(WITHOUT_LIBRARY))
 
 
-def add_findings(report: Report, trial: Trial, findings: Findings, result: Conversion) -> None:
-    report.verification, report.optimised = findings.verification, findings.optimised
+def add_findings(report: Report, findings: Findings, original: StoredModel, result: Conversion, threads: int) -> None:
+    report.verification, report.optimised = verdict_with_advice(findings), findings.optimised
     report.generated_inputs, report.notes = findings.generated_inputs, findings.notes
-    report.timing, report.profile = _times(findings, trial.threads), profile_from(findings, trial.original, result)
-    if findings.no_baseline is not None and report.changed:
-        report.verification = replace(report.verification, reason=with_advice(findings.no_baseline))
-    elif findings.no_baseline is not None:
-        report.notes = [f"not profiled: {with_advice(findings.no_baseline)}"]
+    report.timing, report.profile = _times(findings, threads), profile_from(findings, original, result)
+    if not report.changed and not report.verification.agrees:  # only the profile depended on a run
+        report.notes.append(f"not profiled: {report.verification.reason}")
+        report.verification = UNCHANGED
     if report.generated_inputs and findings.times and min(findings.times[ORIGINAL]) < _TELLING_SECONDS:
         report.notes.append("the original takes under 1 ms on these inputs; if real ones are larger, use --inputs")
 

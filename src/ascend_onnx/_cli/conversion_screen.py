@@ -5,15 +5,8 @@ from collections import defaultdict
 from ascend_onnx._cli.conversion_report import Report, Times
 from ascend_onnx._cli.terminal import say
 from ascend_onnx.converters.convert import Rewrite
-from ascend_onnx.graph.verify import optimised
-from ascend_onnx.graph.wording import counted, duration
-
-_NAMES_SHOWN = 3
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+from ascend_onnx.graph.verify.verdict import Verification, caveats
+from ascend_onnx.graph.wording import counted, duration, some_of
 
 
 def _list_by_op(rewrites: list[Rewrite]) -> None:
@@ -21,7 +14,7 @@ def _list_by_op(rewrites: list[Rewrite]) -> None:
     for each in rewrites:
         by_op[each.op].append(each.node)
     for op, names in by_op.items():
-        say(f"  {len(names):>4} x {op}, at {_some(names)}")
+        say(f"  {len(names):>4} x {op}, at {some_of(names)}")
 
 
 def _show_rewrites(report: Report) -> None:
@@ -50,22 +43,26 @@ def _show_skipped(report: Report) -> None:
     for (op_type, reason), names in sorted(groups.items(), key=lambda group: -len(group[1])):
         share = sum(report.profile.nodes.get(name, 0) for name in names) if report.profile else None
         say(f"  {len(names):>4} x {op_type}: {reason}" + ("" if share is None else f" ({share:.0%} of the run time)"))
-        say(f"         {_some(names)}", "dim")
+        say(f"         {some_of(names)}", "dim")
+
+
+def show_caveats(verdict: Verification, optimised: Verification | None) -> None:
+    for line in caveats(verdict, optimised):
+        say(f"Note: {line}", "yellow")
 
 
 def _show_verification(report: Report) -> None:
     status, reason = report.verification.status, report.verification.reason
-    ways = "" if report.needs_library else ", with the library and without"
+    ways = "" if report.needs_library else ", with the library and without, and lowered"
     if status == "same":
-        say(f"Verified: the same bits{ways}", "green")
+        say(f"Verified: the same bits{ways}" + (f" ({reason})" if reason else ""), "green")
     elif status == "close":
         say(f"Verified as close{ways}: {reason}", "green")
     elif status == "different":
         say(f"Results differ: {reason}", "red")
     else:
         say(f"Result not verified: {reason}", "yellow")
-    if report.optimised is not None and (remark := optimised.remark(report.optimised, reordered=status == "close")):
-        say(remark, "red" if report.optimised.status == "different" else "yellow")
+    show_caveats(report.verification, report.optimised)
 
 
 def _show_times(times: Times) -> None:

@@ -1,15 +1,18 @@
 """The convert command's options."""
 
 import json
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ascend_onnx._cli.inputs import Dims, Input, Inputs, ReorderSums, RequireLibrary, feed_files, parse_dims, read_feeds
 from ascend_onnx._cli.terminal import FAILED, showing_steps
 from ascend_onnx.graph.errors import InputError
+
+if TYPE_CHECKING:
+    from ascend_onnx.graph.io.files import StoredModel
+    from ascend_onnx.graph.verify.findings import Findings
 
 
 def command(
@@ -40,8 +43,9 @@ def command(
 ) -> None:
     """Rewrite a model, verify the result and time both. Nothing is written if the results differ."""
     from ascend_onnx._cli import conversion_report, conversion_screen
-    from ascend_onnx.converters.convert import convert, stored_result
-    from ascend_onnx.converters.profile import trial_of
+    from ascend_onnx.converters.convert import stored_result
+    from ascend_onnx.converters.examination import Examination, Request
+    from ascend_onnx.converters.profile import timing_seconds_for
     from ascend_onnx.graph.io import light_models, signature
 
     if output is None and not dry_run:
@@ -53,26 +57,47 @@ def command(
     given, sizes = read_feeds(original.proto, single_inputs, input_file), parse_dims(dims)
     signature.check_dimensions(original.proto, sizes)
     wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
-    excluded, timed = exclude_nodes or (), not no_timing
-    converter = partial(convert, original, ops=wanted, exclude_nodes=excluded, require_library=require_library)
+    request = Request(original, wanted, exclude_nodes or (), require_library, reorder_sums)
+    target = None if dry_run else output
 
     with showing_steps() as progress:
         progress("converting")
-        result = converter(reorder_sums=reorder_sums)
-        report = conversion_report.describe(model, original, result)
+        result = request.convert()
+        report, refusal = conversion_report.describe(model, original, result), None
         if not no_verify:
-            trial = trial_of(
-                original, result, converter, given, sizes, threads, timed=timed, profiled=dry_run and timed
+            is_timed = not no_timing and (result.changed or dry_run)
+            examination = Examination(request, [given], sizes, progress=lambda _, step: progress(step.doing))
+            findings = examination.findings(
+                result,
+                timing_seconds=timing_seconds_for(result) if is_timed else None,
+                threads=threads,
+                profiled=dry_run and is_timed,
             )
-            conversion_report.add_findings(report, trial, trial.run(progress), result)
-        differs = report.verification.status == "different"
-        if output is not None and not dry_run and not differs:
+            conversion_report.add_findings(report, findings, original, result, threads)
+            refusal = _reason_not_to_write(findings, original, target) if result.changed else None
+        if refusal is not None:
+            report.notes.append(refusal)
+        fails = refusal is not None or report.verification.status == "different"
+        if target is not None and not fails:
             progress("writing")
-            report.files = [str(each) for each in stored_result(result).save(output, spared)]
-            report.output = str(output)
+            report.files = [str(each) for each in stored_result(result).save(target, spared)]
+            report.output = str(target)
     if as_json:
         print(json.dumps(conversion_report.as_json(report), indent=2))
     else:
         conversion_screen.show(report)
-    if differs:
+    if fails:
         raise typer.Exit(FAILED)
+
+
+def _reason_not_to_write(findings: "Findings", original: "StoredModel", target: Path | None) -> str | None:
+    """Of a result that could not be verified."""
+    from ascend_onnx.graph.io import atomic
+
+    if findings.verification.status != "not-verified":
+        return None
+    if not findings.loads:
+        return "a result that has not been seen to load is written only with --no-verify"
+    if target is not None and original.file is not None and atomic.is_among(target, [original.file]):
+        return "a result that is not verified replaces its original only with --no-verify; or name another file with -o"
+    return None

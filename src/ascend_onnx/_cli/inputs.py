@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,9 @@ from ascend_onnx.graph.errors import InputError
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from ascend_onnx.graph.verify.findings import Findings
+    from ascend_onnx.graph.verify.verdict import Verification
 
 Input = Annotated[
     list[str] | None,
@@ -79,6 +83,12 @@ def with_advice(reason: Exception) -> str:
     return f"{str(reason).rstrip('. ')}. Give real inputs with --inputs FILE.npz." if may_help else str(reason)
 
 
-def show_inputs(feeds: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    if listed := ", ".join(f"{name} {list(array.shape)}" for name, array in feeds.items() if name not in given):
+def verdict_with_advice(findings: "Findings") -> "Verification":
+    if findings.no_baseline is None or findings.differs:
+        return findings.verification
+    return replace(findings.verification, reason=with_advice(findings.no_baseline))
+
+
+def show_inputs(generated: Mapping[str, list[int]]) -> None:
+    if listed := ", ".join(f"{name} {shape}" for name, shape in generated.items()):
         notice(f"generated the inputs {listed}; choose others with --input, --inputs or --dim")

@@ -1,0 +1,138 @@
+"""Verifies, times and profiles a model beside its original."""
+
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ascend_onnx.graph import walk
+from ascend_onnx.graph.errors import InputError
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime import breakdown, memory, timing
+from ascend_onnx.graph.runtime.child_process import Died, run_apart
+from ascend_onnx.graph.runtime.session import Feeds, open_session
+from ascend_onnx.graph.verify import verifier
+from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
+from ascend_onnx.graph.verify.findings import ORIGINAL, REORDERED, WITH_LIBRARY, WITHOUT_LIBRARY, Findings, Step
+from ascend_onnx.graph.verify.verdict import Verification
+from ascend_onnx.graph.verify.ways import Way
+from ascend_onnx.ops.domain.definition import DOMAIN
+
+UNCHANGED = Verification("same", "nothing was rewritten, so the result is the original")
+
+Progress = Callable[[Findings, Step], object]
+
+
+def _has_ascend_nodes(model: StoredModel) -> bool:
+    return any(node.domain == DOMAIN for node in walk.nodes(model.proto))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What to run. With no `converted` model, the original is only run, timed and profiled."""
+
+    original: StoredModel
+    converted: StoredModel | None
+    given: Sequence[Feeds]  # sets of inputs, which generated ones complete; the first is timed
+    dims: Mapping[str, int] = field(default_factory=dict)
+    needs_library: bool = False
+    rewrites: Collection[str] | None = None  # the nodes that `convert` rewrote; None for a model from elsewhere
+    name: str = "the converted model"
+    timing_seconds: float | None = None  # None: no timing
+    threads: int = 1
+    profiled: bool = False
+    reordered: StoredModel | None = None  # one more model to time
+    only_load: bool = False
+
+    def run_here(self, progress: Progress) -> Findings:
+        """For a caller that is a process of its own already."""
+        findings, step = Findings(), Step("starting")
+        memory.release_freed_weights_of(self.original)
+        try:
+            for step in _steps(self, findings):
+                progress(findings, step)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            findings.note_error(step, error)
+        return findings
+
+    def run_apart(self, progress: Progress) -> Findings:
+        """In a second process. What was found before a crash, or before the memory ran out, stands."""
+        findings, step = Findings(), Step("starting")
+
+        def receive(report: tuple[Findings, Step]) -> None:
+            nonlocal findings, step
+            findings, step = report
+            progress(findings, step)
+
+        try:
+            run_apart(partial(_report, self), receive)
+        except Died as death:
+            findings.note_failure(step, death.described(step.doing), is_fault=death.is_crash and bool(step.fault))
+        return findings
+
+
+def _report(trial: Trial, send: Callable[[tuple[Findings, Step]], object]) -> None:
+    findings = trial.run_here(lambda findings, step: send((findings, step)))
+    send((findings, Step("finishing", "finished")))
+
+
+def _steps(trial: Trial, findings: Findings) -> Iterator[Step]:
+    baseline, answers = Baseline(trial.original), None
+    if not trial.only_load:
+        yield Step("running the original")
+        try:
+            answers, feeds = baseline.answers(trial.given, trial.dims)
+        except NoBaseline as reason:
+            findings.no_baseline, findings.verification = reason, Verification("not-verified", str(reason))
+    if answers is None:
+        if trial.converted is not None:
+            yield from verifier.loading(baseline, (yield from _ways(trial, trial.converted)), findings)
+        return
+    findings.input_shapes = {name: list(each.shape) for name, each in feeds.items() if isinstance(each, np.ndarray)}
+    findings.generated_inputs = {
+        name: each for name, each in findings.input_shapes.items() if name not in trial.given[0]
+    }
+    if trial.converted is None:
+        findings.verification = UNCHANGED
+    else:
+        ways = yield from _ways(trial, trial.converted)
+        yield from verifier.Verifier(baseline, ways, trial.rewrites, findings).steps(answers, trial.given[0])
+    del answers  # the timing needs the memory
+    if trial.timing_seconds is not None and not findings.differs:
+        yield from _timing(trial, trial.timing_seconds, feeds, findings)
+
+
+def _ways(trial: Trial, model: StoredModel) -> Generator[Step, None, list[Way]]:
+    ways = [Way(f"{trial.name} with the library", model, kernels=True)]
+    if not trial.needs_library:
+        ways.append(Way(f"{trial.name} without the library", model, kernels=False))
+    if _has_ascend_nodes(model):
+        from ascend_onnx.converters.lower import lower_stored  # slow to import
+
+        yield Step(f"lowering {trial.name}", fault=f"{trial.name} cannot be lowered")
+        try:
+            ways.append(Way("the lowered model", lower_stored(model), kernels=False))
+        except InputError:
+            if not trial.needs_library:  # otherwise its opset may well lack the standard operators
+                raise
+    return ways
+
+
+def _timing(trial: Trial, seconds: float, feeds: Feeds, findings: Findings) -> Iterator[Step]:
+    models = {ORIGINAL: trial.original, WITH_LIBRARY: trial.converted, REORDERED: trial.reordered}
+    models[WITHOUT_LIBRARY] = None if trial.needs_library else trial.converted
+    stock = {WITHOUT_LIBRARY} if _has_ascend_nodes(trial.original) else {WITHOUT_LIBRARY, ORIGINAL}
+    openers = {
+        way: partial(open_session, model, kernels=way not in stock, optimize=True, threads=trial.threads)
+        for way, model in models.items()
+        if model is not None
+    }
+    yield Step("timing", "timed")
+    findings.times = timing.race(openers, feeds, seconds, one_at_a_time=memory.is_heavy(trial.original))
+    if trial.profiled:
+        yield Step("profiling the original", "profiled")
+        findings.before = breakdown.measure(trial.original, feeds, trial.threads)
+    if trial.profiled and trial.converted is not None:
+        yield Step("profiling the converted model", "profiled")
+        findings.after = breakdown.measure(trial.converted, feeds, trial.threads)
