@@ -176,6 +176,7 @@ class ConvertPass(ir.passes.InPlacePass):
             context = Context(
                 model, facts, names, self._ops, kept, self._require_library, row_shapes, bundling.DEFAULT_OPSET
             )
+            context.leave_fused_nodes()
             nodes = [node for node in structure.all_nodes(model) if number < _OPEN_ROUNDS or node in unspent]
             anchors, reasons = self._round(context, nodes)
             if not anchors:

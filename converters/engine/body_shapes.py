@@ -77,11 +77,15 @@ def _leaves_nothing_to_reveal(model: ir.Model, facts: Facts, value: ir.Value, in
     )
 
 
-def _onnxruntime_infers_less(model: ir.Model, value: ir.Value) -> bool:
+def _where_onnxruntime_infers_less(model: ir.Model) -> set[ir.Value]:
     """Where an operator has no shape rule of its own, onnx infers through its function body. onnxruntime does not."""
-    nodes = filter(None, (each.producer() for each in structure.upstream(model, [value])))
-    schemas = (schema_for(node.op_type, node.domain, model.opset_imports.get(node.domain, 0)) for node in nodes)
-    return any(schema is not None and not schema.has_type_and_shape_inference_function for schema in schemas)
+
+    def has_no_rule(node: ir.Node) -> bool:
+        schema = schema_for(node.op_type, node.domain, model.opset_imports.get(node.domain, 0))
+        return schema is not None and not schema.has_type_and_shape_inference_function
+
+    nodes = filter(has_no_rule, structure.all_nodes(model))
+    return structure.downstream(model, [value for node in nodes for value in node.outputs])
 
 
 def _shape_to_keep(
@@ -91,7 +95,7 @@ def _shape_to_keep(
     if owner.op_type == "Scan":
         own = facts[value].shape
         return ir.Shape([None] * len(own)) if inferred is None and own is not None else inferred
-    if inferred is None or _onnxruntime_infers_less(model, value):
+    if inferred is None:
         return None
     return inferred if _leaves_nothing_to_reveal(model, facts, value, inferred) else None
 
@@ -103,10 +107,12 @@ class BodyShapes:
         self._watched = watched_outputs(model)
         owners = {value: node for value, node in self._watched.items() if _needs_inference(facts, value, node)}
         inferred = _inferred_shapes(model) if owners else {}
+        doubtful = _where_onnxruntime_infers_less(model) if owners else set()
         self._shapes: dict[ir.Value, ir.Shape] = {}
         unsafe: dict[str, list[ir.Value]] = defaultdict(list)
         for value, owner in owners.items():
-            if (shape := _shape_to_keep(model, facts, value, inferred[value], owner)) is not None:
+            found = None if owner.op_type == "Loop" and value in doubtful else inferred[value]
+            if (shape := _shape_to_keep(model, facts, value, found, owner)) is not None:
                 self._shapes[value] = shape
             else:
                 unsafe[_REASONS[owner.op_type]].append(value)

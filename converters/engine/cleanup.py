@@ -99,7 +99,7 @@ def _recompute_shapes(context: Context, value: ir.Value) -> None:
 
 
 def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> None:
-    released = context.changes.released
+    released, dead = context.changes.released, list[ir.Node]()
     for node in reversed(list(graph)):
         outputs = node.outputs
         if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
@@ -111,12 +111,13 @@ def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> N
             if not any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 released.update(structure.values_read_by(node))
                 detach(node)
-                graph.remove(node)
+                dead.append(node)
                 continue
             if context.facts.is_a(node, "Shape") and node.inputs[0] is not None:
                 released.add(node.inputs[0])  # exporters build whole tensors only to take their shape
         for body in structure.subgraphs(node):
             _sweep(context, checked, body)
+    graph.remove(dead)  # all at once, since each call looks at all of the graph's outputs
     for name, value in list(graph.initializers.items()):
         if value in released and not (value.uses() or value.is_graph_input() or value.is_graph_output()):
             del graph.initializers[name]

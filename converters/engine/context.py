@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 
 import onnx_ir as ir
 
+from ascend_onnx.converters.engine.fusions import Fusions
 from ascend_onnx.converters.engine.scopes import Scopes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
@@ -38,6 +40,10 @@ class Names:
             name = f"{stem}_{next(self._numbers)}"
         self._taken.add(name)
         return name
+
+    def give_back(self, name: str | None) -> None:
+        """For a fresh name that never reached the model."""
+        self._taken.discard(name)
 
 
 @dataclass
@@ -72,6 +78,8 @@ class Context:
         }
         self.scopes = Scopes(self.model)
         self.changes = Changes()
+        # What a reading has found out about all the readers of a node, so that each of them need not look again.
+        self.verdicts: dict[Hashable, bool] = {}
         self.variants = defaultdict[str, set[Hashable]](set)  # those that each operator's nodes have
         for node in structure.all_nodes(self.model):
             self.note_variant(node)
@@ -79,6 +87,14 @@ class Context:
     def note_variant(self, node: ir.Node) -> None:
         if node.domain == DOMAIN and (op := BY_NODE_TYPE.get(node.op_type)) is not None and op.name_count > 1:
             self.variants[op.name].add(op.variant(structure.attribute_values(node)))
+
+    @cached_property
+    def fusions(self) -> Fusions:
+        return Fusions(self.model, self.facts)
+
+    def leave_fused_nodes(self) -> None:
+        """Excludes the nodes that onnxruntime would fuse with other roundings."""
+        self.excluded = {**self.fusions.reasons, **self.excluded}
 
     @property
     def opset(self) -> int:

@@ -316,6 +316,7 @@ class Editor(Builder[ir.Value]):
     def discard(self) -> None:
         for node in self._nodes:
             detach(node)
+            self.context.names.give_back(node.name)
         self._nodes.clear()
 
     def replace(self, target: ir.Node, result: ir.Value) -> list[ir.Node]:

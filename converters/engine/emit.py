@@ -85,7 +85,10 @@ def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
     """The new node's output, and that of the last node after it."""
     _check_function(editor.context, match)
     result = _ascend_node(editor, match) if match.domain == DOMAIN else _standard_node(editor, match)
-    return result, match.epilogue(editor, result) if match.epilogue else result
+    finished = match.epilogue(editor, result) if match.epilogue else result
+    if not match.reorders and (fusion := editor.context.fusions.opened_by(finished, match.region.last.outputs[0])):
+        raise Declined(f"onnxruntime could then fuse the new nodes into {fusion}, which rounds differently")
+    return result, finished
 
 
 def rehearse(context: Context, match: Match) -> None:

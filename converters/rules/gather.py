@@ -6,7 +6,7 @@ from functools import partial
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.engine.context import Context, Declined, element_readers
+from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.edge_obstacles import why_not_fused
@@ -24,13 +24,6 @@ _NARROW_SLICE_BYTES = 32
 _LEAST_PICKS = 256
 
 
-def _stands_between_quantization(facts: Facts, data: ir.Value, output: ir.Value) -> bool:
-    producer = data.producer()
-    if producer is None or producer.op_type != "DequantizeLinear":
-        return False
-    return any(reader.op_type == "QuantizeLinear" for reader in element_readers(facts, output))
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Gather(Match):
     slicing: Slicing
@@ -41,8 +34,6 @@ class _Gather(Match):
         slicing, node = self.slicing, self.slicing.node
         data, indices = node.inputs[:2]
         assert data is not None and indices is not None
-        if _stands_between_quantization(facts, data, node.outputs[0]):
-            raise Declined("onnxruntime fuses it with the quantization around it, and gathers the integers")
         if self.saves_a_transpose or node.op_type == "GatherElements" or slicing.batched:
             return
         if facts[indices].static_size in (0, 1):

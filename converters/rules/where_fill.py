@@ -1,48 +1,17 @@
 """To MaskedFill: a Where that puts one value into a tensor, which is how the old exporter writes `x[mask] = c`."""
 
-from collections.abc import Callable, Iterable
-
 import onnx_ir as ir
 
-from ascend_onnx.converters.engine.context import Context, element_readers
+from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.counts import KEEP_THE_ORDER
 from ascend_onnx.converters.rules.readings.levels import fits_where, level_of
 from ascend_onnx.converters.rules.readings.masks import Mask
-from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
-from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.ops.domain.definition import Spelling
 
 # onnxruntime's Where is as fast on fewer elements, and where each flag holds for a longer run of them.
 _LEAST_ELEMENTS, _LONGEST_RUN = 4096, 16
-# What may stand between a Where and the operators that onnxruntime fuses it with.
-_CONNECTING = (*KEEP_THE_ORDER, *ELEMENTWISE, "Expand", "Tile", "Slice", "Transpose", "Dropout")
-_FUSING = ("Softmax", "Attention", "QuantizeLinear", "DequantizeLinear")
-_MAX_VISITS = 64
-
-
-def _reaches_a_fusion(node: ir.Node, neighbours: Callable[[ir.Node], Iterable[ir.Node | None]]) -> bool:
-    seen, pending = set[ir.Node](), [node]
-    while pending and len(seen) < _MAX_VISITS:
-        for each in filter(None, neighbours(pending.pop(0))):
-            if each.op_type.endswith(_FUSING):
-                return True
-            if each not in seen and each.op_type in _CONNECTING:
-                seen.add(each)
-                pending.append(each)
-    return False
-
-
-def _may_be_fused(facts: Facts, node: ir.Node) -> bool:
-    def later(each: ir.Node) -> Iterable[ir.Node]:
-        return element_readers(facts, each.outputs[0])
-
-    def earlier(each: ir.Node) -> Iterable[ir.Node | None]:
-        return (value.producer() for value in each.inputs if value)
-
-    return _reaches_a_fusion(node, later) or _reaches_a_fusion(node, earlier)
 
 
 def match(context: Context, node: ir.Node) -> Match | None:
@@ -57,7 +26,7 @@ def match(context: Context, node: ir.Node) -> Match | None:
     must_equal = (*zip(shape, result.shape, strict=True), *mask.must_equal)
     run, size = product(shape[mask.least_rank :]), result.static_size
     pays = is_static(run) and run <= _LONGEST_RUN and (size is None or size >= _LEAST_ELEMENTS)
-    if not pays or not all(facts.symbols.agree(*pair) for pair in must_equal) or _may_be_fused(facts, node):
+    if not pays or not all(facts.symbols.agree(*pair) for pair in must_equal):
         return None
 
     def inputs(editor: Editor) -> list[ir.Value | None]:

@@ -169,6 +169,8 @@ def visit_for_all_callers(forward: ForwardPass, function: ir.Function) -> None:
     """One body serves every call, so it is analysed with what all the calls have in common."""
     facts, symbols = forward.facts, forward.facts.symbols
     calls = list(forward.call_sites.get(function.identifier(), ()))
+    passed = (pair for call in calls for pair in zip(call.inputs, function.inputs, strict=False))
+    facts.parameters.update([inner for given, inner in passed if facts[given].fixed or given in facts.parameters])
     if not calls or not all(call in facts.attributes for call in calls):
         references = (
             each.ref_attr_name for node in structure.nodes_within(function.graph) for each in node.attributes.values()

@@ -82,6 +82,8 @@ class Facts:
         self.attributes: dict[ir.Node, Mapping[str, ir.Attr]] = {}
         # Values that a rewrite has retired, as views of their successors.
         self.moved: dict[ir.Value, View] = {}
+        # The inputs of functions for which some call passes a constant.
+        self.parameters: set[ir.Value] = set()
         self._constants: dict[ir.Value, View | None] = {}
         self._invented: dict[ir.Value, Array] = {}
 

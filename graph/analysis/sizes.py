@@ -18,6 +18,8 @@ from ascend_onnx.ops.domain.definition import Size
 
 _MAX_TERMS = 8
 _MAX_DEGREE = 8
+# Recipes are followed by recursion. A size past this many in a row is taken from the tensor that has it.
+_MAX_RECIPE_DEPTH = 12
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class ItemOf:
 class Recipe:
     kind: str  # "broadcast", "min", "max", or "slice": the length that (size, start, end, step) leave
     operands: tuple[Size, ...]
+    depth: int = 1  # how many recipes stand in a row
 
 
 Origin = AxisOf | ItemOf | Recipe
@@ -147,9 +150,13 @@ class Symbols:
             nominal = simplify(*nominals)
             symbol = self.fresh(self.label((name, nominals)) if nominal is None else nominal, signed=signed)
             self._derived[name, operands] = symbol
-            if recipe:
-                self.origins[symbol] = Recipe(recipe, operands)
+            if recipe and (depth := 1 + self._recipe_depth(operands)) <= _MAX_RECIPE_DEPTH:
+                self.origins[symbol] = Recipe(recipe, operands, depth)
         return self._derived[name, operands]
+
+    def _recipe_depth(self, sizes: Iterable[Size]) -> int:
+        origins = (self.origins.get(symbol) for size in sizes for symbol in symbols_in(size))
+        return max((each.depth for each in origins if isinstance(each, Recipe)), default=0)
 
     def broadcast(self, left: Size, right: Size) -> Size:
         """A static size other than 1 wins: with any other partner the run fails."""

@@ -1,14 +1,16 @@
 """The nesting and call structure of a model, checked and listed without recursion."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import onnx_ir as ir
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.domain.definition import DOMAIN
+
+Place = TypeVar("Place", bound=Hashable)
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
@@ -65,27 +67,44 @@ def all_nodes(model: ir.Model) -> list[ir.Node]:
     return [node for root in roots(model) for node in nodes_within(root)]
 
 
+def _flows(model: ir.Model) -> Iterator[tuple[Hashable, Hashable]]:
+    """Each step that data takes: into and out of a node, and into and out of the bodies that it runs."""
+    graphs = dict.fromkeys(graph for root in roots(model) for graph in graphs_within(root))
+    for graph in graphs:
+        yield from (((graph, "in"), value) for value in graph.inputs)
+        yield from ((value, (graph, "out")) for value in graph.outputs)
+    for node in (each for graph in graphs for each in graph):
+        function = None if node.domain == DOMAIN else model.functions.get(node.op_identifier())
+        inputs = [value for value in node.inputs if value is not None]
+        yield from ((value, node) for value in inputs)
+        yield from ((node, value) for value in node.outputs)
+        for body in (*subgraphs(node), *([] if function is None else [function.graph])):
+            yield from ((value, (body, "in")) for value in inputs)
+            yield (body, "out"), node
+
+
+def reachable(starts: Iterable[Place], steps: Iterable[tuple[Place, Place]]) -> set[Place]:
+    """The starts, and all that steps lead to from them."""
+    onward = defaultdict(list)
+    for here, there in steps:
+        onward[here].append(there)
+    found, pending = set(), list(starts)
+    while pending:
+        if (place := pending.pop()) not in found:
+            found.add(place)
+            pending += onward.get(place, ())
+    return found
+
+
 def upstream(model: ir.Model, values: Iterable[ir.Value | None]) -> set[ir.Value]:
     """The values and all that they are computed from, across bodies and calls."""
+    found = reachable(values, ((there, here) for here, there in _flows(model)))
+    return {each for each in found if isinstance(each, ir.Value)}
 
-    def bodies(node: ir.Node) -> list[ir.Graph]:
-        function = None if node.domain == DOMAIN else model.functions.get(node.op_identifier())
-        return [*subgraphs(node), *([] if function is None else [function.graph])]
 
-    passed_in: dict[ir.Graph | None, list[ir.Value | None]] = defaultdict(list)
-    for node in all_nodes(model):
-        for body in bodies(node):
-            passed_in[body] += node.inputs
-    found, pending = set(), list(values)
-    while pending:
-        if (value := pending.pop()) is None or value in found:
-            continue
-        found.add(value)
-        if (producer := value.producer()) is not None:
-            pending += (*producer.inputs, *(output for body in bodies(producer) for output in body.outputs))
-        elif value.is_graph_input():
-            pending += passed_in.pop(value.graph, [])
-    return found
+def downstream(model: ir.Model, values: Iterable[ir.Value]) -> set[ir.Value]:
+    """The values and all that is computed from them, across bodies and calls."""
+    return {each for each in reachable(values, _flows(model)) if isinstance(each, ir.Value)}
 
 
 def snapshot(model: ir.Model) -> Callable[[], None]:

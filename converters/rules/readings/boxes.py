@@ -151,14 +151,14 @@ def piece_axes(facts: Facts, piece: ir.Value | None, box: Box, whole: ir.Value |
     return [None if axis is None else outer.axes.index(axis) for axis in axes]
 
 
-def _merged(context: Context, outer: Box) -> Box | None:
+def _merged(context: Context, outer: Box, depth: int) -> Box | None:
     """The box, if what it writes is its own old content with a smaller box written into it."""
     facts, value = context.facts, outer.value
     node = value.source.value.producer() if isinstance(value.source, Tensor) and is_plain(value) else None
     sizes = tuple(zip(value.shape, outer.shape, strict=True))
     if node is None or node.graph is not outer.nodes[0].graph or not all(facts.symbols.agree(*pair) for pair in sizes):
         return None
-    inner = box_of(context, node) if scatter_fed_by(context, node) is outer.nodes[0] else None
+    inner = box_of(context, node, depth + 1) if scatter_fed_by(context, node) is outer.nodes[0] else None
     axes = piece_axes(facts, node.inputs[0], outer, outer.nodes[0].inputs[0]) if inner else None
     if inner is None or axes is None:
         return None
@@ -173,9 +173,10 @@ def _merged(context: Context, outer: Box) -> Box | None:
     return Box(nodes, outer.data, spans, shape, inner.value.arranged(order), must_equal)
 
 
-def box_of(context: Context, node: ir.Node | None) -> Box | None:
-    box = _own_box(context, node)
-    return box and (_merged(context, box) or box)
+def box_of(context: Context, node: ir.Node | None, depth: int = 0) -> Box | None:
+    """`depth` counts the scatters around this one."""
+    box = _own_box(context, node) if depth < _MAX_STEPS else None
+    return box and (_merged(context, box, depth) or box)
 
 
 def readers_of_view(context: Context, node: ir.Node) -> list[ir.Node]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -17,9 +17,7 @@ from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import AxisOf
 from ascend_onnx.ops.domain.edge_programs import ARITHMETIC
 
-_MOST_STEPS, _MOST_READERS = 48, 64
-# onnxruntime makes one node of each of these and what comes before it, with other roundings.
-_FUSED_WITH = {"Add": ("MatMul",), "Mul": ("Sigmoid", "Erf", "Tanh"), "Div": ("Sqrt",)}
+_MOST_STEPS, _MOST_READERS, _MOST_VIEWS = 48, 64, 256
 
 
 @dataclass(frozen=True)
@@ -30,18 +28,18 @@ class Edges:
     saves_a_tensor: bool = False  # nothing else reads the result of one of the nodes
 
 
+class _Taker(NamedTuple):
+    is_cut: bool  # it takes only a part of each row
+    onward: ir.Value | None = None  # the same rows in another shape, whose own readers are the ones that count
+
+
 def _is_reducing_scatter(facts: Facts, node: ir.Node) -> bool:
     return facts.is_a(node, *SCATTERS) and facts.attribute(node, "reduction", "none") != "none"
 
 
 def _ends_a_layer(facts: Facts, node: ir.Node) -> bool:
-    """Whether the node may be the end of a product, an activation or a normalisation that onnxruntime fuses."""
-    if node.op_type not in ARITHMETIC:
-        return False
-    sums = filter(None, (facts.maker(each, "Add") for each in node.inputs))
-    earlier = [*node.inputs, *(each for addition in sums for each in addition.inputs)]
-    is_fused = any(facts.maker(each, *_FUSED_WITH.get(node.op_type, ())) for each in earlier)
-    return is_fused or any(facts[each].fixed for each in node.inputs)
+    """Whether the node applies weights, as a bias does. onnxruntime may do that within the node before it, for free."""
+    return node.op_type in ARITHMETIC and any(facts[each].fixed for each in node.inputs)
 
 
 def _alone_gives_a_size(facts: Facts, value: ir.Value) -> bool:
@@ -64,34 +62,41 @@ class EdgeReader:
         except Declined:
             return None
 
-    def _takers(self, value: ir.Value, is_cut: bool = False) -> Iterator[bool | None]:
-        """For each reader of the value's rows: whether it takes only a part, or None if it needs them in memory."""
+    def _takes_updates(self, reader: ir.Node, value: ir.Value) -> bool:
+        is_data = reader.op_type in SCATTERS and reader.inputs[0] is value
+        return reader.graph is self._sink.graph and reader not in self._context.excluded and not is_data
+
+    def _takers(self, value: ir.Value, is_cut: bool) -> Iterator[_Taker | None]:
+        """What each reader makes of the value's rows. None for one that needs them in memory."""
         if value.is_graph_output() or _alone_gives_a_size(self._facts, value):
             yield None
         for reader in dict.fromkeys(element_readers(self._facts, value)):
             if reader is self._sink or _is_reducing_scatter(self._facts, reader):
-                is_usable = reader.graph is self._sink.graph and reader not in self._context.excluded
-                is_data = reader.op_type in SCATTERS and reader.inputs[0] is value
-                yield is_cut if is_usable and not is_data else None
+                yield _Taker(is_cut) if self._takes_updates(reader, value) else None
             elif reader not in self._context.changes.absorbed or any(map(structure.is_needed, reader.outputs)):
-                yield from self._takers_through(reader, value, is_cut)
+                yield from (self._taker(reader, output, value, is_cut) for output in reader.outputs)
 
-    def _takers_through(self, reader: ir.Node, value: ir.Value, is_cut: bool) -> Iterator[bool | None]:
-        for output in reader.outputs:
-            step = self.step(output)
-            if step is None or (step.node is not None and value not in step.reads):
-                yield None
-            elif step.node is None or len(reader.outputs) > 1:  # no program can end in these
-                yield from self._takers(output, is_cut or step.is_cut)
-            else:
-                yield is_cut or step.is_cut
+    def _taker(self, reader: ir.Node, output: ir.Value, value: ir.Value, is_cut: bool) -> _Taker | None:
+        step = self.step(output)
+        if step is None or (step.node is not None and value not in step.reads):
+            return None
+        can_end_a_program = step.node is not None and len(reader.outputs) == 1
+        return _Taker(is_cut or step.is_cut, None if can_end_a_program else output)
 
     def _passes(self, value: ir.Value) -> int | None:
         """How often programs would compute the value if it were not built. None if it must be."""
-        takers = list(islice(self._takers(value), _MOST_READERS))
-        if None in takers or len(takers) in (0, _MOST_READERS):
-            return None
-        return takers.count(False) + any(takers)
+        pending, cuts = [(value, False)], list[bool]()
+        for _ in range(_MOST_VIEWS):
+            for taker in self._takers(*pending.pop()):
+                if taker is None:
+                    return None
+                if taker.onward is None:
+                    cuts.append(taker.is_cut)
+                else:
+                    pending.append((taker.onward, taker.is_cut))
+            if not pending:
+                return cuts.count(False) + any(cuts) if 0 < len(cuts) < _MOST_READERS else None
+        return None
 
     def is_passed_on_once(self, value: ir.Value) -> bool:
         return self._passes(value) == 1

@@ -1,5 +1,6 @@
 """Reads a tensor as rows of a table, perhaps each times a weight."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -38,19 +39,22 @@ def bag_inputs(
 
 def _maker(context: Context, value: ir.Value | None, reader: ir.Node) -> tuple[ir.Node, ...]:
     """The node that computes the value, and then its copies. Empty unless they all may go once `reader` has."""
-    facts, node = context.facts, None if value is None else value.producer()
-    if value is None or node is None or node.graph is not reader.graph or node in context.excluded:
-        return ()
-    others = set(element_readers(facts, value)) - set(structure.with_bodies(reader))
-    # Exporters leave copies that nothing reads.
-    unread = [each for each in others if facts.is_a(each, "Identity") and not structure.is_needed(each.outputs[0])]
-    if value.is_graph_output() or len(unread) < len(others):
-        return ()
-    unread.sort(key=structure.label)
-    if facts.is_a(node, "Identity", "Cast") and facts[node.inputs[0]].type == facts[value].type != FLOAT16:
-        earlier = _maker(context, node.inputs[0], node)
-        return (*earlier, node, *unread) if earlier else ()
-    return node, *unread
+    facts, found = context.facts, deque[ir.Node]()
+    while value is not None and (node := value.producer()) is not None:
+        if node.graph is not reader.graph or node in context.excluded or value.is_graph_output():
+            break
+        own, unread = set(structure.with_bodies(reader)), set[ir.Node]()
+        for other in (each for each in element_readers(facts, value) if each not in own):
+            # Exporters leave copies that nothing reads.
+            if not facts.is_a(other, "Identity") or structure.is_needed(other.outputs[0]):
+                return ()
+            unread.add(other)
+        found.extendleft(reversed((node, *sorted(unread, key=structure.label))))
+        is_copy = facts.is_a(node, "Identity", "Cast") and facts[node.inputs[0]].type == facts[value].type != FLOAT16
+        if not is_copy:
+            return tuple(found)
+        value, reader = node.inputs[0], node
+    return ()
 
 
 def _gathered(context: Context, value: ir.Value | None, reader: ir.Node) -> Lookup | None:

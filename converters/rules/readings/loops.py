@@ -5,7 +5,7 @@ and in entries of vectors from outside. What the other nodes mean is the caller'
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -69,7 +69,7 @@ class Branch:
     """One way through the body, which an iteration takes if it passes the `tests`."""
 
     tests: tuple[Test, ...] = ()
-    meanings: Mapping[ir.Value | None, object] = field(default_factory=dict)
+    meanings: dict[ir.Value | None, object] = field(default_factory=dict)
 
     def get(self, value: ir.Value | None, kind: type[Meaning]) -> Meaning | None:
         meaning = self.meanings.get(value)
@@ -89,6 +89,7 @@ class Iterations:
         self._graphs = set(structure.graphs_within(self.body))
         self.counter = facts.symbols.fresh()
         self._entries: dict[_Entry, Size] = {}
+        self._varying = {self.counter}
         self._checked: set[_Entry] = set()  # every iteration fails unless these exist
         if not len(self.body.inputs) == len(loop.inputs) >= 2 or len(self.body.outputs) != len(loop.outputs) + 1:
             raise Declined("its inputs and outputs do not fit its body")
@@ -118,8 +119,7 @@ class Iterations:
 
     def varies(self, size: Size) -> bool:
         """Whether `all_at_once` gives it an element for each iteration."""
-        positions = {symbol: entry.position for entry, symbol in self._entries.items()}
-        return any(each == self.counter or self.varies(positions.get(each, 0)) for each in symbols_in(size))
+        return not self._varying.isdisjoint(symbols_in(size))
 
     def number(self, branch: Branch, value: ir.Value | None) -> Size:
         """None unless the value is one integer."""
@@ -144,6 +144,8 @@ class Iterations:
     def _entry(self, entry: _Entry) -> Size:
         if entry not in self._entries:
             self._entries[entry] = self.facts.symbols.fresh(signed=True)
+            if self.varies(entry.position):
+                self._varying.add(self._entries[entry])
         return self._entries[entry]
 
     def _test(self, branch: Branch, value: ir.Value | None) -> Test | bool | None:
@@ -211,7 +213,8 @@ class Iterations:
                 meaning = branch.meanings.get(node.inputs[0])
             if meaning is None and (meaning := self._read_node(self, branch, node)) is None:
                 raise unreadable(node)
-            yield replace(branch, meanings={**branch.meanings, node.outputs[0]: meaning})
+            branch.meanings[node.outputs[0]] = meaning
+            yield branch
 
     def _fork(self, branch: Branch, node: ir.Node) -> Iterator[Branch]:
         if (test := self._test(branch, node.inputs[0])) is None:
@@ -223,10 +226,11 @@ class Iterations:
             ways = {"then_branch": (test,), "else_branch": (test.negated(),)}
         for name, tests in ways.items():
             graph = self.facts.attribute(node, name)
-            for each in self._follow(replace(branch, tests=(*branch.tests, *tests)), graph):
+            for each in self._follow(Branch((*branch.tests, *tests), dict(branch.meanings)), graph):
                 # A result with no meaning here is handed on as itself, for the facts to tell.
-                results = (each.meanings.get(value, value) for value in graph.outputs)
-                yield replace(each, meanings={**each.meanings, **dict(zip(node.outputs, results, strict=False))})
+                results = [each.meanings.get(value, value) for value in graph.outputs]
+                each.meanings.update(zip(node.outputs, results, strict=False))
+                yield each
 
     def _follow(self, start: Branch, graph: ir.Graph) -> list[Branch]:
         branches = [start]

@@ -114,4 +114,7 @@ def whole_masking_of(context: Context, node: ir.Node) -> Masking | None:
     masking = masking_of(context.facts, node)
     if masking is None or masking.listing in context.excluded:
         return None
-    return masking if _serves_only_as_a_mask(context, masking.listing) else None
+    key = (_serves_only_as_a_mask, masking.listing)
+    if key not in context.verdicts:
+        context.verdicts[key] = _serves_only_as_a_mask(context, masking.listing)
+    return masking if context.verdicts[key] else None
