@@ -8,9 +8,11 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.editor import attribute_for
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.errors import InputError
-from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Definition, Malformed
-from ascend_onnx.ops.domain.registry import BY_NODE_TYPE, definition_of, function_for
+from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Attributes, Definition, Malformed
+from ascend_onnx.ops.domain.functions import function_for
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE, definition_of
 
 DEFAULT_OPSET = 20  # for a model that has only ascend nodes, and so imports no standard opset
 _FUNCTIONS_IR_VERSION = 8
@@ -63,11 +65,25 @@ def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[i
     return lacks_one and serves and function.opset_imports.get("") == opset
 
 
-def _function_for(facts: Facts, op: Definition, opset: int, nodes: list[ir.Node]) -> ir.Function:
+def has_settled_branch(model: ir.Model, facts: Facts) -> bool:
+    """Whether onnxruntime may replace one of the model's own Ifs by a branch. `Builder.delayed` then protects nodes."""
+    conditions = [facts[node.inputs[0]] for node in structure.all_nodes(model) if facts.is_a(node, "If")]
+    return any(each.fixed or (each.items is not None and all(map(is_static, each.items.flat))) for each in conditions)
+
+
+def _known_attributes(op: Definition, node: ir.Node) -> Attributes:
+    """All but those that the node takes from the caller of its function."""
+    values = {each.name: each.default for each in op.attributes} | structure.attribute_values(node)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _function_for(model: ir.Model, facts: Facts, op: Definition, nodes: list[ir.Node]) -> ir.Function:
     elements = {element_of(facts, node) or 0 for node in nodes}
-    defaults = {each.name: each.default for each in op.attributes}
-    calls = [defaults | structure.attribute_values(node) for node in nodes]
-    function = function_for(op, opset, op.element_types if 0 in elements else elements, calls)
+    calls = [_known_attributes(op, node) for node in nodes]
+    nested = any(node.graph is not model.graph for node in nodes)
+    types = op.element_types if 0 in elements else elements
+    delayed = nested and has_settled_branch(model, facts)
+    function = function_for(op, model.opset_imports[""], types, calls, nested=nested, delayed=delayed)
     function.name = nodes[0].op_type
     return ir.serde.deserialize_function(function)
 
@@ -119,7 +135,7 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
         op, opset, function = BY_NODE_TYPE[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
         has_body = opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
         if has_body and not (function is not None and _is_from_an_earlier_release(function, opset, nodes)):
-            wanted = _function_for(facts, op, opset, nodes)
+            wanted = _function_for(model, facts, op, nodes)
             if function is None or not _same_body(function, wanted):
                 function = model.functions[DOMAIN, name, ""] = wanted
                 _raise_ir_version(model)

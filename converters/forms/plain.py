@@ -16,15 +16,17 @@ from ascend_onnx.ops.domain.bag_bodies import Bags, Mode
 from ascend_onnx.ops.domain.builder import CAST_LIKE_OPSET
 from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, Size, Sizes, Spelling
 from ascend_onnx.ops.domain.gather_bodies import Gather
+from ascend_onnx.ops.domain.gather_reduce import weighted
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
 from ascend_onnx.ops.domain.one_hot import one_hot_shape
 from ascend_onnx.ops.domain.one_hot_bodies import AS_SCATTERED, STANDARD_TYPES, Hot
 from ascend_onnx.ops.domain.registry import OPS
+from ascend_onnx.ops.domain.repeat_interleave import SPREADERS, by_number
 from ascend_onnx.ops.domain.scatter_bodies import Scatter, has_scatter_nd
 from ascend_onnx.ops.element_types import DTYPES
 
 _FIRST_OPSET = 11
-_NEED_THEIR_BODYS_OPSET = ("IndexReduce", "GatherReduce", "EmbeddingBag")
+_NEED_THEIR_BODYS_OPSET = ("IndexReduce", "GatherReduce", "EmbeddingBag", "RepeatInterleave")
 
 
 def _shape(b: Editor, value: ir.Value) -> Sizes:
@@ -163,7 +165,7 @@ def _gather_reduce(
         b.require_equal(((*_shape(b, picks), 1)[0] if axis == dim else size, shape[axis]))
     messages = b.op("Gather", source, picks if _shape(b, picks) else b.flatten(picks), axis=dim)
     if not _holds(b, weight, 1) or b.facts[weight].static_size != 1:
-        messages = b.op("Mul", messages, weight)
+        messages = weighted(b, messages, weight)
     return _scatter(b, attributes, data, index, messages)
 
 
@@ -183,7 +185,26 @@ def _embedding_bag(
     bags, ids = Bags(b, table, ids, starts, ends, weights), b.guarded(ids)
     if len(shape) > 1:
         return bags.padded(ids, *way)
-    return bags.ragged(bags.with_every_index_checked(ids) if attributes["strict"] else ids, lambda pool: pool(*way))
+    ids = bags.with_every_index_checked(ids) if attributes["strict"] else ids
+    return bags.ragged(ids, [way[0]], lambda pool: pool(*way))
+
+
+def _repeat(b: Editor, attributes: Attributes, data: ir.Value, repeats: ir.Value) -> ir.Value | None:
+    """By one count: Unsqueeze, Expand or Tile, and Reshape. By a count for each slice, the body beats any export."""
+    shape, count = _shape(b, data), b.facts.number(repeats)
+    axis, is_positive = attributes["axis"] % len(shape), is_static(count) and count > 0
+    # onnxruntime's optimiser removes an Expand to length 0, so the general spelling takes one only for more.
+    spreader = SPREADERS.get(attributes["spelling"], "Expand" if is_positive else None)
+    if attributes["cumulative"] or count is None or spreader is None or b.facts[data].type == ir.DataType.BFLOAT16:
+        return None
+    merged = OPS["RepeatInterleave"].infer(attributes, [b.facts.operand(each) for each in (data, repeats)]).shape
+    if not is_positive or merged is None or merged[axis] is None:
+        return by_number(b, attributes, data, repeats, spreader)
+    factors = [*[1] * (axis + 1), count, *[1] * (len(shape) - axis - 1)]
+    repeated = b.op(spreader, b.unsqueeze(data, [axis + 1]), factors)
+    if all(is_static(size) and size > 0 for size in shape[axis + 1 :]):
+        return b.reshape_in_line(repeated, b.shape(merged))
+    return b.reshape(repeated, b.shape(merged))
 
 
 _FORMS: dict[str, Callable[..., ir.Value | None]] = {
@@ -194,6 +215,7 @@ _FORMS: dict[str, Callable[..., ir.Value | None]] = {
     "IndexReduce": _write_slices,
     "GatherReduce": _gather_reduce,
     "EmbeddingBag": _embedding_bag,
+    "RepeatInterleave": _repeat,
 }
 
 

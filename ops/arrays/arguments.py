@@ -60,7 +60,8 @@ def as_array(name: str, value: Any) -> Array:
     """A view where `value` has memory of its own, in whatever layout and type."""
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ma.MaskedArray):
+    # Naming np.ma imports it, which takes time and a megabyte. Only a subclass of ndarray is worth that.
+    if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, and its mask would be lost: pass {name}.filled() or {name}.data")
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         return view_of(name, value)

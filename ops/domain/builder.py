@@ -1,8 +1,8 @@
 """Writes standard ONNX nodes for any opset. Function bodies, lowering and the rewrite rules all use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +18,9 @@ Case = tuple[V, Callable[[], V]]  # a condition, and what writes the nodes for i
 
 END = 2**63 - 1
 CAST_LIKE_OPSET = 15
+_ALLOW_ZERO_OPSET = 14
+_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+_MAY_VANISH = ("Cast", "Expand", "Identity")  # onnxruntime removes one that changes nothing
 
 
 def unused_outputs(op_type: str) -> int:
@@ -35,21 +38,62 @@ class Reference:
 
 @dataclass(frozen=True)
 class Shortcut(Generic[V]):
-    """A faster spelling of a body, for nodes whose attributes have the `wanted` values."""
+    """One way to write a body, for nodes whose attributes have the `wanted` values."""
 
     wanted: Mapping[str, int]
     write: Callable[[], V]
     provided: Callable[[], V] | None = None  # a further condition, on the inputs
 
 
+@dataclass
+class _Screen(Generic[V]):
+    """Stands between the branch that is being written and the values outside it."""
+
+    empty: V
+    own: set[V] = field(default_factory=set)
+    stand_ins: dict[V, V] = field(default_factory=dict)
+
+
+def _states_every_size(shape: object, attributes: Attributes) -> bool:
+    """Whether a Reshape copies no size from its input."""
+    return "allowzero" in attributes or (isinstance(shape, list) and 0 not in shape)
+
+
+def _open_to(call: Attributes, ways: Sequence[Shortcut[V]]) -> Iterator[int]:
+    """The places of the ways that a call may take. An attribute that is still a reference may have any value."""
+    for at, way in enumerate(ways):
+        if all(isinstance(call[name], Reference) or call[name] == value for name, value in way.wanted.items()):
+            yield at
+        if way.wanted.items() <= call.items():
+            if way.provided is not None:
+                yield len(ways) - 1
+            return
+
+
 class Builder(ABC, Generic[V]):
     """Sizes, axes and flags are int64 vectors of one element here, so that they concatenate into shapes."""
 
     def __init__(
-        self, opset: int, elements: Collection[int] = ALL_TYPES, calls: Sequence[Attributes] | None = None
+        self,
+        opset: int,
+        elements: Collection[int] = ALL_TYPES,
+        calls: Sequence[Attributes] | None = None,
+        *,
+        nested: bool = True,
     ) -> None:
-        """The nodes must work for the types `elements`, and should be fast for the attributes of `calls`, if given."""
-        self.opset, self.elements, self._calls = opset, elements, calls
+        """The nodes must work for the types `elements`, and for the attributes of `calls`, or else for any.
+
+        `nested` says whether they may come to stand in the body of an If, a Loop or a Scan.
+        """
+        self.opset, self.elements, self._calls, self._nested = opset, elements, calls or [{}], nested
+        # The nodes are right only for a call that has, of each of these lists, the attribute values of some entry.
+        self.assumptions: list[list[Attributes]] = []
+        # Branches read these as they are. onnxruntime would keep a second copy of a screened constant.
+        self.in_plain_sight: set[V] = set()
+        self._screen: _Screen[V] | None = None
+        # What may come from a Reshape to a computed shape. onnxruntime 1.21 to 1.26 fail to load if they merge that
+        # with its sole reader, which they try unless it has `allowzero`.
+        self.mergeable: set[V] = set()
 
     @abstractmethod
     def node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
@@ -61,7 +105,24 @@ class Builder(ABC, Generic[V]):
     def op(self, op_type: str, /, *inputs: V | Literal, **attributes: Any) -> V:
         """Adds a node. An int, a list of ints or an array as an input becomes a constant."""
         values = [self.constant(each) if isinstance(each, int | list | np.ndarray) else each for each in inputs]
-        return self.node(op_type, values, attributes)
+        if op_type != "Identity":  # screened, a result that is only handed on would be copied into the model's output
+            values = list(map(self._screened, values))
+        if op_type in _RESHAPES and values[0] in self.mergeable:
+            values[0] = self._kept_apart(values[0], op_type == "Reshape" and _states_every_size(inputs[1], attributes))
+        result = self.node(op_type, values, attributes)
+        if self._screen is not None:
+            self._screen.own.add(result)
+        is_computed_reshape = op_type == "Reshape" and not attributes and not isinstance(inputs[1], list)
+        if is_computed_reshape or (op_type in _MAY_VANISH and values[0] in self.mergeable):
+            self.mergeable.add(result)
+        return result
+
+    def _kept_apart(self, value: V, may_flatten: bool) -> V:
+        """What a reshape reads in place of a mergeable value. A Flatten copies nothing, and is never merged."""
+        if may_flatten:
+            return self.op("Flatten", value, axis=0)
+        self.pin(value)
+        return value
 
     def constant(self, value: Literal) -> V:
         return self.op("Constant", value=value if isinstance(value, np.ndarray) else np.array(value, np.int64))
@@ -69,11 +130,59 @@ class Builder(ABC, Generic[V]):
     def choose(self, condition: V, then: Callable[[], V], otherwise: Callable[[], V]) -> V:
         """An If, which onnxruntime settles while loading if the condition is constant, as attributes are.
 
-        It can crash in doing so if a branch has an If or a Loop inside, so none may. Shapes are inferred in both
-        branches, so each must make sense for every valid call.
+        It can crash in doing so if a branch has an If or a Loop inside, so none may.
         """
-        then_branch, else_branch = self._subgraph((), lambda: [then()]), self._subgraph((), lambda: [otherwise()])
-        return self.op("If", condition, then_branch=then_branch, else_branch=else_branch)
+        # Its shape is [0], but a branch learns that only once the condition is constant and the If has been settled.
+        empty = self.filled(self.op("Mul", self.int64(self.flatten(condition)), 0), 0)
+        results: list[V] = []
+
+        def build(write: Callable[[], V]) -> list[V]:
+            self._screen = _Screen(empty)
+            results.append(result := self._screened(write()))
+            self._screen = None
+            if self._nested:
+                # Having settled an If in a subgraph, onnxruntime knows of one reader of its result. If that is a
+                # Shape which it folds, it removes the branch's nodes too, unless another of them reads the result.
+                self.pin(result)
+            return [result]
+
+        then_branch, else_branch = (self._subgraph((), partial(build, write)) for write in (then, otherwise))
+        chosen = self.op("If", condition, then_branch=then_branch, else_branch=else_branch)
+        if not self.mergeable.isdisjoint(results):
+            self.mergeable.add(chosen)
+        return chosen
+
+    def _screened(self, value: V) -> V:
+        """In a branch, a value from outside as one that is no constant and has no known rank. It is not copied.
+
+        onnxruntime optimises both branches before it settles an If. Up to 1.26 it then fails to load if a node of the
+        other branch cannot be folded, or if it has folded a constant of over 127 bytes in the one that is taken.
+        """
+        screen = self._screen
+        if screen is None or value in screen.own or value in self.in_plain_sight:
+            return value
+        if value not in screen.stand_ins:
+            self._screen = None
+            screen.stand_ins[value] = self._waiting_for(self.op("Shape", screen.empty), value)
+            self._screen = screen
+        return screen.stand_ins[value]
+
+    def delayed(self, value: V) -> V:
+        """The same value, screened for one pass of the optimiser: that in which it settles an If around these nodes."""
+        zero = self.constant([0])
+        return self._waiting_for(self.choose(self.constant(np.array(True)), lambda: zero, lambda: zero), value)
+
+    def _waiting_for(self, zero: V, value: V) -> V:
+        """Nothing is known of the result until `zero` is a constant."""
+        zeros = self.part(self.filled(self.op("Shape", self.op("Shape", value)), 0), zero)
+        # Not through `op`, whose pin would keep a scatter from writing in place.
+        stand_in = self.node("Reshape", [value, zeros], {})
+        self.mergeable.add(stand_in)
+        return stand_in
+
+    def pin(self, value: V) -> None:
+        """Gives the value a second reader, which puts it out of reach of onnxruntime's rewrites that need a sole one."""
+        self.op("Flatten", value, axis=0)  # takes every type, and copies nothing
 
     def overruled(self, result: V, cases: Sequence[Case[V]]) -> V:
         """What the last case whose condition holds gives, else `result`."""
@@ -86,7 +195,8 @@ class Builder(ABC, Generic[V]):
 
         An If fails where its result lacks the inferred shape, which is sometimes wrong. Other nodes only warn.
         """
-        return self.op("Reshape", value, self.filled(self.op("Shape", self.op("Shape", value)), 0))
+        shape = self.op("Shape", value)
+        return self.reshape_in_line(value, self.op("Add", shape, self.filled(self.op("Shape", shape), 0)))
 
     def copied(self, value: V) -> V:
         """In a buffer of its own. onnxruntime would remove an Identity."""
@@ -104,25 +214,27 @@ class Builder(ABC, Generic[V]):
         """The first shortcut that fits, else `general`, which is always right. `like` has the result's type."""
         if self.opset < 16 and ONNX_NUMBERS[BFLOAT16] in self.elements:
             return general()  # If cannot return that type yet
+        return self.switch(attributes, [*shortcuts, Shortcut({}, general)], partial(self.nothing, like))
+
+    def switch(self, attributes: Attributes, ways: Sequence[Shortcut[V]], blank: Callable[[], V]) -> V:
+        """The first way that fits. One always must. `blank` gives any value of the result's type."""
+        *earlier, last = self.needed(attributes, ways)
         cases, taken = list[Case[V]](), None
-        for shortcut in self._useful(attributes, shortcuts):
-            if taken is None and shortcut.provided is None and shortcut.wanted.items() <= attributes.items():
-                return shortcut.write()  # the attributes are known, as in lowering
-            fits = self.given(attributes, **shortcut.wanted)
-            fits = fits if shortcut.provided is None else self.op("And", fits, shortcut.provided())
-            cases.append((fits if taken is None else self.op("And", fits, self.op("Not", taken)), shortcut.write))
+        for way in earlier:
+            fits = self.given(attributes, **way.wanted)
+            fits = fits if way.provided is None else self.op("And", fits, way.provided())
+            cases.append((fits if taken is None else self.op("And", fits, self.op("Not", taken)), way.write))
             taken = fits if taken is None else self.op("Or", taken, fits)
         if taken is None:
-            return general()
-        return self.overruled(self.choose(taken, partial(self.nothing, like), general), cases)
+            return last.write()
+        return self.overruled(self.choose(taken, blank, last.write), cases)
 
-    def _useful(self, attributes: Attributes, shortcuts: Sequence[Shortcut[V]]) -> Sequence[Shortcut[V]]:
-        """Without the library, every branch of every node costs time in loading."""
-        if self._calls is None:
-            return shortcuts
-        calls = [{**attributes, **call} for call in self._calls]
-        chosen = [next((each for each in shortcuts if each.wanted.items() <= call.items()), None) for call in calls]
-        return [each for each in shortcuts if any(each is other for other in chosen)]
+    def needed(self, attributes: Attributes, ways: Sequence[Shortcut[V]]) -> list[Shortcut[V]]:
+        """The ways that some call may take. Without the library, every branch of every node costs time in loading."""
+        places = {at for call in self._calls for at in _open_to({**attributes, **call}, ways)}
+        kept = [ways[at] for at in sorted(places)]
+        self.assumptions.append([way.wanted for way in kept])
+        return kept
 
     def stack(self, count: V, item: Callable[[V], V]) -> V:
         """`item(0)` to `item(count - 1)` along a new first axis."""
@@ -211,10 +323,14 @@ class Builder(ABC, Generic[V]):
         written = self.op("ScatterND", self.reshape(data, self.join(length, width)), column, updates)
         return self.reshape(written, self.op("Shape", data))
 
+    def reshape_in_line(self, value: V, shape: V) -> V:
+        """For a computed shape that has a 0 only in a place where the value's own has one."""
+        return self.op("Reshape", value, shape, **({"allowzero": 1} if self.opset >= _ALLOW_ZERO_OPSET else {}))
+
     def reshape(self, value: V, shape: V) -> V:
         """A 0 in `shape` means an empty axis."""
-        if self.opset >= 14:
-            return self.op("Reshape", value, shape, allowzero=1)
+        if self.opset >= _ALLOW_ZERO_OPSET:
+            return self.reshape_in_line(value, shape)
         # Here a 0 copies the input's size, so first give the input an empty axis in each such place.
         padded = self.join(self.op("Where", self.op("Equal", shape, 0), 1, shape), [-1])
         ends = self.join(shape, [END])
@@ -232,10 +348,14 @@ class Builder(ABC, Generic[V]):
         return self.op("Or", self.op("Less", value, start), self.op("Not", self.op("Less", value, end)))
 
     def any_outside(self, vector: V, start: V | Literal, end: V | Literal) -> V:
-        """As `outside`, from the extremes alone, which is quicker. The range must start by 0, and end from 0 on."""
-        lowest = self.op("ReduceMin", self.join(self.int64(vector), [0]))
-        highest = self.op("ReduceMax", self.join(self.int64(vector), [-1]))
-        return self.op("Or", self.op("Less", lowest, start), self.op("Not", self.op("Less", highest, end)))
+        """As `outside`, from the extremes alone, which is quicker. The range must start by 0, and end from 0 on.
+
+        In float64, because onnxruntime 1.21 to 1.31 misorder int64 values with bit 31 set. It holds every size exactly.
+        """
+        numbers, first, limit = (self.op("Cast", each, to=DOUBLE) for each in (vector, start, end))
+        lowest = self.op("ReduceMin", self.join(numbers, np.zeros(1)))
+        highest = self.op("ReduceMax", self.join(numbers, -np.ones(1)))
+        return self.op("Or", self.op("Less", lowest, first), self.op("Not", self.op("Less", highest, limit)))
 
     def shape_with_an_axis(self, tensor: V) -> V:
         """[1] for a scalar."""

@@ -77,8 +77,8 @@ def _compute(attributes: Attributes, table: Array, indices: Array, starts: Array
     return out
 
 
-def _body(b: Builder[V], attributes: Attributes, table: V, indices: V, *others: V) -> V:
-    return Bags(b, table, b.veiled(indices), *others).body(attributes)
+def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:
+    return Bags(b, *inputs).body(attributes)
 
 
 EMBEDDING_BAG = Definition(

@@ -9,7 +9,9 @@ from ascend_onnx.ops.domain.definition import Attributes, Indexes, Input, Malfor
 from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE, check_reduction
 from ascend_onnx.ops.domain.scatter_bodies import Scatter
 from ascend_onnx.ops.domain.scatters import check_source, index_length, positions_in, shape_with, slices_of
-from ascend_onnx.ops.element_types import INDEX_TYPES, Array
+from ascend_onnx.ops.element_types import DOUBLE, FLOAT, FLOAT16, INDEX_TYPES, INT32, INT64, Array
+
+_MUL_TYPES = frozenset({FLOAT, DOUBLE, FLOAT16, INT32, INT64})
 
 
 def _shape(
@@ -37,11 +39,19 @@ def _compute(
         return INDEX_REDUCE.compute(attributes, data, index, gathered * weight)
 
 
+def weighted(b: Builder[V], rows: V, weight: V) -> V:
+    """onnxruntime 1.20 has no Mul for the narrow and the unsigned integers. In int64 the product wraps to the same."""
+    element, *others = b.elements
+    if others or element in _MUL_TYPES:
+        return b.op("Mul", rows, weight)
+    return b.op("Cast", b.op("Mul", b.int64(rows), b.int64(weight)), to=element)
+
+
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
     with_an_axis = b.reshape(source, b.shape_with_an_axis(source))
-    picks = b.op("Reshape", source_index, b.join([-1], b.part(b.op("Shape", source_index), [1])))
-    gathered = b.op("Gather", with_an_axis, b.veiled(picks), axis=attributes["dim"])
-    product = b.choose(b.is_one(weight), lambda: gathered, lambda: b.op("Mul", gathered, weight))
+    picks = b.reshape_in_line(source_index, b.join([-1], b.part(b.op("Shape", source_index), [1])))
+    gathered = b.op("Gather", with_an_axis, picks, axis=attributes["dim"])
+    product = b.choose(b.is_one(weight), lambda: gathered, lambda: weighted(b, gathered, weight))
     shape = b.op("Shape", gathered)  # which the weight must not have widened
     messages = b.reshape(product, b.unless(shape, b.shapes_differ(b.op("Shape", product), shape)))
     return Scatter(b, attributes, data, index, lambda shape: messages).body()

@@ -72,7 +72,7 @@ def _compute(attributes: Attributes, params: Array, indices: Array) -> Array:
 
 
 def _body(b: Builder[V], attributes: Attributes, params: V, indices: V) -> V:
-    return Gather(b, attributes, params, b.veiled(indices)).body()
+    return Gather(b, attributes, params, indices).body()
 
 
 GATHER_V2 = Definition(

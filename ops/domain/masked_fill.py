@@ -47,7 +47,7 @@ def _by_where(b: Builder[V], data: V, mask: V, value: V) -> V:
     masked = Masked(b, data, mask, b.constant([0]))
     # The data's sizes, so that inference finds no misfit here for a mask that takes another branch.
     shape = b.join(masked.sizes, b.filled(b.op("Shape", masked.slice), 1))
-    return b.op("Where", b.op("Reshape", mask, shape), value, data)
+    return b.op("Where", b.reshape_in_line(mask, shape), value, data)
 
 
 def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:

@@ -54,8 +54,8 @@ def _compute(attributes: Attributes, indices: Array, classes: Array, on: Array, 
     return np.where(hits, on.reshape(()), off.reshape(()))
 
 
-def _body(b: Builder[V], attributes: Attributes, indices: V, *others: V) -> V:
-    return Hot(b, attributes, b.veiled(indices), *others).body()
+def _body(b: Builder[V], attributes: Attributes, *inputs: V) -> V:
+    return Hot(b, attributes, *inputs).body()
 
 
 ONE_HOT = Definition(

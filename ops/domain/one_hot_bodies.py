@@ -50,7 +50,7 @@ class Hot(Generic[V]):
         positions = b.op("Add", flat, b.op("Mul", b.int64(b.op("Less", flat, 0)), wrap))
         rejected = b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, count))
         misplaced = b.outside(b.integer(attributes["axis"]), -1, b.op("Shape", b.join(before, count, after)))
-        return b.op("Reshape", positions, b.unless([-1], rejected, misplaced, b.op("Less", count, 0)))
+        return b.reshape_in_line(positions, b.unless([-1], rejected, misplaced, b.op("Less", count, 0)))
 
     def _into_off(self, targets: V, updates: V) -> V:
         b, (before, count, after) = self.b, self._around_axis()

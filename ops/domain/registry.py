@@ -1,10 +1,8 @@
-"""The table of operators, and what onnx learns from it: schemas, functions and reference implementations."""
+"""The table of operators, and what onnx learns from it: schemas and reference implementations."""
 
 import atexit
-from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
-from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -12,19 +10,17 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
-from ascend_onnx.ops.domain.builder import Builder, Reference, unused_outputs
 from ascend_onnx.ops.domain.definition import (
     DOMAIN,
     VERSION,
     Attribute,
-    Attributes,
     Definition,
     Input,
     Malformed,
     Operand,
     single_integer,
 )
-from ascend_onnx.ops.element_types import ALL_TYPES, Array, type_name
+from ascend_onnx.ops.element_types import Array, type_name
 
 # The file NAME.py defines its operator as NAME in capitals.
 _FILES = (
@@ -47,59 +43,6 @@ def definition_of(op_type: str, outputs: int = 1) -> Definition:
 
 def runs_in_place(domain: str, op_type: str) -> bool:
     return domain == DOMAIN and BY_NODE_TYPE[op_type].in_place
-
-
-class _FunctionBuilder(Builder[str]):
-    def __init__(self, opset: int, elements: Collection[int], calls: Sequence[Attributes] | None) -> None:
-        super().__init__(opset, elements, calls)
-        self.nodes: list[onnx.NodeProto] = []
-        self._outputs: dict[bytes, str] = {}
-        self._names = map("t{}".format, count())
-
-    def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[str]]) -> onnx.GraphProto:
-        outer = self.nodes, self._outputs
-        self.nodes, self._outputs = [], dict(self._outputs)
-        inputs = [helper.make_tensor_value_info(next(self._names), each, ()) for each in scalar_types]
-        results = build(*(each.name for each in inputs))
-        own = {node.output[-1] for node in self.nodes}
-        outputs = [onnx.ValueInfoProto(name=each if each in own else self.op("Identity", each)) for each in results]
-        graph = helper.make_graph(self.nodes, next(self._names), inputs, outputs)
-        self.nodes, self._outputs = outer
-        return graph
-
-    def node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
-        node = helper.make_node(op_type, inputs, [])
-        for name, value in attributes.items():
-            if isinstance(value, Reference):
-                node.attribute.add(name=name, type=value.type, ref_attr_name=value.name)
-            else:
-                value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-                node.attribute.append(helper.make_attribute(name, value))
-        # Bodies ask for the same constants and shapes again and again; one node serves all.
-        key = node.SerializeToString()
-        if key not in self._outputs:
-            self._outputs[key] = next(self._names)
-            node.output.extend([*islice(self._names, unused_outputs(op_type)), self._outputs[key]])
-            self.nodes.append(node)
-        return self._outputs[key]
-
-
-def function_for(
-    op: Definition, opset: int, elements: Collection[int] = ALL_TYPES, calls: Sequence[Attributes] | None = None
-) -> onnx.FunctionProto:
-    """The operator in standard operators of `opset`, for any rank and attributes. `Builder` explains the rest.
-
-    Attributes that shape the body are those of the first call.
-    """
-    builder = _FunctionBuilder(opset, op.element_types.intersection(elements), calls)
-    known = {each.name: calls[0][each.name] for each in op.attributes if each.shapes_body and calls}
-    inputs = [each.name for each in op.fitted(calls[0] if calls else {}).inputs]
-    references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
-    output = op.body(builder, references | known, *inputs)
-    imports = [helper.make_opsetid("", opset)]
-    return helper.make_function(
-        DOMAIN, op.name, inputs, [output], builder.nodes, imports, list(references), doc_string=op.summary
-    )
 
 
 def _operand(context: Any, at: int, spec: Input) -> Operand | None:

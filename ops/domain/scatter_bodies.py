@@ -91,13 +91,13 @@ class Scatter(Generic[V]):
 
     def _checked(self) -> V:
         """Also for scalars, and with the checks that ScatterElements leaves out where a tensor is empty."""
-        b, own_shape = self.b, self.b.op("Shape", self.b.veiled(self.data))
+        b, own_shape = self.b, self.b.op("Shape", self.data)
         shape = b.shape_with_an_axis(self.data)
         _, length, _ = self._around_dim(shape)
         has_axes = b.op("Less", 1, b.op("Shape", b.op("Shape", self.index)))
         positions = b.flatten(b.int64(self.index))
-        index = b.op(
-            "Reshape", positions, b.unless([-1], b.any_outside(positions, b.op("Neg", length), length), has_axes)
+        index = b.reshape_in_line(
+            positions, b.unless([-1], b.any_outside(positions, b.op("Neg", length), length), has_axes)
         )
 
         def updates(shape: Callable[[], V]) -> V:

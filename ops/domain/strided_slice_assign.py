@@ -115,7 +115,7 @@ class BoxWrite(Generic[V]):
         b, length = self.b, self.b.op("Shape", self.starts)
         faults = [b.shapes_differ(b.op("Shape", each), length) for each in (self.ends, self.given_steps, self._sizes)]
         faults += [b.op("Less", length, 1), b.shapes_differ(b.op("Shape", updates), self.shape)]
-        return self.by_positions(b.op("Reshape", updates, b.unless([-1], *faults)))
+        return self.by_positions(b.reshape_in_line(updates, b.unless([-1], *faults)))
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, starts: V, ends: V, steps: V, value: V) -> V:
@@ -129,7 +129,7 @@ def _body(b: Builder[V], attributes: Attributes, data: V, starts: V, ends: V, st
         return box.checked(b.reshape(updates, b.unless(b.op("Shape", updates), differs)))
 
     shortcuts = [
-        Shortcut({"spelling": Spelling.SLICES, "broadcast": 0}, lambda: box.by_coordinates(b.veiled(value))),
+        Shortcut({"spelling": Spelling.SLICES, "broadcast": 0}, lambda: box.by_coordinates(value)),
         Shortcut({"spelling": Spelling.SLICES}, lambda: box.by_coordinates(b.expanded(value, shape))),
     ]
     return b.fastest(attributes, data, shortcuts, checked)

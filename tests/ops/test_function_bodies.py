@@ -1,17 +1,26 @@
-"""onnxruntime infers shapes in every branch of a body, and settles branches while loading. Neither may ever fail."""
+"""onnxruntime's optimiser folds, fuses and settles branches in function bodies while loading. None of it may fail."""
 
+import random
+from functools import reduce
 from itertools import product
 
 import numpy as np
 import onnx
 import pytest
-from old_faults import EMPTY_MAX, UNSORTED_NAN
-from op_cases import Case, assert_same_bits, run_model, values
+from old_faults import UNSORTED_NAN
+from hypothesis import given
+from hypothesis import strategies as st
+from model_tools import BAD_INDEX, examples
+from op_cases import NODE_ERRORS, Case, assert_same_bits, run_model, values
+from random_subjects import Subject
+from random_surroundings import beside, constant_inputs, in_function, in_if, in_loop, reshapes_around
 
+import ascend_onnx
 from ascend_onnx.graph import walk
-from ascend_onnx.ops.domain.registry import OPS, function_for
+from ascend_onnx.ops.domain.functions import function_for
+from ascend_onnx.ops.domain.registry import OPS
 
-SIZES, PICKS = (2, 3, 4), (5, 6, 7)
+SIZES, PICKS = (2, 3, 20), (5, 6, 7)  # some releases fail on a constant of over 127 bytes
 RNG = np.random.default_rng(0)
 
 
@@ -44,8 +53,6 @@ def scatters(op):
 
 def bags():
     for rank, mode, weighted in product(range(1, 4), range(3), (0, 1)):
-        if mode == 2 and EMPTY_MAX.is_present:
-            continue
         ids, bounds = RNG.integers(-2, 2, PICKS[:rank]), np.array([0, 2, 2, 5] if rank == 1 else [0])
         inputs = [floats((2, 3)), ids, bounds[:-1], bounds[1:], floats(ids.shape if weighted else 0)]
         yield Case("EmbeddingBag", inputs, {"mode": mode, "weighted": weighted, "strict": weighted})
@@ -84,7 +91,15 @@ def along_each_axis(op):
             yield from (Case(op, [data, counts], {"axis": axis, "cumulative": each}) for each in (0, 1))
 
 
+def one_hots():
+    for rank, wrap, spelling, levels in product(range(3), (0, 1), (0, 1), ((1, 0), (5, -1))):
+        inputs = [RNG.integers(0, 20, PICKS[:rank]), np.array(20), *np.float32(levels)]
+        attributes = {"axis": rank // 2 - 1 + wrap, "wrap_negative": wrap, "strict": spelling, "spelling": spelling}
+        yield Case("OneHot", list(map(np.asarray, inputs)), attributes)
+
+
 CASES = {
+    "OneHot": one_hots(),
     "GatherV2": gathers(),
     "EmbeddingBag": bags(),
     "StridedSliceAssign": boxes(),
@@ -92,16 +107,64 @@ CASES = {
     **{op: masks(op) for op in ("MaskedSelect", "MaskedFill", "MaskedScatter")},
     **{op: along_each_axis(op) for op in ("RepeatInterleave", "ArgTopK")},
 }
+CASES = {op: list(cases) for op, cases in CASES.items()}
 
 
 @pytest.mark.parametrize("op", CASES)
 def test_every_rank_and_spelling_loads_and_runs(op):
     for number, case in enumerate(CASES[op]):
-        model, feeds = case.model(18, shapes=("static", "symbolic")[number % 3 == 0]), case.feeds
+        model, feeds = case.model(18, shapes=("static", "symbolic")[number % 3 == 0], shared=number % 5 < 3), case.feeds
         if number % 2:  # with a constant first input, onnxruntime folds more
             name = model.graph.input.pop(0).name
             model.graph.initializer.append(onnx.numpy_helper.from_array(feeds.pop(name), name))
         assert_same_bits(run_model(model, feeds, kernels=False, optimize=True)[0], case.reference(), case.attributes)
+
+
+def model_of(cases, opset=18):
+    """A node for each case, with no function yet."""
+    subjects = [Subject(case.model(opset, function=False), [case.feeds]) for case in cases]
+    for subject in subjects:
+        subject.model.graph.node[0].name = ""
+    return reduce(lambda whole, first: beside(first, whole), reversed(subjects))
+
+
+def as_it_is(subject, rng):
+    return subject
+
+
+@pytest.mark.parametrize("place", [as_it_is, in_if, in_loop, in_function])
+@pytest.mark.parametrize("op", CASES)
+@examples(10)
+@given(seed=st.integers(0, 2**32))
+def test_nodes_that_share_a_function_run_anywhere(op, place, seed):
+    rng = random.Random(seed)
+    cases = rng.sample(CASES[op], rng.randint(1, 3))
+    subject = model_of(cases, max(rng.choice([13, 14, 18]), *(case.body_opset() for case in cases)))
+    subject = constant_inputs(subject, rng) if rng.random() < 0.5 else subject
+    subject = place(reshapes_around(subject, rng), rng)
+    for model in (ascend_onnx.convert(subject.model).model, ascend_onnx.lower(subject.model)):
+        results = run_model(model, subject.feeds[0], kernels=False, optimize=True)
+        for case, result in zip(cases, results, strict=True):
+            result = result[0] if place is in_loop else result
+            assert_same_bits(result.ravel(), case.reference().ravel(), case.attributes)
+
+
+@pytest.mark.parametrize("op", sorted(CASES.keys() - {"OneHot", "GatherReduce", "EmbeddingBag"}))
+def test_nodes_that_take_one_way_get_a_body_with_no_branch(op):
+    """The three other operators choose by their inputs too."""
+    for case in CASES[op][::5]:
+        assert "If" not in [node.op_type for node in walk.nodes(case.model(18))], case.attributes
+
+
+@pytest.mark.parametrize("stray", [2**31, 2**31 + 5, 2**32 - 1, 2**32 + 1, -(2**31) - 3, -(2**32) + 1])
+@pytest.mark.parametrize("place", range(0, 40, 7))
+def test_an_index_with_bit_31_set_is_rejected(stray, place):
+    """onnxruntime 1.21 to 1.31 misorder those in ReduceMin and ReduceMax."""
+    index = np.arange(40) % 3
+    index[place] = stray
+    case = Case("OneHot", [index, np.array(3), np.ones((), "f"), np.zeros((), "f")], {"strict": 1})
+    with pytest.raises(NODE_ERRORS, match=BAD_INDEX):
+        run_model(case.model(), case.feeds, kernels=False)
 
 
 @pytest.mark.parametrize("op", OPS)

@@ -26,13 +26,11 @@ class Fault:
             pytest.skip(f"in {self.package.__name__} {self.package.__version__}, {self.what}")
 
 
-EMPTY_MAX = Fault("ReduceMax of nothing fails", (1, 21))
-NARROW_MUL = Fault("Mul lacks the narrow and the unsigned integers", (1, 21))
+EMPTY_MAX = Fault("ReduceMax of nothing fails, and with it an original that has an empty bag", (1, 21))
 NO_4_BIT_QUANTIZER = Fault("there is no MatMulNBitsQuantizer", (1, 22))
 NO_DATA_FOLDER = Fault("a session takes no folder for external data", (1, 21))
 FLOAT16_BESIDE_A_LIBRARY = Fault("any library of custom operators changes where float16 is rounded", (1, 23))
 EMPTY_ONE_HOT = Fault("OneHot crashes on some empty tensors", (1, 27))
-STRICT_FOLDING = Fault("constant folding gives up on bodies whose data is a scalar, or is fixed as empty", (1, 27))
 NESTED_IFS = Fault("the time to load doubles with each nested If", (1, 29))
 EMPTY_TOP_K = Fault("TopK crashes on some empty tensors", (1, 31))
 FEWER_CONTRIB_KERNELS = Fault("some operators of com.microsoft do not run on the CPU", (1, 31))
@@ -53,9 +51,6 @@ def may_spoil_face(face, case):
     """Whether a fault may show where standard operators stand in for this call of one of ours."""
     met = {
         UNSORTED_NAN: case.op == "ArgTopK" and np.isnan(case.inputs[0]).any(),
-        EMPTY_MAX: case.op == "EmbeddingBag" and case.attributes.get("mode") == 2,
-        NARROW_MUL: case.op == "GatherReduce" and case.dtype.kind in "iu" and case.dtype not in (np.int32, np.int64),
-        STRICT_FOLDING: "optimised" in face and not (case.inputs[0].ndim and all(each.size for each in case.inputs)),
         WRONG_REFERENCE: "onnx.reference" in face,
     }
     return face.startswith(("function", "lowered")) and _any_is_present(met)
@@ -63,11 +58,7 @@ def may_spoil_face(face, case):
 
 def may_spoil(model, dtype):
     """Whether a fault may show in this model or its conversion, whatever the inputs."""
-    met = {
-        EMPTY_MAX: "ReduceMax" in _op_types(model),
-        NARROW_MUL: dtype == "uint8",
-        FLOAT16_BESIDE_A_LIBRARY: dtype == "float16",
-    }
+    met = {EMPTY_MAX: "ReduceMax" in _op_types(model), FLOAT16_BESIDE_A_LIBRARY: dtype == "float16"}
     return _any_is_present(met)
 
 

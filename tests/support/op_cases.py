@@ -13,7 +13,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 import ascend_onnx
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import open_session, run
-from ascend_onnx.ops.domain.registry import OPS, function_for
+from ascend_onnx.ops.domain.functions import function_for
+from ascend_onnx.ops.domain.registry import OPS
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_float
 
 # What a standard node raises in a run. Our kernels raise InvalidArgument.
@@ -40,8 +41,8 @@ class Case:
     def body_opset(self):
         return OPS[self.op].body_opset(ONNX_NUMBERS[self.dtype], self.attributes)
 
-    def model(self, opset=20, function=True, shapes="static"):
-        """`shapes` is static, symbolic or unknown (no rank either)."""
+    def model(self, opset=20, function=True, shapes="static", shared=False):
+        """`shapes` is static, symbolic or unknown (no rank either). A `shared` function also serves any other node."""
 
         def declare(name, array):
             shape = {"static": array.shape, "symbolic": [None] * array.ndim, "unknown": None}[shapes]
@@ -52,8 +53,9 @@ class Case:
         output = helper.make_tensor_value_info("y", OPS[self.op].result or ONNX_NUMBERS[self.dtype], None)
         graph = helper.make_graph([node], "case", [declare(*each) for each in self.feeds.items()], [output])
         imports = [helper.make_opsetid("", opset), helper.make_opsetid("ascend", 1)]
-        calls = (tuple(attributes.items()),) if OPS[self.op].name_count > 1 else ()
-        functions = [_function(self.op, opset, self.dtype, *calls)] if function else []
+        shaping = {each.name for each in OPS[self.op].attributes if each.shapes_body}
+        call = tuple((name, value) for name, value in attributes.items() if not shared or name in shaping)
+        functions = [_function(self.op, opset, self.dtype, call)] if function else []
         return helper.make_model(graph, opset_imports=imports, ir_version=10, functions=functions)
 
     def reference(self):
@@ -61,8 +63,8 @@ class Case:
 
 
 @cache
-def _function(name, opset, dtype, call=None):
-    return function_for(OPS[name], opset, [ONNX_NUMBERS[dtype]], call and [dict(call)])
+def _function(name, opset, dtype, call):
+    return function_for(OPS[name], opset, [ONNX_NUMBERS[dtype]], [dict(call)], nested=False)
 
 
 def run_model(model, feeds, *, kernels, optimize=False, threads=1):
@@ -82,6 +84,9 @@ FACES = {
     "function, optimised": lambda case, opset: run_model(case.model(opset), case.feeds, kernels=False, optimize=True)[
         0
     ],
+    "function for any call, optimised": lambda case, opset: run_model(
+        case.model(opset, shared=True), case.feeds, kernels=False, optimize=True
+    )[0],
     "function in onnx.reference": _reference_evaluator,
     **{
         f"lowered, {shapes} shapes": lambda case, opset, shapes=shapes: run_model(

@@ -5,9 +5,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 
-def _reads(nodes):
+def names_read(nodes):
     bodies = (each.g for node in nodes for each in node.attribute if each.HasField("g"))
-    return {name for node in nodes for name in node.input}.union(*(_reads(body.node) for body in bodies))
+    return {name for node in nodes for name in node.input}.union(*(names_read(body.node) for body in bodies))
 
 
 def _scalar(name, element):
@@ -26,7 +26,7 @@ def _wrap(graph, rng, tag):
     if not results:
         return
     outer = [each.name for each in (*graph.input, *graph.initializer)] + [node.output[0] for node in early]
-    hidden = sorted(set(outer) - _reads(late) - {"trips"})
+    hidden = sorted(set(outer) - names_read(late) - {"trips"})
     inner_results = [onnx.ValueInfoProto(name=each.name, type=each.type) for each in results]
     for each in results:
         each.name += tag

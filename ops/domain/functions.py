@@ -1,0 +1,128 @@
+"""Writes an operator as an ONNX function, for the nodes that one model has."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial, reduce
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ascend_onnx.ops.domain.builder import Builder, Reference, unused_outputs
+from ascend_onnx.ops.domain.definition import DOMAIN, Attributes, Definition
+from ascend_onnx.ops.element_types import ALL_TYPES
+
+_MISFIT = "the function was written for other attributes: convert the model again"
+
+
+class _FunctionBuilder(Builder[str]):
+    def __init__(
+        self, opset: int, elements: Collection[int], calls: Sequence[Attributes] | None, *, nested: bool
+    ) -> None:
+        super().__init__(opset, elements, calls, nested=nested)
+        self.nodes: list[onnx.NodeProto] = []
+        self.makers: dict[str, onnx.NodeProto] = {}
+        self._outputs: dict[bytes, str] = {}
+        self._names = map("t{}".format, count())
+
+    def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[str]]) -> onnx.GraphProto:
+        outer = self.nodes, self._outputs
+        self.nodes, self._outputs = [], dict(self._outputs)
+        inputs = [helper.make_tensor_value_info(next(self._names), each, ()) for each in scalar_types]
+        results = build(*(each.name for each in inputs))
+        own = {node.output[-1] for node in self.nodes}
+        outputs = [onnx.ValueInfoProto(name=each if each in own else self.op("Identity", each)) for each in results]
+        graph = helper.make_graph(self.nodes, next(self._names), inputs, outputs)
+        self.nodes, self._outputs = outer
+        return graph
+
+    def node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
+        node = helper.make_node(op_type, inputs, [])
+        for name, value in attributes.items():
+            if isinstance(value, Reference):
+                node.attribute.add(name=name, type=value.type, ref_attr_name=value.name)
+            else:
+                value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+                node.attribute.append(helper.make_attribute(name, value))
+        # Bodies ask for the same constants and shapes again and again; one node serves all.
+        key = node.SerializeToString()
+        if key not in self._outputs:
+            self._outputs[key] = next(self._names)
+            node.output.extend([*islice(self._names, unused_outputs(op_type)), self._outputs[key]])
+            self.nodes.append(node)
+            self.makers[node.output[-1]] = node
+        return self._outputs[key]
+
+
+def _has_value(b: _FunctionBuilder, attribute: Reference, value: int | str) -> str:
+    if isinstance(value, int):
+        return b.op("Equal", b.integer(attribute), int(value))
+    # Equal takes strings only from opset 19 on.
+    both = b.join(*(b.flatten(b.op("Constant", value_string=each)) for each in (attribute, value)))
+    return b.op("Equal", b.op("Shape", b.op("Unique", both)), 1)
+
+
+def _guarded(
+    b: _FunctionBuilder, value: str, references: Mapping[str, Reference], assumptions: Sequence[Sequence[Attributes]]
+) -> str:
+    """The same value, or an error for a call that breaks an assumption. onnxruntime folds the check away otherwise."""
+
+    def has_all(wanted: Attributes) -> str:
+        return reduce(partial(b.op, "And"), (_has_value(b, references[name], each) for name, each in wanted.items()))
+
+    faults = [b.op("Not", reduce(partial(b.op, "Or"), map(has_all, options))) for options in assumptions]
+    zero = b.unless([0], *faults)
+    b.makers[b.makers[zero].input[1]].name = _MISFIT  # onnxruntime quotes the name of the node that fails
+    return b.op("Expand", value, b.filled(zero, 1))
+
+
+def _left_to_check(
+    assumptions: Sequence[Sequence[Attributes]], references: Mapping[str, Reference], known: Attributes
+) -> list[list[Attributes]]:
+    """Each assumption in terms of the attributes that the body reads from its caller, unless it always holds."""
+    left: list[list[Attributes]] = [[known]] if known else []
+    for options in assumptions:
+        own: list[Attributes] = [
+            {name: value for name, value in wanted.items() if name in references and name not in known}
+            for wanted in options
+        ]
+        if all(own) and own not in left:
+            left.append(own)
+    return left
+
+
+def function_for(
+    op: Definition,
+    opset: int,
+    elements: Collection[int] = ALL_TYPES,
+    calls: Sequence[Attributes] | None = None,
+    *,
+    nested: bool = True,
+    delayed: bool = False,
+) -> onnx.FunctionProto:
+    """The operator in standard operators of `opset`, for any rank. `Builder` explains the other arguments.
+
+    Attributes that shape the body are those of the first call. Merging two models can bring the function a call that it
+    was not written for, and it then fails.
+    """
+    known = {each.name: calls[0][each.name] for each in op.attributes if each.shapes_body and calls}
+    specs = op.fitted(calls[0] if calls else {}).inputs
+    references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
+    types, inputs = op.element_types.intersection(elements), [each.name for each in specs]
+    # The check comes first in the function, so a rehearsal finds out what the body assumes.
+    rehearsal, builder = (_FunctionBuilder(opset, types, calls, nested=nested) for _ in range(2))
+    op.body(rehearsal, references | known, *inputs)
+    builder.mergeable.update(inputs)
+    values = [builder.delayed(each) if delayed else each for each in inputs]
+    if assumptions := _left_to_check(rehearsal.assumptions, references, known):
+        # Unoptimised, the check copies its input, so it takes indices or the like rather than the data.
+        at = next((at for at, spec in enumerate(specs) if spec.types), 0)
+        values[at] = _guarded(builder, values[at], references, assumptions)
+    output = op.body(builder, references | known, *values)
+    if output in builder.mergeable:
+        builder.pin(output)
+    imports = [helper.make_opsetid("", opset)]
+    return helper.make_function(
+        DOMAIN, op.name, inputs, [output], builder.nodes, imports, list(references), doc_string=op.summary
+    )
