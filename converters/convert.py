@@ -17,7 +17,7 @@ from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
 from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.emit import emit, rehearse
-from ascend_onnx.converters.engine.match import Idiom, Match
+from ascend_onnx.converters.engine.match import Idiom, Match, Region
 from ascend_onnx.converters.engine.sharing import share_equal_nodes
 from ascend_onnx.converters.engine.well_formed import Fault, Inspection, Part
 from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS, Sweep
@@ -96,6 +96,12 @@ def _decline_if_free(facts: Facts, node: ir.Node) -> None:
         raise Declined("its inputs are constant, so onnxruntime computes it once, while loading")
 
 
+def _decline_if_empty(facts: Facts, region: Region) -> None:
+    """onnxruntime's optimiser also makes mistakes with shapes that hold a 0."""
+    if any(0 in (facts[each].shape or ()) for each in (*region.anchor.inputs, *region.last.outputs)):
+        raise Declined("it works on an empty tensor, so there is nothing to gain")
+
+
 def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Match | None:
     """A match that pays. None, with no reason, for a node that turns out to be no indexing at all."""
     is_understood = node in context.facts.attributes
@@ -110,6 +116,7 @@ def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Matc
         if (match := idiom.match(context, node)) is not None:
             if reason := next(filter(None, map(context.excluded.get, match.region.nodes_at_any_depth)), None):
                 raise Declined(reason)
+            _decline_if_empty(context.facts, match.region)
             match.check_gain(context.facts)
             return match
     return None

@@ -33,12 +33,13 @@ def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
     return values
 
 
-def _lower_node(context: Context, node: ir.Node) -> None:
+def _lower_node(context: Context, node: ir.Node, *, delayed: bool) -> None:
+    """`Builder.delayed` says what a node must be `delayed` for."""
     attributes = _attributes(context, node)
     op = BY_NODE_TYPE[node.op_type].fitted(attributes)
     inputs, element = op.all_inputs(node.inputs), bundling.element_of(context.facts, node)
     editor, result = Editor(context, node, element, attributes), None
-    if node in context.facts.attributes:
+    if node in context.facts.attributes and not delayed:
         with suppress(Declined):  # the function body needs to know nothing
             result = plain_form(editor, op.name, attributes, inputs)
     if result is None:
@@ -49,7 +50,8 @@ def _lower_node(context: Context, node: ir.Node) -> None:
                 f"{needed} on, and the model has {context.opset}. Use the original model, or raise its opset."
             )
         editor = Editor(context, node, element, attributes)
-        result = op.body(editor, attributes, *inputs)
+        given = [editor.delayed(each) if delayed and each is not None else each for each in inputs]
+        result = op.body(editor, attributes, *given)
     editor.replace(node, bound_buffers.copy_exposed_inputs(editor, node, result))
     describe(context, node)
 
@@ -65,7 +67,7 @@ def _lower_nodes(model: ir.Model, nodes: dict[ir.Graph, list[ir.Node]]) -> None:
             # By ONNX's rule, a function's nodes mean the same in the model's opset.
             root.opset_imports[""] = opset
             try:
-                _lower_node(context, node)
+                _lower_node(context, node, delayed=context.settled_depths[node.graph] > 0)
             except Declined as reason:
                 raise InputError(
                     f"node {structure.label(node)!r}: standard operators cannot express this {node.op_type} here: "

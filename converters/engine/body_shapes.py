@@ -5,14 +5,16 @@ inference could not tell. So a rewrite must neither hide a size from it nor reve
 each of its body's outputs is known.
 """
 
-from collections import defaultdict
+import math
+from collections import ChainMap, defaultdict
 
 import onnx
 import onnx_ir as ir
 from google.protobuf.message import EncodeError
 
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.analysis import structure
-from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.graph.analysis.facts import MAX_ITEMS, Facts
 from ascend_onnx.graph.analysis.transfers.inference import schema_for
 from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.ops.domain.definition import Sizes
@@ -52,11 +54,32 @@ def _needs_inference(facts: Facts, value: ir.Value, owner: ir.Node) -> bool:
     return not _surely_runs(facts, owner) and (value.shape is None or not all(map(_is_known, value.shape)))
 
 
+def _small_constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    found = {each.name: each for each in graph.initializer}
+    for node in (each for each in graph.node if (each.domain, each.op_type) == ("", "Constant")):
+        found |= {name: each.t for name in node.output for each in node.attribute if each.name == "value"}
+    return {name: each for name, each in found.items() if math.prod(each.dims) <= MAX_ITEMS}
+
+
+def _lend_constants(graph: onnx.GraphProto, outer: ChainMap[str, onnx.TensorProto | None]) -> None:
+    """Copies constants into the bodies that read them. onnxruntime's inference sees outer ones, and onnx's does not."""
+    # An input hides an outer constant, and may override an initializer.
+    visible = outer.new_child({**_small_constants(graph), **{each.name: None for each in graph.input}})
+    for name in {name for node in graph.node for name in node.input} - visible.maps[0].keys():
+        if (tensor := visible.get(name)) is not None:
+            graph.initializer.append(tensor)
+            graph.initializer[-1].name = name
+    for body in (each for node in graph.node for each in walk.graphs_in(node.attribute)):
+        _lend_constants(body, visible)
+
+
 def _inferred_shapes(model: ir.Model) -> dict[ir.Value, ir.Shape | None]:
     """What onnx infers of each watched output, which onnxruntime knows too."""
     try:
         with roundtrip.quiet():
-            inferred = ir.serde.deserialize_model(onnx.shape_inference.infer_shapes(ir.serde.serialize_model(model)))
+            proto = ir.serde.serialize_model(model)
+            _lend_constants(proto.graph, ChainMap())
+            inferred = ir.serde.deserialize_model(onnx.shape_inference.infer_shapes(proto))
     except (
         onnx.shape_inference.InferenceError,
         onnx.checker.ValidationError,
@@ -92,6 +115,8 @@ def _shape_to_keep(
     model: ir.Model, facts: Facts, value: ir.Value, inferred: ir.Shape | None, owner: ir.Node
 ) -> ir.Shape | None:
     """None if no declaration is sure to leave the model as it was."""
+    if value.type is None and not facts[value].type:  # a shape is stored as a part of the type
+        return None
     if owner.op_type == "Scan":
         own = facts[value].shape
         return ir.Shape([None] * len(own)) if inferred is None and own is not None else inferred
@@ -105,6 +130,7 @@ class BodyShapes:
 
     def __init__(self, model: ir.Model, facts: Facts) -> None:
         self._watched = watched_outputs(model)
+        self._elements = {value: facts[value].type for value in self._watched}
         owners = {value: node for value, node in self._watched.items() if _needs_inference(facts, value, node)}
         inferred = _inferred_shapes(model) if owners else {}
         doubtful = _where_onnxruntime_infers_less(model) if owners else set()
@@ -136,4 +162,5 @@ class BodyShapes:
         """Writes down what inference found in the original, since it cannot see through the new nodes."""
         for value, shape in self._shapes.items():
             declared = dict(enumerate(value.shape or ()))
+            value.type = value.type or ir.TensorType(ir.DataType(self._elements[value] or 0))
             value.shape = ir.Shape(size if _is_known(size) else declared.get(at) for at, size in enumerate(shape))

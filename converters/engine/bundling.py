@@ -1,14 +1,14 @@
 """Gives a model with `ascend` nodes what it needs to load anywhere: attributes, imports and function bodies."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container
 
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.editor import attribute_for
+from ascend_onnx.converters.engine.scopes import settled_depths
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, VERSION, Attributes, Definition, Malformed
 from ascend_onnx.ops.domain.functions import function_for
@@ -65,12 +65,6 @@ def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[i
     return lacks_one and serves and function.opset_imports.get("") == opset
 
 
-def has_settled_branch(model: ir.Model, facts: Facts) -> bool:
-    """Whether onnxruntime may replace one of the model's own Ifs by a branch. `Builder.delayed` then protects nodes."""
-    conditions = [facts[node.inputs[0]] for node in structure.all_nodes(model) if facts.is_a(node, "If")]
-    return any(each.fixed or (each.items is not None and all(map(is_static, each.items.flat))) for each in conditions)
-
-
 def _known_attributes(op: Definition, node: ir.Node) -> Attributes:
     """All but those that the node takes from the caller of its function."""
     values = {each.name: each.default for each in op.attributes} | structure.attribute_values(node)
@@ -82,7 +76,8 @@ def _function_for(model: ir.Model, facts: Facts, op: Definition, nodes: list[ir.
     calls = [_known_attributes(op, node) for node in nodes]
     nested = any(node.graph is not model.graph for node in nodes)
     types = op.element_types if 0 in elements else elements
-    delayed = nested and has_settled_branch(model, facts)
+    depths = settled_depths(model, facts) if nested else Counter()
+    delayed = any(depths[node.graph] for node in nodes)
     function = function_for(op, model.opset_imports[""], types, calls, nested=nested, delayed=delayed)
     function.name = nodes[0].op_type
     return ir.serde.deserialize_function(function)
@@ -121,6 +116,10 @@ def _number_variants(model: ir.Model) -> bool:
     return changed
 
 
+def gets_a_function(op: Definition, opset: int, require_library: bool) -> bool:
+    return opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
+
+
 def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
     """Returns whether anything was missing."""
     changed, used = _number_variants(model), defaultdict[str, list[ir.Node]](list)
@@ -133,8 +132,9 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
                 imports.setdefault("", model.opset_imports.get("", DEFAULT_OPSET))
     for name, nodes in used.items():
         op, opset, function = BY_NODE_TYPE[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
-        has_body = opset >= max(op.body_opset(None, {}), FIRST_FUNCTION_OPSET if require_library else 0)
-        if has_body and not (function is not None and _is_from_an_earlier_release(function, opset, nodes)):
+        if gets_a_function(op, opset, require_library) and not (
+            function is not None and _is_from_an_earlier_release(function, opset, nodes)
+        ):
             wanted = _function_for(model, facts, op, nodes)
             if function is None or not _same_body(function, wanted):
                 function = model.functions[DOMAIN, name, ""] = wanted

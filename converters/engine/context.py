@@ -1,6 +1,6 @@
 """What the rules of one round share: the facts, the user's choices, fresh names and the record of changes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +9,7 @@ from itertools import count
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.fusions import Fusions
-from ascend_onnx.converters.engine.scopes import Scopes
+from ascend_onnx.converters.engine.scopes import Scopes, settled_depths
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand, Sizes
@@ -91,6 +91,10 @@ class Context:
     @cached_property
     def fusions(self) -> Fusions:
         return Fusions(self.model, self.facts)
+
+    @cached_property
+    def settled_depths(self) -> Counter[ir.Graph | None]:
+        return settled_depths(self.model, self.facts)
 
     def leave_fused_nodes(self) -> None:
         """Excludes the nodes that onnxruntime would fuse with other roundings."""

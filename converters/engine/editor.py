@@ -344,7 +344,7 @@ class Editor(Builder[ir.Value]):
 
         needed = []
         for node in reversed(self._nodes):
-            if structure.is_needed(node.outputs[-1]):
+            if structure.is_needed(node.outputs[-1]) or node.outputs[-1] in self.pins:
                 needed.append(node)
             else:
                 detach(node)

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.engine import bound_buffers, float16
+from ascend_onnx.converters.engine import bound_buffers, bundling, float16
 from ascend_onnx.converters.engine.cleanup import check_key, compute_from_sizes
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
@@ -48,8 +48,15 @@ def _check_function(context: Context, match: Match) -> None:
         return
     if function.opset_imports.get("", context.opset) != context.opset:
         raise Declined("its function imports another opset than the model does")
-    if match.domain == DOMAIN and context.call_depths[function] >= MAX_CALL_DEPTH:
+    if match.domain != DOMAIN:
+        return
+    if context.call_depths[function] >= MAX_CALL_DEPTH:
         raise Declined(f"its function is called {MAX_CALL_DEPTH} deep, and one more call would pass the limit")
+    if not bundling.gets_a_function(OPS[match.op], context.opset, context.require_library):
+        raise Declined(
+            f"it lies in a function, where onnxruntime loads {match.op} only with a function body, "
+            f"and opset {context.opset} cannot express that"
+        )
 
 
 def _standard_node(editor: Editor, match: Match) -> ir.Value:
@@ -60,6 +67,11 @@ def _standard_node(editor: Editor, match: Match) -> ir.Value:
 
 def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     context, region, op = editor.context, match.region, OPS[match.op].fitted(match.attributes)
+    if context.settled_depths[region.anchor.graph] > 1:
+        raise Declined(
+            "it lies in nested Ifs with constant conditions, where onnxruntime may crash on a function body: "
+            "simplify the model first"
+        )
     attributes, inputs = op.complete(match.attributes), list(match.inputs(editor))
     widened = float16.runs_widened(context, region.anchor, region.followers)
     element = int(ir.DataType.FLOAT) if widened else match.element
@@ -77,7 +89,7 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     if widened:
         return editor.op("Cast", new, to=match.element)
     if float16.may_stand_alone(context, elements, region.last.outputs[0], rounds=match.rounds):
-        return editor.op("Reshape", new, editor.op("Shape", new))  # company that copies nothing
+        return editor.squeeze(editor.unsqueeze(new, [0]), [0])  # neighbours that copy nothing
     return new
 
 

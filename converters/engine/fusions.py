@@ -118,8 +118,8 @@ class Fusions:
         for fusion in FUSIONS:
             starts = (node for op_type in fusion.chain[0].op_types for node in by_type[op_type])
             for place in _Search(facts, self._links, fusion).places(starts):
-                if _must_stay(fusion, place) and (node := place.value.producer()) is not None:
-                    self.reasons.setdefault(node, f"onnxruntime may fuse it into {fusion.name}")
+                if _must_stay(fusion, place) and (member := place.value.producer()) is not None:
+                    self.reasons.setdefault(member, f"onnxruntime may fuse it into {fusion.name}")
 
     def opened_by(self, new: ir.Value, old: ir.Value) -> str | None:
         """What onnxruntime could newly fuse if `new` took the place of `old`. None if nothing."""

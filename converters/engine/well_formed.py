@@ -87,6 +87,12 @@ def _ports(graph: ir.Graph, *, lists_initializers: bool) -> _Ports:
     return [(value.name, value.type) for value in (*inputs, *graph.outputs)]
 
 
+def _are_kept(before: _Ports, now: _Ports) -> bool:
+    """A type that was not declared may be."""
+    pairs = zip(before, now, strict=True)
+    return len(before) == len(now) and all(old in (new, (new[0], None)) for old, new in pairs)
+
+
 def _identity(node: ir.Node) -> tuple[str | None, ...]:
     """A rewrite may turn a node into another in place."""
     return node.name, node.domain, node.op_type
@@ -118,7 +124,7 @@ class Inspection:
 
     def _port_faults(self, graph: ir.Graph) -> Iterator[Fault]:
         now = _ports(graph, lists_initializers=self._lists_initializers)
-        if self._ports.get(graph, now) != now:
+        if not _are_kept(self._ports.get(graph, now), now):
             yield Fault(f"the inputs or outputs of the graph {graph.name!r} have changed", tuple(graph.outputs))
 
     def _faults(self, facts: Facts) -> Iterator[Fault | None]:

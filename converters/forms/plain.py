@@ -131,6 +131,8 @@ def _scatter(b: Editor, attributes: Attributes, data: ir.Value, index: ir.Value,
     if attributes["spelling"] == Spelling.SLICES and b.opset >= FIRST_FUNCTION_OPSET and has_scatter_nd(b, attributes):
         scatter = Scatter(b, attributes, data, b.guarded(index), lambda wanted: updates)
         return scatter.by_slices() if dim else scatter.by_rows()
+    if 0 in shape:
+        raise Declined("onnxruntime's optimiser would remove an Expand to length 0")
     new_axes = [axis for axis in range(len(shape)) if axis != dim or not _shape(b, index)]
     targets = b.unsqueeze(b.guarded(_wide(b, index)), new_axes)
     targets = b.op("Expand", targets, b.shape(shape)) if len(shape) > 1 else targets

@@ -8,13 +8,19 @@ from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.repeats import Pieces, run_ends_of
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
+from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
-from ascend_onnx.ops.domain.definition import Spelling
+from ascend_onnx.ops.domain.definition import Size, Spelling
 from ascend_onnx.ops.element_types import DTYPES, INT64
 
 _OP = "RepeatInterleave"
 # onnxruntime repeats wider slices, or fewer, or each more often, at the speed of a copy.
 _NARROW_SLICE_BYTES, _LEAST_SLICES, _MOST_COPIES = 64, 256, 64
+
+
+def _sizes_wanted_by(facts: Facts, reshape: ir.Node) -> list[Size]:
+    items = facts.items(reshape.inputs[1]) if reshape.op_type == "Reshape" else None
+    return [] if items is None else list(items.flat)
 
 
 def match_number(context: Context, node: ir.Node) -> Match | None:
@@ -35,13 +41,22 @@ def match_number(context: Context, node: ir.Node) -> Match | None:
     if (is_static(slices) and slices < _LEAST_SLICES) or (is_static(count) and not 1 < count <= _MOST_COPIES):
         return None
     merged = (*old[: axis - 1], product(new[axis - 1 : axis + 1]), *old[axis + 1 :])
-    merges = facts[reshape.outputs[0]].shape == merged
+    # A Reshape that works out a size from -1 rejects an empty tensor, and the new nodes must too.
+    wanted = _sizes_wanted_by(facts, reshape)
+    inferred = [at for at, size in enumerate(wanted) if size == -1]
+    may_be_empty = not all(is_static(size) for at, size in enumerate(merged) if at not in inferred)
+    keeps_the_check = may_be_empty and inferred == [axis - 1] and 0 not in wanted[axis:]
+    merges = facts[reshape.outputs[0]].shape == merged and (keeps_the_check or not (inferred and may_be_empty))
     view = facts.plain_view(data)
     assert view is not None
     unmerged = facts.current(view).arranged([each for each in range(len(old)) if each != axis])
 
     def inputs(editor: Editor) -> list[ir.Value]:
-        return [editor.guarded(editor.tensor(unmerged, facts[data].type)) if merges else data, editor.size(count)]
+        if not merges:
+            return [data, editor.size(count)]
+        if keeps_the_check:
+            return [editor.repeat_node(reshape, [data, reshape.inputs[1]]), editor.size(count)]
+        return [editor.guarded(editor.tensor(unmerged, facts[data].type)), editor.size(count)]
 
     spelling = Spelling.ELEMENTS if node.op_type == "Tile" else Spelling.SLICES
     region = Region(node, followers=(reshape,) if merges else ())
@@ -73,6 +88,8 @@ def match_pieces(context: Context, pieces: Pieces) -> Match:
         editor.require_equal(*pieces.must_equal)
         # To the exporter's Expand, -1 means "as it is".
         counts = editor.op("Where", editor.op("Equal", pieces.counts, -1), 1, pieces.counts)
+        if context.facts[pieces.counts].static_size is None:  # ConcatFromSequence fails on an empty list
+            counts = editor.op("Reshape", counts, editor.unless([-1], editor.op("Equal", editor.op("Size", counts), 0)))
         return [pieces.data, editor.guarded(counts)]
 
     return Match(pieces.region, _OP, context.facts[pieces.data].type, inputs, {"axis": pieces.axis})

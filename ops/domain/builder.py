@@ -52,6 +52,7 @@ class _Screen(Generic[V]):
     empty: V
     own: set[V] = field(default_factory=set)
     stand_ins: dict[V, V] = field(default_factory=dict)
+    is_lifted: bool = False  # while a stand-in is written
 
 
 def _states_every_size(shape: object, attributes: Attributes) -> bool:
@@ -91,9 +92,11 @@ class Builder(ABC, Generic[V]):
         # Branches read these as they are. onnxruntime would keep a second copy of a screened constant.
         self.in_plain_sight: set[V] = set()
         self._screen: _Screen[V] | None = None
+        self._late_zero: V | None = None  # see `delayed`
         # What may come from a Reshape to a computed shape. onnxruntime 1.21 to 1.26 fail to load if they merge that
         # with its sole reader, which they try unless it has `allowzero`.
         self.mergeable: set[V] = set()
+        self.pins: set[V] = set()  # nothing reads these, but they must stay
 
     @abstractmethod
     def node(self, op_type: str, inputs: Sequence[V], attributes: Mapping[str, Any]) -> V: ...
@@ -132,13 +135,16 @@ class Builder(ABC, Generic[V]):
 
         It can crash in doing so if a branch has an If or a Loop inside, so none may.
         """
+        if self._late_zero is not None:
+            condition = self.op("And", condition, self.op("Equal", self._late_zero, 0))
         # Its shape is [0], but a branch learns that only once the condition is constant and the If has been settled.
         empty = self.filled(self.op("Mul", self.int64(self.flatten(condition)), 0), 0)
-        results: list[V] = []
+        results, read_from_outside = list[V](), list[V]()
 
         def build(write: Callable[[], V]) -> list[V]:
-            self._screen = _Screen(empty)
+            self._screen = screen = _Screen(empty)
             results.append(result := self._screened(write()))
+            read_from_outside.extend(screen.stand_ins)
             self._screen = None
             if self._nested:
                 # Having settled an If in a subgraph, onnxruntime knows of one reader of its result. If that is a
@@ -148,6 +154,9 @@ class Builder(ABC, Generic[V]):
 
         then_branch, else_branch = (self._subgraph((), partial(build, write)) for write in (then, otherwise))
         chosen = self.op("If", condition, then_branch=then_branch, else_branch=else_branch)
+        # Likewise it forgets that the branch reads these, and would remove one whose other readers are Shapes.
+        for value in read_from_outside:
+            self.pin(value)
         if not self.mergeable.isdisjoint(results):
             self.mergeable.add(chosen)
         return chosen
@@ -159,18 +168,24 @@ class Builder(ABC, Generic[V]):
         other branch cannot be folded, or if it has folded a constant of over 127 bytes in the one that is taken.
         """
         screen = self._screen
-        if screen is None or value in screen.own or value in self.in_plain_sight:
+        if screen is None or screen.is_lifted or value in screen.own or value in self.in_plain_sight:
             return value
         if value not in screen.stand_ins:
-            self._screen = None
+            screen.is_lifted = True
             screen.stand_ins[value] = self._waiting_for(self.op("Shape", screen.empty), value)
-            self._screen = screen
+            screen.own.add(screen.stand_ins[value])
+            screen.is_lifted = False
         return screen.stand_ins[value]
 
     def delayed(self, value: V) -> V:
-        """The same value, screened for one pass of the optimiser: that in which it settles an If around these nodes."""
-        zero = self.constant([0])
-        return self._waiting_for(self.choose(self.constant(np.array(True)), lambda: zero, lambda: zero), value)
+        """The same value, screened for one pass of the optimiser: that in which it settles an If around these nodes.
+
+        The Ifs that are written from here on wait for the next pass too. Settling both at once loses track of readers.
+        """
+        if self._late_zero is None:
+            zero = self.constant([0])
+            self._late_zero = self.op("Abs", self.choose(self.constant(np.array(True)), lambda: zero, lambda: zero))
+        return self._waiting_for(self._late_zero, value)
 
     def _waiting_for(self, zero: V, value: V) -> V:
         """Nothing is known of the result until `zero` is a constant."""
@@ -181,8 +196,8 @@ class Builder(ABC, Generic[V]):
         return stand_in
 
     def pin(self, value: V) -> None:
-        """Gives the value a second reader, which puts it out of reach of onnxruntime's rewrites that need a sole one."""
-        self.op("Flatten", value, axis=0)  # takes every type, and copies nothing
+        """Gives the value a second reader, so that onnxruntime neither merges nor removes its node."""
+        self.pins.add(self.op("Flatten", value, axis=0))  # takes every type, and copies nothing
 
     def overruled(self, result: V, cases: Sequence[Case[V]]) -> V:
         """What the last case whose condition holds gives, else `result`."""

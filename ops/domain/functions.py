@@ -50,6 +50,9 @@ class _FunctionBuilder(Builder[str]):
         if key not in self._outputs:
             self._outputs[key] = next(self._names)
             node.output.extend([*islice(self._names, unused_outputs(op_type)), self._outputs[key]])
+            if op_type in ("Slice", "Gather"):
+                # Before 1.22, onnxruntime fuses these into a Split that it names after them, and two names may clash.
+                node.name = self._outputs[key]
             self.nodes.append(node)
             self.makers[node.output[-1]] = node
         return self._outputs[key]

@@ -1,5 +1,7 @@
 """Idioms and near misses built at random: no conversion may change a result, and every idiom must be converted."""
 
+import re
+
 import numpy as np
 import old_faults
 import pytest
@@ -53,7 +55,9 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
             node.op_type for node in model.graph.node
         ]
         is_converted = set(trial.ops) & EXPECTED.get(IDIOMS[idiom], set(trial.ops))
-        assert is_converted or (in_bodies and (is_split or "it feeds a" in trial.reasons)), trial.reasons
+        assert is_converted or (in_bodies and (is_split or re.search("it feeds a|nested Ifs", trial.reasons))), (
+            trial.reasons
+        )
     return True
 
 

@@ -5,7 +5,7 @@ import pytest
 from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
 from old_faults import FLOAT16_BESIDE_A_LIBRARY
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
-from op_cases import assert_same_bits, newest_opset
+from op_cases import NODE_ERRORS, assert_same_bits, newest_opset
 
 import ascend_onnx
 
@@ -333,6 +333,17 @@ def test_the_shape_of_an_npu_one_hot_is_known():
     text = "(int64[N] i) => (float[] y) { h = npu.NPUOneHot<depth=3, num_classes=0>(i) y = Relu(h) }"
     (described,) = ascend_onnx.convert(parse(text, imports=', "npu": 1')).model.graph.value_info
     assert [size.dim_value or size.dim_param for size in described.type.tensor_type.shape.dim] == [3, "N"]
+
+
+@pytest.mark.parametrize(("kind", "depth"), [("int64", 0), ("int64", -2), ("float", 0.5)])
+def test_a_depth_that_onnxruntime_rejects_stays_rejected(kind, depth):
+    text = f"(int64[N] i, {kind} depth) => (float[] y) {{ y = OneHot(i, depth, values) }}"
+    dtype, index = np.float32 if kind == "float" else np.int64, ints(0, 1)
+    trial = Trial(parse(text, values=np.float32([0, 1]))).agrees(i=index, depth=np.array(2, dtype))
+    assert trial.ops == ["OneHot"]
+    for opened in (trial.original, *trial.ways.values()):
+        with pytest.raises(NODE_ERRORS, match=r"Depth is negative|must not be negative|out of data bounds"):
+            opened.run(None, {"i": index, "depth": np.array(depth, dtype)})
 
 
 def test_npu_one_hot_with_no_depth_is_an_error_that_names_it():

@@ -218,13 +218,11 @@ def test_verify_runs_the_function_bodies():
 # Blame, and what is written
 
 NAMES = ["one", "it's two", "three", "four", "five"]
-CHAIN = parse(
-    "(float[B, 5] x, int64[5] i) => (float[] x4) { %s }"
-    % " ".join(
-        f'["{name}"] p{at} = Gather<axis=1>({f"x{at - 1}" if at else "x"}, i) x{at} = Sin(p{at})'
-        for at, name in enumerate(NAMES)
-    )
+LINKS = (
+    f'["{name}"] p{at} = Gather<axis=1>({f"x{at - 1}" if at else "x"}, i) x{at} = Sin(p{at})'
+    for at, name in enumerate(NAMES)
 )
+CHAIN = parse(f"(float[B, 5] x, int64[5] i) => (float[] x4) {{ {' '.join(LINKS)} }}")
 
 
 def break_loading(body, node):

@@ -182,7 +182,7 @@ def test_a_checksum_covers_the_external_data(tmp_path):
     assert notes(whole) == []
     assert notes(own) == [f'the checksum leaves out the external data: to cover it, write sha256 = "{whole}"']
     data.write_bytes(data.read_bytes()[::-1])
-    with pytest.raises(Unfinished, match="wrong checksum: .* with its external data"):
+    with pytest.raises(Unfinished, match=r"wrong checksum: .* with its external data"):
         notes(whole)
 
 

@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 import onnx
 import pytest
-from old_faults import UNSORTED_NAN
 from hypothesis import given
 from hypothesis import strategies as st
 from model_tools import BAD_INDEX, examples
+from old_faults import UNSORTED_NAN
 from op_cases import NODE_ERRORS, Case, assert_same_bits, run_model, values
 from random_subjects import Subject
 from random_surroundings import beside, constant_inputs, in_function, in_if, in_loop, reshapes_around

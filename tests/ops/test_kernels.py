@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -88,6 +89,26 @@ def test_rows_that_share_their_indices(index_shape, dtype):
     check(
         Case("GatherV2", [values(rng, (38, 5, 90), dtype), index], {"axis": 2, "batch_dims": 2, "broadcast_batch": 1})
     )
+
+
+LONG_LINES = {
+    "shuffled": lambda rng, length: rng.permutation(length),
+    "rising": lambda rng, length: np.arange(length),
+    "rising in steps": lambda rng, length: np.arange(length) // 700,
+    "three values": lambda rng, length: rng.integers(0, 3, length),
+    "one value": lambda rng, length: np.zeros(length),
+    "one column of each group": lambda rng, length: (np.arange(length) % 16 == 0) * rng.permutation(length),
+    "extremes": lambda rng, length: rng.choice([-(2**31), 0, 2**31 - 1], length, p=[0.01, 0.98, 0.01]),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
+@pytest.mark.parametrize("line", LONG_LINES)
+def test_the_best_of_lines_that_are_read_in_pieces(line, dtype):
+    rng = np.random.default_rng(0)
+    for length, k, largest in product((4097, 20_011), (1, 10, 160, 3000), (0, 1)):
+        data = np.stack([LONG_LINES[line](rng, length) for _ in range(2)], axis=largest).astype(dtype)
+        check(Case("ArgTopK", [data, np.array(k)], {"axis": 1 - largest, "largest": largest}))
 
 
 @pytest.mark.parametrize("count", [140_001, 530_003])

@@ -43,10 +43,11 @@ def _outcomes(model, all_feeds, *, optimize):
 
 def _assert_same(actual, expected, context):
     if expected is None:
-        assert actual is None or not any(each.size for each in actual), f"{context} accepts what the original rejects"
+        assert actual is None, f"{context} accepts what the original rejects"
         return
-    for pair in zip(actual, expected, strict=True):
-        assert_same_bits(*pair, context)
+    for result, wanted in zip(actual, expected, strict=True):
+        if not (old_faults.WEAKER_INFERENCE.is_present and result.shape[:1] == wanted.shape[:1] == (0,)):
+            assert_same_bits(result, wanted, context)
 
 
 def _is_same(actual, expected):

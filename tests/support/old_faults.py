@@ -35,6 +35,7 @@ NESTED_IFS = Fault("the time to load doubles with each nested If", (1, 29))
 EMPTY_TOP_K = Fault("TopK crashes on some empty tensors", (1, 31))
 FEWER_CONTRIB_KERNELS = Fault("some operators of com.microsoft do not run on the CPU", (1, 31))
 UNSORTED_NAN = Fault("TopK orders a row with a NaN arbitrarily", (1, 32))
+WEAKER_INFERENCE = Fault("a Loop that runs zero times gives 0 for more of its sizes", (1, 32))
 WRONG_REFERENCE = Fault("onnx.reference gets OneHot, Gather and ScatterElements wrong in places", (1, 23), onnx)
 UNPRINTED_TENSORS = Fault("the text printer leaves out the values of some tensors", (1, 23), onnx)
 

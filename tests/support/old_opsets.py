@@ -1,4 +1,4 @@
-"""Respells a model of opset 13 or later for an earlier one. Where that has no such operator, the result does not load."""
+"""Respells a model of opset 13 or later for an earlier one. If that lacks an operator, the result does not load."""
 
 import numpy as np
 from onnx import helper, numpy_helper

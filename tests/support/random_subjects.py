@@ -95,8 +95,9 @@ def encoded_columns(seed, opset):
     rng, first = np.random.default_rng(seed), (0, -20, 2**31 - 16)[seed % 3]
     encoder, weights = f"ai.onnx.ml.OneHotEncoder<cats_int64s={list(range(first, first + 32))}>", _whole(rng, 64, 1)
     regressor = f"ai.onnx.ml.LinearRegressor<coefficients={weights.ravel().tolist()}, intercepts=[1.0]>(hot)"
+    product = regressor if seed % 2 else "MatMul(hot, weights)"
     text = f"""(int64[B, 2] x) => (float[B, 1] y) {{ a = Gather<axis=1>(x, left) b = Gather<axis=1>(x, right)
-        c = {encoder}(a) d = {encoder}(b) hot = Concat<axis=1>(c, d) y = {regressor if seed % 2 else "MatMul(hot, weights)"} }}"""
+        c = {encoder}(a) d = {encoder}(b) hot = Concat<axis=1>(c, d) y = {product} }}"""
 
     def feeds(n):
         return {"x": first + rng.integers(-2, 34, (n, 2))}

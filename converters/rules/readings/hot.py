@@ -66,7 +66,7 @@ def _from_standard_op(facts: Facts, node: ir.Node) -> Hot:
     assert indices is not None and depth is not None and values is not None
     if facts[indices].type not in INTEGER_TYPES - {ir.DataType.UINT64}:
         raise Declined("its indices are not known to be integers, and runtimes round other indices differently")
-    if facts[values].static_size != 2 or facts[depth].static_size != 1 or len(facts[depth].shape or ()) > 1:
+    if facts[values].shape != (2,) or facts[depth].static_size != 1 or len(facts[depth].shape or ()) > 1:
         raise Declined("its depth is not known to be one number, or its values to be two")
     shape, view, axis = facts[node.outputs[0]].shape or (), facts.view(indices), facts.attribute(node, "axis", -1)
     if view is not None and len(shape) == len(view.shape) + 1 and -len(shape) <= axis < len(shape):
@@ -79,7 +79,9 @@ def _from_standard_op(facts: Facts, node: ir.Node) -> Hot:
         raise Declined("its depth is 0, so the node cannot run")
 
     def given_depth(editor: Editor) -> ir.Value:
-        return depth if facts[depth].type == INT64 else editor.int64(depth)
+        """OneHot rejects a depth of 0. Ours takes that, but no negative one."""
+        number = depth if facts[depth].type == INT64 else editor.int64(depth)
+        return editor.op("Where", editor.op("Equal", number, 0), -1, number)
 
     def given_value(at: int) -> Draft:
         return lambda editor: editor.op("Gather", editor.flatten(values), at)

@@ -245,6 +245,15 @@ constexpr Strategy<GatherJob> kStrategies[] = {
 
 const Strategies<GatherJob> kGather = kStrategies;
 
+void gather_from_each_row(const char* data, int64_t rows, int64_t length, int64_t slice_bytes,
+                          const std::vector<int64_t>& positions, char* out, const Pool& pool) {
+  const auto picks = static_cast<int64_t>(positions.size());
+  const RawIndices indices = {reinterpret_cast<const char*>(positions.data()), picks, /*wide=*/true};
+  Strays none;
+  const GatherJob job = {data, indices, {{rows, 0}}, rows, length, picks, slice_bytes, false, out, none};
+  kGather.choose(job, {}).run(job, pool);
+}
+
 }  // namespace ascend::ASCEND_TARGET
 
 #include "kernels/common/end_target.h"

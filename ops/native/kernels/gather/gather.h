@@ -20,6 +20,10 @@ struct GatherJob {
 
 extern const Strategies<GatherJob> kGather;
 
+// For other kernels: picks the same slices from each of the rows. The positions are in range, and there is one or more.
+void gather_from_each_row(const char* data, int64_t rows, int64_t length, int64_t slice_bytes,
+                          const std::vector<int64_t>& positions, char* out, const Pool& pool);
+
 // `count` rows, `apart` rows apart, have the same indices.
 struct SharingRows {
   int64_t count = 1, apart = 1;

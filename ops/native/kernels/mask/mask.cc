@@ -1,4 +1,5 @@
 #include "kernels/common/target.h"
+#include "kernels/gather/gather.h"
 #include "kernels/mask/mask.h"
 
 namespace ascend::ASCEND_TARGET {
@@ -38,6 +39,16 @@ void select_slices(const SelectJob& job, const Pool& pool) {
   const auto select = with_fixed_size(job.slice_bytes, [](auto fixed) { return &select_range<fixed()>; });
   const int64_t cost = 2 + 2 * job.slice_bytes * job.ranks.total() / job.length;
   for_ranges(pool, job.rows * job.length, cost, [&](int64_t begin, int64_t end) { select(job, begin, end - begin); });
+}
+
+bool has_many_rows(const SelectJob& job) { return job.rows >= tuning::kListedMaskRows; }
+
+// Reads the flags once, and not once for each row.
+void select_by_a_list(const SelectJob& job, const Pool& pool) {
+  std::vector<int64_t> positions(job.ranks.total());
+  int64_t* next = positions.data();
+  for_each_true(job.flags, 0, job.length, [&](int64_t at) ASCEND_INLINE_LAMBDA { *next++ = at; });
+  gather_from_each_row(job.data, job.rows, job.length, job.slice_bytes, positions, job.out, pool);
 }
 
 // ---- Writing.
@@ -129,7 +140,10 @@ void blend(const MaskedWriteJob& job, const Pool& pool) {
   });
 }
 
-constexpr Strategy<SelectJob> kSelectStrategies[] = {{"true_flags", always, always, select_slices}};
+constexpr Strategy<SelectJob> kSelectStrategies[] = {
+    {"list", always, has_many_rows, select_by_a_list},
+    {"true_flags", always, always, select_slices},
+};
 
 constexpr Strategy<MaskedWriteJob> kWriteStrategies[] = {
     {"blend", fits_blending, always, blend},

@@ -45,11 +45,7 @@ bool pays_as_a_gather(const RepeatJob& job) {
 void repeat_as_a_gather(const RepeatJob& job, const Pool& pool) {
   std::vector<int64_t> positions;
   for (size_t slice = 0; slice < job.ends.size(); ++slice) positions.resize(job.ends[slice], slice);
-  const RawIndices indices = {reinterpret_cast<const char*>(positions.data()), job.total(), /*wide=*/true};
-  Strays none;
-  const GatherJob gather = {job.data,    indices,         {{job.rows, 0}}, job.rows, job.length,
-                            job.total(), job.slice_bytes, false,           job.out,  none};
-  kGather.choose(gather, {}).run(gather, pool);
+  gather_from_each_row(job.data, job.rows, job.length, job.slice_bytes, positions, job.out, pool);
 }
 
 // ---- Runs.

@@ -27,20 +27,24 @@ ASCEND_INLINE Key key_of(Integer number) {
   return number;
 }
 
+// Gives the keys of `count` elements, which lie `job.inner` apart from element number `first` on.
+template <class Key>
+using KeyReader = void (*)(const TopJob& job, int64_t first, int64_t count, Key* keys);
+
 template <class T, class Key>
-void read_keys(const TopJob& job, int64_t line, Key* __restrict keys) {
-  const int64_t length = job.length, inner = job.inner;
-  const T* __restrict first = reinterpret_cast<const T*>(job.data) + line / inner * length * inner + line % inner;
+void read_keys(const TopJob& job, int64_t first, int64_t count, Key* __restrict keys) {
+  const T* __restrict elements = reinterpret_cast<const T*>(job.data) + first;
   const Key flip = job.largest ? -1 : 0;
-  if (inner == 1) {
-    for (int64_t at = 0; at < length; ++at) keys[at] = key_of<Key>(first[at]) ^ flip;
+  if (const int64_t inner = job.inner; inner == 1) {
+    for (int64_t at = 0; at < count; ++at) keys[at] = key_of<Key>(elements[at]) ^ flip;
   } else {
-    for (int64_t at = 0; at < length; ++at) keys[at] = key_of<Key>(first[at * inner]) ^ flip;
+    for (int64_t at = 0; at < count; ++at) keys[at] = key_of<Key>(elements[at * inner]) ^ flip;
   }
 }
 
 // ---- Choosing among the keys of one line.
 
+constexpr int64_t kMostRanked = tuning::kMostRankedKeys;
 constexpr int64_t kBlock = 16;  // keys that are worked on together, in a few vectors
 
 // GCC vectorises a loop over a block only if it stays a loop, and Clang best if it does not.
@@ -74,99 +78,150 @@ void find_ranks(const Key* keys, int64_t count, Key* ranks) {
   }
 }
 
-// One thread's memory.
+// The k-th lowest among the minima of interleaved groups. At least k keys are this low, and in a line of no special
+// order hardly more. The keys are padded to a multiple of the number of groups.
+template <class Key>
+Key kth_of_group_minima(const Key* keys, int64_t count, int64_t k) {
+  const int64_t groups = groups_for(k);
+  Key minima[kMostRanked], ranks[kMostRanked];
+  for (int64_t first = 0; first < groups; first += kBlock) {
+    Key lowest[kBlock];
+    std::copy_n(keys + first, kBlock, lowest);
+    for (int64_t at = first + groups; at < count; at += groups) {
+      const Key* block = keys + at;
+      ASCEND_VECTORISED
+      for (int lane = 0; lane < kBlock; ++lane) lowest[lane] = block[lane] < lowest[lane] ? block[lane] : lowest[lane];
+    }
+    std::copy_n(lowest, kBlock, minima + first);
+  }
+  find_ranks(minima, groups, ranks);
+  return minima[std::find(ranks, ranks + groups, k - 1) - ranks];
+}
+
+template <class Key>
+Key count_up_to(Key bound, const Key* keys, int64_t count) {
+  Key found = 0;
+  for (int64_t at = 0; at < count; ++at) found += keys[at] <= bound;
+  return found;
+}
+
+// Bit i tells whether keys[i] is the bound or lower.
+template <class Key>
+ASCEND_INLINE uint64_t word_up_to(Key bound, const Key* keys) {
+  char flags[kWordFlags];
+  ASCEND_VECTORISED
+  for (int at = 0; at < kWordFlags; ++at) flags[at] = keys[at] <= bound;
+  return word_of_flags(flags);
+}
+
+// One thread's memory. It reads a line piece by piece, and keeps only the keys that can still be among the best.
 template <class Key>
 class Chooser {
  public:
-  Chooser(int64_t length, int64_t k, bool filters)
-      : length_(length),
-        k_(k),
-        groups_(filters ? groups_for(k) : kBlock),
-        keys_(whole_blocks(length, groups_), kWorst<Key>),
-        flags_(whole_blocks(length, kWordFlags)),
-        positions_(length) {}
+  struct Candidate {
+    bool operator<(const Candidate& other) const {
+      return key < other.key || (key == other.key && position < other.position);
+    }
 
-  Key* keys() { return keys_.data(); }
+    Key key;
+    int64_t position;
+  };
 
-  // The best k positions of all, in order.
-  const int64_t* sorted() {
-    std::iota(positions_.begin(), positions_.end(), 0);
-    return sort_candidates(length_);
-  }
+  Chooser(const TopJob& job, KeyReader<Key> read, bool filters)
+      : job_(job),
+        read_(read),
+        filters_(filters),
+        piece_(std::min(job.length, tuning::kKeysAtOnce)),
+        keys_(piece_ + kMostRanked),
+        candidates_(new Candidate[std::min(job.length, 2 * job.k + piece_)]) {}
 
-  // The same, from only those keys that can be among the best.
-  const int64_t* filtered() {
-    const Key bound = kth_of_group_minima();
-    const Key* __restrict keys = keys_.data();
-    char* __restrict flags = flags_.data();
-    for (int64_t at = 0, length = length_; at < length; ++at) flags[at] = keys[at] <= bound;
-    int64_t count = 0, ties = 0, *positions = positions_.data();
-    for_each_true(flags, 0, flags_.size(), [&, k = k_](int64_t at) ASCEND_INLINE_LAMBDA {
-      positions[count] = at;
-      ties += keys[at] == bound;
-      count += (keys[at] < bound) | (ties <= k);
-    });
-    return sort_candidates(count);
+  // The best k of the line that starts at element number `start`, in order.
+  const Candidate* choose(int64_t start) {
+    count_ = 0, bound_ = kWorst<Key>, is_settled_ = false;
+    for (int64_t first = 0; first < job_.length && !is_settled_; first += piece_) {
+      if (count_ >= 2 * job_.k) {
+        keep_the_best();
+        exclude_from(candidates_[job_.k - 1].key);
+      }
+      const int64_t count = std::min(piece_, job_.length - first);
+      read_(job_, start + first * job_.inner, count, keys_.data());
+      const int64_t hopeful = first == 0 ? count : count_up_to(bound_, keys_.data(), count);
+      if (filters_ && hopeful > 2 * groups_for(job_.k)) tighten_bound(count);
+      if (hopeful > 0) collect(first, count);
+    }
+    keep_the_best();
+    return candidates_.get();
   }
 
  private:
-  // At least k keys are this low, and in a line of no special order hardly more.
-  Key kth_of_group_minima() {
-    Key minima[kMostRanked], ranks[kMostRanked];
-    for (int64_t first = 0; first < groups_; first += kBlock) {
-      Key lowest[kBlock];
-      std::copy_n(&keys_[first], kBlock, lowest);
-      for (int64_t at = first + groups_; at < length_; at += groups_) {
-        const Key* block = &keys_[at];
-        ASCEND_VECTORISED
-        for (int lane = 0; lane < kBlock; ++lane)
-          lowest[lane] = block[lane] < lowest[lane] ? block[lane] : lowest[lane];
+  void tighten_bound(int64_t count) {
+    std::fill(&keys_[count], &keys_[whole_blocks(count, groups_for(job_.k))], kWorst<Key>);
+    bound_ = std::min(bound_, kth_of_group_minima(keys_.data(), count, job_.k));
+  }
+
+  // For when k candidates are this good. A later one that ties with them loses.
+  void exclude_from(Key key) {
+    is_settled_ = key == std::numeric_limits<Key>::min();
+    if (!is_settled_) bound_ = std::min<Key>(bound_, key - 1);
+  }
+
+  // The keys are those of the positions from `first` on.
+  void collect(int64_t first, int64_t count) {
+    const Key* const keys = keys_.data();
+    Candidate* next = &candidates_[count_];
+    for (int64_t word_at = 0, ties = 0; word_at < count && !is_settled_; word_at += kWordFlags) {
+      const Key bound = bound_;
+      uint64_t word = word_up_to(bound, keys + word_at);
+      if (count - word_at < kWordFlags) word &= (uint64_t{1} << (count - word_at)) - 1;
+      for (; word; word &= word - 1) {
+        const int64_t at = word_at + lowest_bit(word);
+        *next = {keys[at], first + at};
+        ties += keys[at] == bound;
+        next += (keys[at] < bound) | (ties <= job_.k);
       }
-      std::copy_n(lowest, kBlock, minima + first);
+      if (ties >= job_.k) exclude_from(bound), ties = 0;
     }
-    find_ranks(minima, groups_, ranks);
-    return minima[std::find(ranks, ranks + groups_, k_ - 1) - ranks];
+    count_ = next - candidates_.get();
   }
 
-  // The first `count` positions are the candidates, in ascending order.
-  const int64_t* sort_candidates(int64_t count) {
+  // Leaves k candidates, in order. Those with equal keys already stand in the order of their positions.
+  void keep_the_best() {
+    Candidate* const first = candidates_.get();
+    const int64_t k = job_.k, count = std::exchange(count_, k);
     if (count > kMostRanked) {
-      const auto is_better = [keys = keys_.data()](int64_t a, int64_t b) {
-        return keys[a] < keys[b] || (keys[a] == keys[b] && a < b);
-      };
-      const auto first = positions_.begin();
-      std::nth_element(first, first + k_ - 1, first + count, is_better);
-      std::sort(first, first + k_, is_better);
-      return positions_.data();
+      std::nth_element(first, first + k - 1, first + count);
+      return std::sort(first, first + k);
     }
-    Key keys[kMostRanked], ranks[kMostRanked];
-    for (int64_t at = 0; at < count; ++at) keys[at] = keys_[positions_[at]];
-    std::fill(keys + count, keys + whole_blocks(count), kWorst<Key>);
+    Key keys[kMostRanked + kBlock], ranks[kMostRanked];
+    int64_t positions[kMostRanked];
+    for (int64_t at = 0; at < count; ++at) keys[at] = first[at].key, positions[at] = first[at].position;
+    std::fill_n(keys + count, kBlock, kWorst<Key>);
     find_ranks(keys, count, ranks);
-    for (int64_t at = 0; at < count; ++at) ranked_[ranks[at]] = positions_[at];
-    return ranked_;
+    for (int64_t at = 0; at < count; ++at) first[ranks[at]] = {keys[at], positions[at]};
   }
 
-  static constexpr int64_t kMostRanked = tuning::kMostRankedKeys;
-
-  const int64_t length_, k_, groups_;
-  std::vector<Key> keys_;
-  std::vector<char> flags_;
-  std::vector<int64_t> positions_;
-  int64_t ranked_[kMostRanked];
+  const TopJob job_;
+  const KeyReader<Key> read_;
+  const bool filters_;
+  const int64_t piece_;
+  std::vector<Key> keys_;  // of one piece, with room for padding
+  const std::unique_ptr<Candidate[]> candidates_;
+  int64_t count_ = 0;        // of the candidates
+  Key bound_ = 0;            // no higher key can be among the best
+  bool is_settled_ = false;  // no later key can
 };
 
 template <class Key>
-void choose_lines(const TopJob& job, const Pool& pool, bool filters, void (*read)(const TopJob&, int64_t, Key*)) {
+void choose_lines(const TopJob& job, const Pool& pool, bool filters, KeyReader<Key> read) {
   std::atomic<bool> lacks_memory{false};  // a task must not throw
   for_ranges(pool, job.outer * job.inner, tuning::kBytesPerKey * job.length, [&](int64_t begin, int64_t end) {
     try {
-      Chooser<Key> chooser(job.length, job.k, filters);
+      Chooser<Key> chooser(job, read, filters);
       for (int64_t line = begin; line < end; ++line) {
-        read(job, line, chooser.keys());
-        const int64_t* best = filters ? chooser.filtered() : chooser.sorted();
-        int64_t* out = job.out + line / job.inner * job.k * job.inner + line % job.inner;
-        for (int64_t at = 0; at < job.k; ++at) out[at * job.inner] = best[at];
+        const int64_t outer = line / job.inner, inner = line % job.inner;
+        const auto* best = chooser.choose(outer * job.length * job.inner + inner);
+        int64_t* out = job.out + outer * job.k * job.inner + inner;
+        for (int64_t at = 0; at < job.k; ++at) out[at * job.inner] = best[at].position;
       }
     } catch (const std::bad_alloc&) {
       lacks_memory = true;
