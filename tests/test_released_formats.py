@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from model_tools import ascend_ops, ints, session
+from op_cases import assert_same_bits
 
 import ascend_onnx
 
@@ -52,3 +53,13 @@ def test_a_stored_model_of_domain_version_1_still_runs():
         session(reconverted),
     ):
         assert [each.tolist() for each in opened.run(None, {"x": x, "i": index})] == expected
+
+
+@pytest.mark.parametrize("stored", sorted((FORMATS / "released").glob("*.npz")), ids=lambda path: path.stem)
+def test_each_later_operator_still_gives_its_stored_answer(stored):
+    model, feeds = onnx.load(stored.with_suffix(".onnx")), dict(np.load(stored))
+    answer, again = feeds.pop("answer"), ascend_onnx.convert(model).model
+    assert stored.stem in ascend_ops(model)
+    sessions = [session(each, kernels) for each in (model, again) for kernels in (True, False)]
+    for opened in (*sessions, session(ascend_onnx.lower(model))):
+        assert_same_bits(opened.run(None, feeds)[-1], answer)

@@ -89,7 +89,8 @@ def match_pieces(context: Context, pieces: Pieces) -> Match:
         # To the exporter's Expand, -1 means "as it is".
         counts = editor.op("Where", editor.op("Equal", pieces.counts, -1), 1, pieces.counts)
         if context.facts[pieces.counts].static_size is None:  # ConcatFromSequence fails on an empty list
-            counts = editor.op("Reshape", counts, editor.unless([-1], editor.op("Equal", editor.op("Size", counts), 0)))
+            is_empty = editor.int64(editor.op("Equal", editor.op("Shape", counts), 0))
+            counts = editor.reshape_in_line(counts, editor.op("Gather", editor.op("Shape", counts), is_empty))
         return [pieces.data, editor.guarded(counts)]
 
     return Match(pieces.region, _OP, context.facts[pieces.data].type, inputs, {"axis": pieces.axis})

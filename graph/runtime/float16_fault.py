@@ -20,20 +20,8 @@ _FLOAT16 = onnx.TensorProto.FLOAT16
 _ONLY_MOVE = frozenset(
     {
         *("Constant", "ConstantOfShape", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Shape"),
-        *(
-            "Size",
-            "Transpose",
-            "Slice",
-            "Split",
-            "Concat",
-            "Gather",
-            "GatherElements",
-            "GatherND",
-            "If",
-            "Loop",
-            "Scan",
-        ),
-        *("ScatterElements", "ScatterND", "Cast", "CastLike"),
+        *("Size", "Transpose", "Slice", "Split", "Concat", "Gather", "GatherElements", "GatherND"),
+        *("ScatterElements", "ScatterND", "Cast", "CastLike", "If", "Loop", "Scan"),
     }
 )
 

@@ -197,6 +197,9 @@ def test_the_zoo_reports_the_error_and_claims_no_bits(tmp_path):
     assert "--reorder-sums would add EmbeddingBag at t" in plain.notes
     assert (loose.status, loose.resumed, loose.tolerance) == ("passed", False, 1e-4)
     assert 0 < loose.largest_error < 1e-5
-    on_first_inputs = [each for each in loose.checks if "on larger inputs" not in each]
-    assert sum("is close to the original" in each for each in on_first_inputs) == 3
+    close = [each.partition(" is close")[0] for each in loose.checks if "is close to the original" in each]
+    assert close == [
+        *(f"the converted model {way} the library" for way in ("with", "without")),
+        *("the lowered model", "each changed region"),
+    ]
     assert "original's bits" not in (tmp_path / "report" / "index.html").read_text().replace("&#39;", "'")

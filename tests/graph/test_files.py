@@ -284,7 +284,10 @@ def test_a_hub_address_stands_for_a_path_everywhere(tmp_path, monkeypatch):
     for model in (address, ascend_onnx.lower(address), ascend_onnx.infer_shapes(address)):
         assert_runs(model)
     assert ascend_onnx.verify(address, ascend_onnx.convert(address).model).status == "same"
-    assert asked == {("dataset", "org/m", "refs/pr/3", f"onnx/model.onnx{end}") for end in ("", ".data")}
+    commit = path.parents[1].name
+    assert asked == {
+        ("dataset", "org/m", *each) for each in (("refs/pr/3", "onnx/model.onnx"), (commit, "onnx/model.onnx.data"))
+    }
 
 
 @pytest.mark.filterwarnings("ignore:The onnxtxt format")

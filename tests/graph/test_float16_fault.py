@@ -13,7 +13,7 @@ from ascend_onnx.graph.runtime import session_options
 
 MODEL = parse("""(float16[8, 64] x, int64[K] i) => (float16[8, K] y) {
     a = Mul(x, x) r = Concat<axis=0>(a) b = Sub(r, x) y = Gather<axis=1>(b, i) }""")
-FEEDS = {"x": floats(8, 64, dtype=np.float16), "i": np.arange(64)}
+FEEDS = {"x": floats(8, 64, dtype=np.float16), "i": np.arange(63, -1, -1)}
 
 
 @pytest.fixture
@@ -61,4 +61,4 @@ def test_float16_that_is_only_moved_and_widened_keeps_the_kernels(old_release):
     text = """(float16[8, 64] x, int64[K] i) => (float[8, K] y) {
         g = ascend.GatherV2<axis=1>(x, i) w = Cast<to=1>(g) y = Neg(w) }"""
     (y,) = ascend_onnx.InferenceSession(parse(text, imports=', "ascend": 1')).run(None, FEEDS)
-    assert np.array_equal(y, -FEEDS["x"])
+    assert np.array_equal(y, -FEEDS["x"][:, ::-1])

@@ -85,15 +85,16 @@ class EdgeReader:
 
     def _passes(self, value: ir.Value) -> int | None:
         """How often programs would compute the value if it were not built. None if it must be."""
-        pending, cuts = [(value, False)], list[bool]()
+        pending, cuts = [(value, False, 0)], list[bool]()
         for _ in range(_MOST_VIEWS):
-            for taker in self._takers(*pending.pop()):
-                if taker is None:
+            rows, is_cut, steps = pending.pop()
+            for taker in self._takers(rows, is_cut):
+                if taker is None or steps >= _MOST_STEPS:
                     return None
                 if taker.onward is None:
                     cuts.append(taker.is_cut)
                 else:
-                    pending.append((taker.onward, taker.is_cut))
+                    pending.append((taker.onward, taker.is_cut, steps + 1))
             if not pending:
                 return cuts.count(False) + any(cuts) if 0 < len(cuts) < _MOST_READERS else None
         return None
