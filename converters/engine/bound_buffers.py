@@ -10,7 +10,8 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.analysis.addressing import SCATTERS
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.definition import SPELLING, Spelling, conflict
+from ascend_onnx.graph.analysis.sizes import exact_quotient, is_static
+from ascend_onnx.ops.domain.definition import SPELLING, Size, Spelling, conflict
 from ascend_onnx.ops.domain.registry import runs_in_place
 
 _MARK = "ascend.output_may_overlap_inputs"
@@ -32,9 +33,15 @@ def inputs_read_by(node: ir.Node) -> set[ir.Value]:
     return {each for each in buffers if each is not None and each.is_graph_input()}
 
 
+def _never_equal(size: Size, other: Size) -> bool:
+    """Unless both are 0, and then no buffer is written."""
+    factor = exact_quotient(other, size)
+    return conflict(size, other) or (is_static(factor) and factor != 1)
+
+
 def _could_be_one_buffer(facts: Facts, left: ir.Value, right: ir.Value) -> bool:
-    shapes = facts[left].shape, facts[right].shape
-    differ = shapes[0] and shapes[1] and len(shapes[0]) == len(shapes[1]) and any(map(conflict, shapes[0], shapes[1]))
+    shapes = facts[left].shape or (), facts[right].shape or ()
+    differ = len(shapes[0]) == len(shapes[1]) and any(map(_never_equal, *shapes))
     return facts[left].type == facts[right].type and not differ
 
 

@@ -199,7 +199,26 @@ class Editor(Builder[ir.Value]):
     def shape(self, sizes: Sizes) -> ir.Value:
         if all(map(is_static, sizes)):
             return self.constant(list(sizes))
-        return self.size(sizes[0]) if len(sizes) == 1 else self.join(*map(self.size, sizes))
+        runs: list[list[Size]] = []
+        for size in sizes:
+            if runs and self._is_next_axis(size, runs[-1][-1]):
+                runs[-1].append(size)
+            else:
+                runs.append([size])
+        parts = [self.size(run[0]) if len(run) == 1 else self._axes(run) for run in runs]
+        return parts[0] if len(parts) == 1 else self.join(*parts)
+
+    def _is_next_axis(self, size: Size, previous: Size) -> bool:
+        """Whether one Shape node can give both."""
+        origin, before = map(self.facts.symbols.origins.get, (size, previous))
+        if not isinstance(before, AxisOf) or self.opset < 15 or before.value.producer() is self._node:
+            return False
+        return origin == AxisOf(before.value, before.axis + 1)
+
+    def _axes(self, run: Sequence[Size]) -> ir.Value:
+        first = self.facts.symbols.origins[run[0]]
+        assert isinstance(first, AxisOf)
+        return self.op("Shape", first.value, start=first.axis, end=first.axis + len(run))
 
     def vector(self, parts: Sequence[ir.Value]) -> ir.Value:
         """The parts joined: one constant, if they all are."""
@@ -213,15 +232,21 @@ class Editor(Builder[ir.Value]):
                 raise Declined("its shapes do not fit, so the node cannot run")
             self.equalities.need(left, right)
 
-    def guarded(self, value: ir.Value) -> ir.Value:
-        """The same value, once the sizes that must be equal are found to be. A Reshape copies nothing."""
+    def guarded(self, value: ir.Value, rank: int | None = None) -> ir.Value:
+        """The same value, once the sizes that must be equal are found to be. A Reshape copies nothing.
+
+        Giving the value's `rank` can save nodes, each of which takes half a microsecond.
+        """
         if not (pairs := self.equalities.take()):
             return value
         gaps = self.op("Abs", self.op("Sub", *(self.shape(sizes) for sizes in zip(*pairs, strict=True))))
-        zero = self.op("Gather", [0], gaps if len(pairs) == 1 else self.op("ReduceSum", gaps))
+        zeros = self.op("Gather", [0], gaps if len(pairs) in (1, rank) else self.op("ReduceSum", gaps))
         # onnxruntime quotes the name of the node that fails.
         self._nodes[-1].name = self.context.names.fresh(f"{self._stem}/input dimensions that must be equal are not")
-        return self.op("Reshape", value, self.op("Add", self.op("Shape", value), zero))
+        # To Reshape, a 0 means the size that the value has.
+        return self.op(
+            "Reshape", value, zeros if len(pairs) == rank else self.op("Add", self.op("Shape", value), zeros)
+        )
 
     def _computed(self, view: View) -> ir.Value:
         assert isinstance(view.source, Computed)

@@ -62,4 +62,7 @@ class Equalities:
                 unite(first, left)
                 unite(first, right)
         self._needed.clear()
-        return pairs
+        # In the order of their axes, so that one Shape can give several.
+        birth = self._symbols.birth
+        ordered = [(left, right) if birth(left) <= birth(right) else (right, left) for left, right in pairs]
+        return sorted(ordered, key=lambda pair: birth(pair[1]))

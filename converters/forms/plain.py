@@ -18,6 +18,7 @@ from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Attributes, 
 from ascend_onnx.ops.domain.gather_bodies import Gather
 from ascend_onnx.ops.domain.gather_reduce import weighted
 from ascend_onnx.ops.domain.gather_v2 import gather_axes
+from ascend_onnx.ops.domain.masked_fill import WHERE_TYPES
 from ascend_onnx.ops.domain.one_hot import one_hot_shape
 from ascend_onnx.ops.domain.one_hot_bodies import AS_SCATTERED, STANDARD_TYPES, Hot
 from ascend_onnx.ops.domain.registry import OPS
@@ -209,6 +210,21 @@ def _repeat(b: Editor, attributes: Attributes, data: ir.Value, repeats: ir.Value
     return b.reshape(repeated, b.shape(merged))
 
 
+def _select(b: Editor, attributes: Attributes, data: ir.Value, mask: ir.Value) -> ir.Value | None:
+    """What a mask selects from the numbers of its own places is its NonZero."""
+    view, shape = b.facts.view(data), _shape(b, mask)
+    counts_places = view is not None and view.counts_from() == (1, 0) and view.shape == (1, *shape)
+    is_listing = counts_places and len(shape) == 1 and attributes["axis"] == 1 and b.facts[data].type == INT64
+    return b.op("NonZero", mask) if is_listing else None
+
+
+def _masked_fill(b: Editor, attributes: Attributes, data: ir.Value, mask: ir.Value, value: ir.Value) -> ir.Value | None:
+    if attributes["spelling"] != Spelling.ELEMENTS or b.facts[data].type not in WHERE_TYPES:
+        return None
+    new_axes = range(len(_shape(b, mask)), len(_shape(b, data)))
+    return b.op("Where", b.unsqueeze(mask, list(new_axes)), value, data)
+
+
 _FORMS: dict[str, Callable[..., ir.Value | None]] = {
     "OneHot": _one_hot,
     "GatherV2": _gather,
@@ -218,6 +234,8 @@ _FORMS: dict[str, Callable[..., ir.Value | None]] = {
     "GatherReduce": _gather_reduce,
     "EmbeddingBag": _embedding_bag,
     "RepeatInterleave": _repeat,
+    "MaskedSelect": _select,
+    "MaskedFill": _masked_fill,
 }
 
 

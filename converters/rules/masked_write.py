@@ -8,7 +8,7 @@ from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Draft, Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.readings.counts import Counts, before_reshapes
-from ascend_onnx.converters.rules.readings.levels import fits_where, level_of
+from ascend_onnx.converters.rules.readings.levels import level_of
 from ascend_onnx.converters.rules.readings.masks import Masking, masking_of, whole_masking_of
 from ascend_onnx.converters.rules.readings.slicing import Pairs
 from ascend_onnx.converters.rules.readings.spans import Span, spans_taken
@@ -103,11 +103,7 @@ def match_fill(context: Context, write: MaskedWrite) -> Match | None:
     if view is None or 0 in view.varying or not write.counts.same(product(view.shape), write.total):
         return None
     if level is not None:
-        # Where takes the mask as it would broadcast, so its sizes must be the data's.
-        sizes = tuple(zip(write.masking.mask.view.shape[:rank], write.data, strict=False))
-        by_where = fits_where(level, element) and all(facts.symbols.agree(*pair) for pair in sizes)
-        attributes, must_equal = ({"spelling": int(Spelling.ELEMENTS)}, sizes) if by_where else ({}, ())
-        return write.as_match(context, "MaskedFill", rank, lambda editor: editor.value(level), attributes, must_equal)
+        return write.as_match(context, "MaskedFill", rank, lambda editor: editor.value(level), {})
     row, row_rank = view.arranged(range(1, len(view.shape))), len(write.data) - len(view.shape) + 1
     if isinstance(view.source, Computed) or not rank <= row_rank <= write.masking.rank:
         return None

@@ -92,20 +92,20 @@ class _Table:
         return editor.op("Reshape", editor.node("CategoryMapper", [block.column], attributes, ML), [-1, 1])
 
     def ids_of_numbers(self, editor: Editor, blocks: Sequence[Encoded]) -> ir.Value:
-        """Each column is clamped to one past its categories, and then shifted into its own part of one list."""
+        """Each column has a part of one list: the row for any other number, then one for each number in its range."""
         categories = [np.array(block.categories, np.int64) for block in blocks]
-        lows, highs = (
-            np.array([each.min() - 1 for each in categories]),
-            np.array([each.max() + 1 for each in categories]),
-        )
+        befores = np.array([[each.min() - 1] for each in categories])
         parts = []
-        for block, own, low, high in zip(blocks, categories, lows, highs, strict=True):
+        for block, own, before in zip(blocks, categories, befores, strict=True):
             rows, other = self._rows_of(block)
-            parts.append(np.full(high - low + 1, other, np.int64))
-            parts[-1][own - low] = rows
-        shifts = np.cumsum([0, *map(len, parts[:-1])]) - lows
-        clamped = editor.least(editor.greatest(_number_columns(editor, blocks), lows), highs)
-        return editor.op("Gather", np.concatenate(parts), editor.op("Add", clamped, shifts))
+            parts.append(np.full(own.max() - before + 1, other, np.int64))
+            parts[-1][own - before] = rows
+        lengths = np.array([[len(each)] for each in parts])
+        # Transposed, because onnxruntime is slow to broadcast along a short last axis. So is its Where.
+        places = editor.op("Sub", editor.transpose(_number_columns(editor, blocks), [1, 0]), befores)
+        in_range = editor.op("And", editor.op("Less", 0, places), editor.op("Less", places, lengths))
+        positions = editor.op("Add", editor.op("Mul", places, editor.int64(in_range)), lengths.cumsum(0) - lengths)
+        return editor.op("Gather", np.concatenate(parts), editor.transpose(positions, [1, 0]))
 
 
 def _with_the_rest(editor: Editor, linear: Linear, sums: ir.Value, dense: Sequence[tuple[Dense, Array]]) -> ir.Value:

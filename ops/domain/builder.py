@@ -172,7 +172,7 @@ class Builder(ABC, Generic[V]):
             return value
         if value not in screen.stand_ins:
             screen.is_lifted = True
-            screen.stand_ins[value] = self._waiting_for(self.op("Shape", screen.empty), value)
+            screen.stand_ins[value] = self.waiting_for(self.op("Shape", screen.empty), value)
             screen.own.add(screen.stand_ins[value])
             screen.is_lifted = False
         return screen.stand_ins[value]
@@ -185,9 +185,9 @@ class Builder(ABC, Generic[V]):
         if self._late_zero is None:
             zero = self.constant([0])
             self._late_zero = self.op("Abs", self.choose(self.constant(np.array(True)), lambda: zero, lambda: zero))
-        return self._waiting_for(self._late_zero, value)
+        return self.waiting_for(self._late_zero, value)
 
-    def _waiting_for(self, zero: V, value: V) -> V:
+    def waiting_for(self, zero: V, value: V) -> V:
         """Nothing is known of the result until `zero` is a constant."""
         zeros = self.part(self.filled(self.op("Shape", self.op("Shape", value)), 0), zero)
         # Not through `op`, whose pin would keep a scatter from writing in place.
@@ -243,6 +243,13 @@ class Builder(ABC, Generic[V]):
         if taken is None:
             return last.write()
         return self.overruled(self.choose(taken, blank, last.write), cases)
+
+    def may_be_set(self, attributes: Attributes, flag: str) -> bool:
+        """Whether some call may have the flag at 1. If not, the nodes for that case can be left out."""
+        may = any({**attributes, **call}[flag] != 0 for call in self._calls)
+        if not may:
+            self.assumptions.append([{flag: 0}])
+        return may
 
     def needed(self, attributes: Attributes, ways: Sequence[Shortcut[V]]) -> list[Shortcut[V]]:
         """The ways that some call may take. Without the library, every branch of every node costs time in loading."""

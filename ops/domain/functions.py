@@ -77,7 +77,7 @@ def _guarded(
     faults = [b.op("Not", reduce(partial(b.op, "Or"), map(has_all, options))) for options in assumptions]
     zero = b.unless([0], *faults)
     b.makers[b.makers[zero].input[1]].name = _MISFIT  # onnxruntime quotes the name of the node that fails
-    return b.op("Expand", value, b.filled(zero, 1))
+    return b.waiting_for(zero, value)
 
 
 def _left_to_check(
@@ -119,7 +119,7 @@ def function_for(
     builder.mergeable.update(inputs)
     values = [builder.delayed(each) if delayed else each for each in inputs]
     if assumptions := _left_to_check(rehearsal.assumptions, references, known):
-        # Unoptimised, the check copies its input, so it takes indices or the like rather than the data.
+        # The data's buffer must stay free for a write in place, so the check goes on indices or the like.
         at = next((at for at, spec in enumerate(specs) if spec.types), 0)
         values[at] = _guarded(builder, values[at], references, assumptions)
     output = op.body(builder, references | known, *values)

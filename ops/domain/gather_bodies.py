@@ -100,11 +100,12 @@ class Gather(Generic[V]):
         wrap = b.op("Mul", length, b.integer(attributes["wrap_negative"]))
         positions = b.from_end(b.flatten(b.int64(self.indices)), wrap)
         stretched, unpaired = self._stretched(batch, index_batch)
-        rejected = b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, length))
-        length = b.unless(length, unpaired, rejected)
+        faults = [unpaired]
+        if b.may_be_set(attributes, "strict"):
+            faults.append(b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, length)))
         # Tile, because onnxruntime optimises away an Expand from size 1 to size 0.
         repeats = b.join([1], b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
-        positions = b.op("Tile", b.reshape(positions, b.join([1], index_shape)), repeats)
+        positions = b.op("Tile", b.reshape(positions, b.unless(b.join([1], index_shape), *faults)), repeats)
         positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
 
         rows = b.product(before)

@@ -46,11 +46,15 @@ class Hot(Generic[V]):
     def _positions(self) -> V:
         """A vector, counted from the start. Fails if the call is malformed, or a stray is an error."""
         b, attributes, (before, count, after) = self.b, self.attributes, self._around_axis()
-        flat, wrap = b.flatten(b.int64(self.indices)), b.op("Mul", count, b.integer(attributes["wrap_negative"]))
-        positions = b.op("Add", flat, b.op("Mul", b.int64(b.op("Less", flat, 0)), wrap))
-        rejected = b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, count))
+        positions = b.flatten(b.int64(self.indices))
+        if b.may_be_set(attributes, "wrap_negative"):
+            wrap = b.op("Mul", count, b.integer(attributes["wrap_negative"]))
+            positions = b.op("Add", positions, b.op("Mul", b.int64(b.op("Less", positions, 0)), wrap))
         misplaced = b.outside(b.integer(attributes["axis"]), -1, b.op("Shape", b.join(before, count, after)))
-        return b.reshape_in_line(positions, b.unless([-1], rejected, misplaced, b.op("Less", count, 0)))
+        faults = [misplaced, b.op("Less", count, 0)]
+        if b.may_be_set(attributes, "strict"):
+            faults.append(b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, count)))
+        return b.reshape_in_line(positions, b.unless([-1], *faults))
 
     def _into_off(self, targets: V, updates: V) -> V:
         b, (before, count, after) = self.b, self._around_axis()

@@ -49,7 +49,7 @@ class Mask:
     def flags(self, editor: Editor, rank: int) -> ir.Value:
         """Its first axes, as a bool tensor."""
         value = editor.tensor(self.view.arranged(range(rank)), self.element)
-        return editor.guarded(value if self.element == BOOL else editor.op("Cast", value, to=BOOL))
+        return editor.guarded(value if self.element == BOOL else editor.op("Cast", value, to=BOOL), rank)
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ constexpr int64_t kGatheredRunBytes = 16;    // ...where a run is this short on 
 constexpr int64_t kListedMaskRows = 8;  // pay for a list of the true flags
 
 // ArgTopK.
+constexpr int64_t kShortLine = 48;        // up to here, it pays to rank many lines side by side
 constexpr int64_t kKeysAtOnce = 4096;     // stay in the first level of the cache
 constexpr int64_t kMostRankedKeys = 256;  // are sorted by comparing each with each
 constexpr int64_t kBytesPerKey = 16;      // could be moved in the time that one key takes

@@ -146,7 +146,9 @@ void pick_all(const GatherJob& job, const Pool& pool, PickRow pick_row) {
 constexpr char kZeros[kLine] = {};
 
 bool has_whole_lines(const GatherJob& job) { return job.slice_bytes >= kLine; }
-bool overruns_the_cache(const GatherJob& job) { return worth_streaming(2 * job.out_bytes()); }
+bool overruns_the_cache(const GatherJob& job) {
+  return worth_streaming(job.out_bytes() + std::min(job.out_bytes(), job.rows * job.row_bytes()));
+}
 bool is_nearby(const GatherJob& job) { return job.rows * job.row_bytes() <= tuning::kNearby; }
 bool pays_as_moves(const GatherJob& job) {
   return overruns_the_cache(job) || (job.slice_bytes >= tuning::kWideSlice && !is_nearby(job));

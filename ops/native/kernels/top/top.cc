@@ -27,18 +27,18 @@ ASCEND_INLINE Key key_of(Integer number) {
   return number;
 }
 
-// Gives the keys of `count` elements, which lie `job.inner` apart from element number `first` on.
+// Gives the keys of `count` elements, which lie `apart` from element number `first` on.
 template <class Key>
-using KeyReader = void (*)(const TopJob& job, int64_t first, int64_t count, Key* keys);
+using KeyReader = void (*)(const TopJob& job, int64_t first, int64_t apart, int64_t count, Key* keys);
 
 template <class T, class Key>
-void read_keys(const TopJob& job, int64_t first, int64_t count, Key* __restrict keys) {
+void read_keys(const TopJob& job, int64_t first, int64_t apart, int64_t count, Key* __restrict keys) {
   const T* __restrict elements = reinterpret_cast<const T*>(job.data) + first;
   const Key flip = job.largest ? -1 : 0;
-  if (const int64_t inner = job.inner; inner == 1) {
+  if (apart == 1) {
     for (int64_t at = 0; at < count; ++at) keys[at] = key_of<Key>(elements[at]) ^ flip;
   } else {
-    for (int64_t at = 0; at < count; ++at) keys[at] = key_of<Key>(elements[at * inner]) ^ flip;
+    for (int64_t at = 0; at < count; ++at) keys[at] = key_of<Key>(elements[at * apart]) ^ flip;
   }
 }
 
@@ -58,6 +58,8 @@ int64_t whole_blocks(int64_t count, int64_t block = kBlock) { return (count + bl
 
 int64_t groups_for(int64_t k) { return whole_blocks(k + k / 2 + 1); }
 
+bool pays_to_filter(int64_t count, int64_t k) { return 2 * count > 3 * groups_for(k); }
+
 // Each key's place in a stable sort, by counting those before it. That takes count^2 steps, but no branch.
 // Both arrays have room for whole blocks.
 template <class Key>
@@ -65,15 +67,21 @@ void find_ranks(const Key* keys, int64_t count, Key* ranks) {
   for (int64_t first = 0; first < count; first += kBlock) {
     Key own[kBlock], places[kBlock], before[kBlock] = {};
     for (int lane = 0; lane < kBlock; ++lane) own[lane] = keys[first + lane], places[lane] = first + lane;
-    // If it counted in Key, Clang would widen the count, and with it the comparison of places.
-    for (int64_t at = 0; at < count; ++at) {
-      const Key key = keys[at], other = static_cast<Key>(at);
-      ASCEND_VECTORISED
-      for (int lane = 0; lane < kBlock; ++lane) {
-        const Key is_earlier = other < places[lane], is_lower = key < own[lane], is_tied = key == own[lane];
-        before[lane] += is_lower | (is_tied & is_earlier);
+    const auto count_before = [&](int64_t begin, int64_t end, auto comes_before) ASCEND_INLINE_LAMBDA {
+      for (int64_t at = begin; at < end; ++at) {
+        // If the loop counted in Key, Clang would widen the count, and with it the comparison of places.
+        const Key key = keys[at], place = static_cast<Key>(at);
+        ASCEND_VECTORISED
+        for (int lane = 0; lane < kBlock; ++lane) before[lane] += comes_before(key, place, lane);
       }
-    }
+    };
+    const int64_t last = std::min(count, first + kBlock);
+    count_before(0, first, [&](Key key, Key, int lane) ASCEND_INLINE_LAMBDA -> Key { return key <= own[lane]; });
+    count_before(first, last, [&](Key key, Key place, int lane) ASCEND_INLINE_LAMBDA -> Key {
+      const Key is_earlier = place < places[lane], is_lower = key < own[lane], is_tied = key == own[lane];
+      return is_lower | (is_tied & is_earlier);
+    });
+    count_before(last, count, [&](Key key, Key, int lane) ASCEND_INLINE_LAMBDA -> Key { return key < own[lane]; });
     std::copy_n(before, kBlock, ranks + first);
   }
 }
@@ -144,9 +152,9 @@ class Chooser {
         exclude_from(candidates_[job_.k - 1].key);
       }
       const int64_t count = std::min(piece_, job_.length - first);
-      read_(job_, start + first * job_.inner, count, keys_.data());
+      read_(job_, start + first * job_.inner, job_.inner, count, keys_.data());
       const int64_t hopeful = first == 0 ? count : count_up_to(bound_, keys_.data(), count);
-      if (filters_ && hopeful > 2 * groups_for(job_.k)) tighten_bound(count);
+      if (filters_ && pays_to_filter(hopeful, job_.k)) tighten_bound(count);
       if (hopeful > 0) collect(first, count);
     }
     keep_the_best();
@@ -230,11 +238,68 @@ void choose_lines(const TopJob& job, const Pool& pool, bool filters, KeyReader<K
   if (lacks_memory) throw std::bad_alloc();
 }
 
-template <bool kFilters>
+// ---- Short lines: each takes one lane, so that a block of them is ranked at once.
+
+constexpr int64_t kShortLine = tuning::kShortLine;
+
+// `keys[at][lane]` is a key of the lane's line.
+template <class Key>
+void rank_lanes(const Key (*keys)[kBlock], int64_t length, Key (*ranks)[kBlock]) {
+  for (int64_t at = 0; at < length; ++at) {
+    Key before[kBlock] = {};
+    for (int64_t other = 0; other < at; ++other) {
+      ASCEND_VECTORISED
+      for (int lane = 0; lane < kBlock; ++lane) before[lane] += keys[other][lane] <= keys[at][lane];
+    }
+    for (int64_t other = at + 1; other < length; ++other) {
+      ASCEND_VECTORISED
+      for (int lane = 0; lane < kBlock; ++lane) before[lane] += keys[other][lane] < keys[at][lane];
+    }
+    std::copy_n(before, kBlock, ranks[at]);
+  }
+}
+
+template <class Key>
+void choose_short_lines(const TopJob& job, const Pool& pool, KeyReader<Key> read) {
+  const int64_t length = job.length, inner = job.inner, k = job.k;
+  // The lines of a block lie equally far apart: along the inner axis if that is long enough, else along the outer.
+  const bool along_inner = inner >= std::min(kBlock, job.outer);
+  const int64_t run = along_inner ? inner : job.outer;
+  const int64_t data_apart = along_inner ? 1 : length * inner, out_apart = along_inner ? 1 : k * inner;
+  const auto choose_block = [&](int64_t outer, int64_t column, int64_t lanes) {
+    Key keys[kShortLine][kBlock], ranks[kShortLine][kBlock];
+    for (int64_t at = 0; at < length; ++at) {
+      std::fill_n(keys[at], kBlock, 0);
+      read(job, (outer * length + at) * inner + column, data_apart, lanes, keys[at]);
+    }
+    rank_lanes(keys, length, ranks);
+    int32_t order[kShortLine][kBlock];
+    for (int32_t at = 0; at < length; ++at) {
+      for (int64_t lane = 0; lane < lanes; ++lane) order[ranks[at][lane]][lane] = at;
+    }
+    int64_t* const out = job.out + outer * k * inner + column;
+    for (int64_t at = 0; at < k; ++at) {
+      for (int64_t lane = 0; lane < lanes; ++lane) out[at * inner + lane * out_apart] = order[at][lane];
+    }
+  };
+  for_ranges(pool, job.outer * inner, tuning::kBytesPerKey * length, [&](int64_t begin, int64_t end) {
+    for_rows(begin, end - begin, run, [&](int64_t other, int64_t first, int64_t last) {
+      for (; first < last; first += kBlock) {
+        choose_block(along_inner ? other : first, along_inner ? first : other, std::min(kBlock, last - first));
+      }
+    });
+  });
+}
+
+enum class Way { kShortLines, kFilter, kSort };
+
+template <Way kWay>
 void choose(const TopJob& job, const Pool& pool) {
   const auto with = [&](auto element) {
     using Key = std::conditional_t<sizeof element == 8, int64_t, int32_t>;
-    choose_lines<Key>(job, pool, kFilters, read_keys<decltype(element), Key>);
+    const KeyReader<Key> read = read_keys<decltype(element), Key>;
+    kWay == Way::kShortLines ? choose_short_lines(job, pool, read)
+                             : choose_lines(job, pool, kWay == Way::kFilter, read);
   };
   if (job.type == Type::kFloat16) return with(FloatBits<int16_t, 0x7c00>{});
   if (job.type == Type::kFloat32) return with(FloatBits<int32_t, 0x7f800000>{});
@@ -243,13 +308,18 @@ void choose(const TopJob& job, const Pool& pool) {
   with(int64_t{});
 }
 
+bool has_short_lines(const TopJob& job) { return job.length <= kShortLine; }
+
+bool has_many_lines(const TopJob& job) { return std::max(job.outer, job.inner) >= kBlock / 2; }
+
 bool fits_filtering(const TopJob& job) { return groups_for(job.k) <= std::min(tuning::kMostRankedKeys, job.length); }
 
-bool pays_filtered(const TopJob& job) { return job.length > 2 * groups_for(job.k); }
+bool pays_filtered(const TopJob& job) { return pays_to_filter(job.length, job.k); }
 
 constexpr Strategy<TopJob> kStrategies[] = {
-    {"filter", fits_filtering, pays_filtered, choose<true>},
-    {"sort", always, always, choose<false>},
+    {"short_lines", has_short_lines, has_many_lines, choose<Way::kShortLines>},
+    {"filter", fits_filtering, pays_filtered, choose<Way::kFilter>},
+    {"sort", always, always, choose<Way::kSort>},
 };
 
 }  // namespace
