@@ -31,11 +31,18 @@ if(ASCEND_SANITIZE)
 endif()
 
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
-include_directories(${native} ${CMAKE_CURRENT_BINARY_DIR})
-file(GLOB core CONFIGURE_DEPENDS ${native}/core/*.cc ${native}/two_phase/*.cc)
-add_library(ascend_core OBJECT ${core})
-target_precompile_headers(ascend_core PRIVATE ${native}/kernels/common/prelude.h)
-set(objects $<TARGET_OBJECTS:ascend_core>)
+set(cann_native ${CMAKE_CURRENT_SOURCE_DIR}/ops/aclnn/native)
+include_directories(${native} ${cann_native} ${CMAKE_CURRENT_BINARY_DIR})
+
+# Code that only checks and forwards arguments. Most of its compile time goes into the standard library's headers and
+# templates, so each group is compiled as one file, and with little optimisation.
+function(add_checks name)
+  add_library(${name} OBJECT ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(NOT MSVC)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()
 
 # Each file in ops/ is one operator.
 file(GLOB operators CONFIGURE_DEPENDS ${native}/ops/*.cc)
@@ -43,25 +50,35 @@ list(TRANSFORM operators REPLACE ".*/(.*)\\.cc" "ASCEND_OPERATOR(\\1)\n" OUTPUT_
 string(JOIN "" entries ${entries})
 file(CONFIGURE OUTPUT operator_list.h CONTENT "${entries}")
 
-# The operators and kernels are compiled once per instruction set; dispatch.cc picks one at run time.
+file(GLOB core CONFIGURE_DEPENDS ${native}/core/*.cc ${native}/ops/shared/*.cc)
+add_checks(ascend_core ${core} ${operators} ${cann_native}/executor.cc ${cann_native}/plans.cc)
+# The first has loops over elements. The second has the system's headers, whose macros must reach no other file.
+set_source_files_properties(${native}/core/strided_array.cc ${native}/core/system.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(NOT MSVC)
+  set_source_files_properties(${native}/core/strided_array.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+endif()
+set(objects $<TARGET_OBJECTS:ascend_core>)
+
+# The kernels are compiled once per instruction set; dispatch.cc picks one at run time.
 set(targets portable)
 if(ASCEND_AVX2 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   list(APPEND targets avx2)
   target_compile_definitions(ascend_core PRIVATE ASCEND_HAS_AVX2)
 endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
-# These hold about a hundred loops each, vectorised by hand, which -O3 would only try to vectorise again.
+# These hold dozens of loops each, vectorised by hand, which -O3 would only try to vectorise again.
 # With the checks for undefined behaviour, optimising them at all takes longer than it saves.
 if(NOT MSVC)
   set(level $<$<CONFIG:Release>:-O2>)
   if(ASCEND_SANITIZE MATCHES "undefined")
     set(level -O0)
   endif()
+  # GCC would take the level from the precompiled header.
   set_source_files_properties(${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc
                               ${native}/kernels/bag/bag.cc PROPERTIES COMPILE_OPTIONS ${level} SKIP_PRECOMPILE_HEADERS ON)
 endif()
 foreach(target IN LISTS targets)
-  add_library(kernels_${target} OBJECT ${operators} ${kernels})
+  add_library(kernels_${target} OBJECT ${kernels})
   target_compile_definitions(kernels_${target} PRIVATE ASCEND_TARGET=${target} ASCEND_TARGET_${target})
   target_precompile_headers(kernels_${target} PRIVATE ${native}/kernels/common/prelude.h)
   list(APPEND objects $<TARGET_OBJECTS:kernels_${target}>)
@@ -76,23 +93,23 @@ function(export_only library names)
 endfunction()
 
 # The library that onnxruntime and Python load.
-add_library(entry_points OBJECT ${native}/bindings/c_api.cc ${native}/bindings/two_phase_api.cc)
-add_library(ascend_onnx SHARED ${native}/bindings/ort_adapter.cc $<TARGET_OBJECTS:entry_points> ${objects})
+add_checks(entry_points ${native}/bindings/c_api.cc ${cann_native}/python_calls.cc)
+add_checks(ort_adapter ${native}/bindings/ort_adapter.cc)
+add_library(ascend_onnx SHARED $<TARGET_OBJECTS:ort_adapter> $<TARGET_OBJECTS:entry_points> ${objects})
 export_only(ascend_onnx "RegisterCustomOps; ascend_*")
 install(TARGETS ascend_onnx LIBRARY DESTINATION ascend_onnx/ops RUNTIME DESTINATION ascend_onnx/ops)
 
 # CANN's calls for C and C++ have a library of their own. In a process with the real CANN, their names would clash.
-file(GLOB cann_sources CONFIGURE_DEPENDS ${native}/acl/*.cc)
-add_library(cann_calls OBJECT ${cann_sources})
-target_include_directories(cann_calls PRIVATE ${native}/acl/include)
+file(GLOB cann_sources CONFIGURE_DEPENDS ${cann_native}/c/*.cc)
+add_checks(cann_calls ${cann_sources})
+target_include_directories(cann_calls PRIVATE ${cann_native}/include)
 target_compile_definitions(cann_calls PRIVATE ASCEND_ACL_BUILDING)
-target_precompile_headers(cann_calls PRIVATE ${native}/kernels/common/prelude.h)
 add_library(aclnn SHARED $<TARGET_OBJECTS:cann_calls> ${objects})
 set_target_properties(aclnn PROPERTIES OUTPUT_NAME ascend_onnx_acl INTERFACE_LINK_LIBRARIES "")
 export_only(aclnn "acl*")
 set(cann ascend_onnx/ops/cann)
 install(TARGETS aclnn EXPORT cann DESTINATION ${cann}/lib INCLUDES DESTINATION ${cann}/include)
-install(DIRECTORY ${native}/acl/include DESTINATION ${cann})
+install(DIRECTORY ${cann_native}/include DESTINATION ${cann})
 install(EXPORT cann NAMESPACE ascend_onnx:: FILE ascend_onnx-config.cmake DESTINATION ${cann}/lib/cmake/ascend_onnx)
 
 if(ASCEND_NATIVE_TESTS)

@@ -11,7 +11,7 @@ BUILT = ("libascend_onnx.so", "cann/lib/libascend_onnx_acl.so", "cann/lib/cmake/
 
 def expected_files() -> set[str]:
     packages = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["scikit-build"]["wheel"]["packages"]
-    headers = Path("ops/native/acl")
+    headers = Path("ops/aclnn/native")
     expected = {f"ascend_onnx/ops/cann/{path.relative_to(headers)}" for path in headers.glob("include/*/*.h")}
     expected |= {f"ascend_onnx/ops/{name}" for name in BUILT}
     for package, folder in packages.items():

@@ -155,6 +155,13 @@ def test_a_wrong_reduction_behind_a_cut_off():
     assert ascend_onnx.verify(adding, multiplying, dims={"N": 60, "E": 1000}).status == "different"
 
 
+def test_a_large_constant_in_a_branch_that_is_always_taken():
+    """The new nodes would count the flags' positions, and onnxruntime 1.26 loses that constant with the If."""
+    branch = "b () => (int64[1,?] r) { r = NonZero(flags) }"
+    text = f"(bool[800] flags) => (int64[1,?] y) {{ y = If(yes) <then_branch = {branch}, else_branch = {branch}> }}"
+    assert assert_agrees(parse(text, yes=True), {"flags": floats(800) > 0}) == []
+
+
 # A lost rewrite
 
 

@@ -21,6 +21,8 @@ from ascend_onnx.ops.element_types import ALL_TYPES, DTYPES, INDEX_TYPES, ONNX_N
 
 INT64 = int(ir.DataType.INT64)
 _INTEGER_CONSTANT_OPSET = 9
+_GROWING = ("Range", "Expand", "Tile", "ConstantOfShape")
+_FEW_NUMBERS = 15  # as int64, they fit the 127 bytes that onnxruntime keeps inside a tensor's own record
 
 # A value that nodes will compute, once there is an editor to write them.
 Draft = Callable[["Editor"], ir.Value]
@@ -98,6 +100,20 @@ class Editor(Builder[ir.Value]):
             detach(node)
             raise Declined(reason)
         self._types[node.outputs[-1]] = opsets.result_type(node, types, opset)
+
+    def holds_a_large_constant(self) -> bool:
+        """Whether a new node is a constant of more than a few numbers, or onnxruntime may fold one into such."""
+        folded: set[ir.Value] = set()
+        for node in self._nodes:
+            inputs = [self.facts[each] for each in node.inputs if each is not None and each not in folded]
+            if node.op_type in ("Shape", "Size"):
+                if all(is_static(size) for each in inputs for size in each.shape or ()):
+                    folded.update(node.outputs)
+            elif all(each.fixed for each in inputs):
+                if node.op_type in _GROWING or any((each.static_size or 0) > _FEW_NUMBERS for each in inputs):
+                    return True
+                folded.update(node.outputs)
+        return any(array.size > _FEW_NUMBERS for array in self._arrays.values())
 
     def value_name(self) -> str:
         """Made from the node's name, which each rewrite changes, so it is none that an earlier pass has removed."""

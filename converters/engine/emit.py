@@ -100,6 +100,12 @@ def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
     finished = match.epilogue(editor, result) if match.epilogue else result
     if not match.reorders and (fusion := editor.context.fusions.opened_by(finished, match.region.last.outputs[0])):
         raise Declined(f"onnxruntime could then fuse the new nodes into {fusion}, which rounds differently")
+    # Release 1.26 loses such a constant when it replaces the If by its branch.
+    if editor.context.settled_depths[match.region.anchor.graph] and editor.holds_a_large_constant():
+        raise Declined(
+            "it lies in an If with a constant condition, where onnxruntime may not load the new nodes: "
+            "simplify the model first"
+        )
     return result, finished
 
 

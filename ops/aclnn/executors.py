@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -56,20 +56,13 @@ def _place(array: Array) -> tuple[int, int]:
 class Executor:
     """A call that the library has planned. It keeps `tensors` alive, and writes the last, whose name is `written`."""
 
-    def __init__(
-        self,
-        call: str,
-        request: bytes,
-        tensors: Sequence[Array],
-        written: str,
-        work: Callable[[], object] | None = None,
-    ) -> None:
+    def __init__(self, call: str, request: bytes, tensors: Sequence[Array], written: str) -> None:
         self._handle, size = ctypes.c_void_p(), ctypes.c_int64()
-        binding.send("ascend_plan", binding.packed_views(call) + request, *map(ctypes.byref, (self._handle, size)))
+        binding.send("ascend_plan", binding.packed(call) + request, *map(ctypes.byref, (self._handle, size)))
         weakref.finalize(self, binding.library().ascend_release, self._handle).atexit = False  # a thread may run it
         self.call, self.workspace_size = call, size.value
         self._tensors, self._places = tensors, list(map(_place, tensors))
-        self._written, self._work = written, work
+        self._written = written
 
     def __repr__(self) -> str:
         return f"<executor of {self.call}>"
@@ -88,10 +81,7 @@ class Executor:
             address = workspace.ctypes.data
         with as_status():
             self._check_tensors()
-            if self._work is None:
-                binding.check(binding.library().ascend_execute(self._handle, address))
-            else:
-                self._work()
+            binding.check(binding.library().ascend_execute(self._handle, address))
         report_write(self._tensors[-1])
 
     def _check_tensors(self) -> None:

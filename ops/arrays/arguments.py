@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from ascend_onnx.ops.arrays.dlpack import view_of
-from ascend_onnx.ops.arrays.layout import dense, native
+from ascend_onnx.ops.arrays.layout import native
 from ascend_onnx.ops.element_types import ONNX_NUMBERS, Array, DType, is_float
 
 INT32: DType = np.dtype(np.int32)
@@ -103,15 +103,15 @@ def _overlaps_itself(array: Array) -> bool:
 
 
 def as_indices(name: str, value: Any, *, strict: bool) -> Array:
-    """Dense int32 or int64. An index beyond int64 is an error if `strict`, and otherwise stays out of range."""
+    """int32 or int64. An index beyond int64 is an error if `strict`, and otherwise stays out of range."""
     array = as_array(name, value)
     dtype = array.dtype
     if dtype is INT64 or dtype is INT32:
-        return dense(array)
+        return array
     if dtype.kind in "iu":
         if native(dtype) == np.uint64 and (highest := int(array.max(initial=0))) > _HIGHEST_INDEX:
             array = np.asarray(np.minimum(array, _clamped_index(highest, strict)))
-        return dense(array.astype(INT32 if np.can_cast(dtype, INT32) else INT64, order="C", copy=False))
+        return array.astype(INT32 if np.can_cast(dtype, INT32) else INT64, order="C", copy=False)
     if has_own_type(value):
         raise TypeError(f"{name} must hold integers, not {dtype}")
     # NumPy gives an empty list, and integers beyond int64, the type float64 or object.
@@ -134,7 +134,7 @@ def as_scalar(name: str, value: Any, dtype: DType) -> Array:
         if array.size != 1:
             raise ValueError(f"{name} must hold one element, but has shape {list(array.shape)}")
         if native(array.dtype) == dtype:
-            return dense(array).reshape(())
+            return array.reshape(())
         value = array.item()
     return np.array(held_by(dtype, name, value), dtype)
 

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,6 +15,14 @@ from ascend_onnx.ops.library import library_path
 
 class MissingArgument(ValueError):
     """The library was given a null pointer."""
+
+
+class Output(IntEnum):
+    """What is known of an output's memory."""
+
+    BORROWED = 0  # it is the caller's, and may overlap the inputs
+    NEW = 1
+    ZEROED = 2
 
 
 _FAULTS = {1: IndexError, 2: TypeError, 3: ValueError, 4: MemoryError, 5: MissingArgument}
@@ -65,40 +74,33 @@ def _head(op: str, attributes: tuple[tuple[str, Any], ...]) -> bytes:
     return head
 
 
-def _words_of(array: Array | None) -> tuple[int, ...]:
-    return (0, 0, 0) if array is None else (array.ctypes.data, ONNX_NUMBERS[array.dtype], array.ndim, *array.shape)
-
-
 @lru_cache(maxsize=64)
 def _packed_type(dtype: DType) -> bytes:
     return _packed(ONNX_NUMBERS.get(native(dtype), 0)) + _packed_value(dtype.name) + _packed(not dtype.isnative)
 
 
-def _packed_view(array: Array) -> bytes:
+def _packed_array(array: Array | None) -> bytes:
+    if array is None:
+        return _packed(0, 0, 0, 0, 0, 0)
     axes = _packed(array.ndim, *array.shape, array.ndim, *array.strides)
     return _packed(array.ctypes.data) + _packed_type(array.dtype) + axes
 
 
-def packed_views(*arguments: Array | int | str) -> bytes:
+def packed(*arguments: Array | int | str | None) -> bytes:
     """Arrays of any layout and type, and the integers and texts between them."""
-    return b"".join(_packed_value(each) if isinstance(each, int | str) else _packed_view(each) for each in arguments)
-
-
-def packed_fill(data: Array, dim: int, index: Array, value: Array) -> bytes:
-    """`index` and `value` are dense."""
-    return _packed_view(data) + _packed(dim, *_words_of(index), *_words_of(value))
+    return b"".join([_packed_value(each) if isinstance(each, int | str) else _packed_array(each) for each in arguments])
 
 
 def send(entry: str, request: bytes, *results: Any) -> None:
     check(getattr(library(), entry)(request, len(request) // 8, *results))
 
 
-def run(op: str, attributes: Attributes, inputs: Sequence[Array | None], out: Array, zeroed: bool = False) -> None:
-    """Every array must be dense, and a list attribute a tuple. `zeroed` promises that `out` holds zero bits only."""
-    words = [int(zeroed)]
-    for array in (*inputs, out):
-        words += _words_of(array)
-    send("ascend_run", _head(op, tuple(attributes.items())) + _packed(*words))
+def run(
+    op: str, attributes: Attributes, inputs: Sequence[Array | None], out: Array, known: Output = Output.BORROWED
+) -> Array:
+    """Writes `out` and returns it. A list attribute must be a tuple."""
+    send("ascend_run", _head(op, tuple(attributes.items())) + packed(known, *inputs, out))
+    return out
 
 
 def prefer_strategy(name: str | None, *, avoid: bool = False) -> None:

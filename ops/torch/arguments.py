@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ascend_onnx.ops.arrays.arguments import as_array, as_indices, as_scalar, element_type
 from ascend_onnx.ops.arrays.call_checks import checked_classes
-from ascend_onnx.ops.arrays.layout import dense
+from ascend_onnx.ops.arrays.layout import native
 from ascend_onnx.ops.element_types import Array, DType
 from ascend_onnx.ops.torch.operators import NUMPY_TYPES, tensor_of
 
@@ -26,10 +26,10 @@ def _values_are_known() -> bool:
 
 def _constant(array: Array) -> Tensor:
     if _values_are_known():
-        return tensor_of(array.copy())
+        return tensor_of(array.astype(native(array.dtype), order="C"))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "torch.tensor results are registered as constants")  # as is meant
-        return torch.tensor(array.tolist(), dtype=_TORCH_TYPES[array.dtype]).reshape(array.shape)
+        return torch.tensor(array.tolist(), dtype=_TORCH_TYPES[native(array.dtype)]).reshape(array.shape)
 
 
 def torch_type(name: str, dtype: Any) -> torch.dtype:
@@ -49,7 +49,7 @@ def data_tensor(name: str, value: Any) -> Tensor:
         return value
     array = as_array(name, value)
     element_type(name, array.dtype)
-    return _constant(dense(array))
+    return _constant(array)
 
 
 def index_tensor(name: str, value: Any, *, strict: bool) -> Tensor:

@@ -55,9 +55,9 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
             node.op_type for node in model.graph.node
         ]
         is_converted = set(trial.ops) & EXPECTED.get(IDIOMS[idiom], set(trial.ops))
-        assert is_converted or (in_bodies and (is_split or re.search("it feeds a|nested Ifs", trial.reasons))), (
-            trial.reasons
-        )
+        assert is_converted or (
+            in_bodies and (is_split or re.search("it feeds a|nested Ifs|an If with a constant", trial.reasons))
+        ), trial.reasons
     return True
 
 

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "bindings/c_api.h"
-#include "core/operator.h"
+#include "core/array_call.h"
 #include "dice.h"
 
 namespace ascend {
@@ -41,8 +41,9 @@ struct Argument {
   int64_t width() const { return type == static_cast<uint8_t>(type) ? width_of(static_cast<Type>(type)) : 0; }
 
   void append_to(Words& words, const char* data) const {
-    words.insert(words.end(), {reinterpret_cast<int64_t>(data), type, rank});
+    words.insert(words.end(), {reinterpret_cast<int64_t>(data), type, /*name*/ 0, /*swapped*/ 0, rank});
     words.insert(words.end(), shape.begin(), shape.end());
+    words.push_back(0);  // no strides
   }
 
   int64_t type, rank;
@@ -383,7 +384,7 @@ void fuzz_run(Choices& choose) {
   const bool zeroed = choose.below(2);
   if (zeroed) std::fill(out.bytes.begin(), out.bytes.end(), 0);
   Words head = head_of(choose, op, request);
-  head.push_back(zeroed);
+  head.push_back(static_cast<int64_t>(zeroed ? Output::kZeroed : Output::kBorrowed));
   const int64_t count = choose.spoiled(INT64_MAX);
 
   const size_t shared = choose.below(request.inputs.size());
@@ -406,9 +407,9 @@ void fuzz_run(Choices& choose) {
   const Bytes memory_before = memory;
   Bytes expected = memory;
   std::copy(out.bytes.begin(), out.bytes.end(), expected.begin() + out_at);
-  head.back() = 0;
+  head.back() = static_cast<int64_t>(Output::kBorrowed);
   const int overlapping_fault = run(memory.data() + input_at, memory.data() + out_at);
-  require(overlapping_fault == fault || (unaligned && overlapping_fault), "overlap does not change the verdict");
+  require(overlapping_fault == fault, "overlap and alignment do not change the verdict");
   require(memory == (overlapping_fault ? memory_before : expected), "overlap does not change what is written");
   for (size_t at = 0; at < request.inputs.size(); ++at) {
     require(request.inputs[at].bytes == inputs_before[at].bytes, "inputs are only read");

@@ -6,8 +6,7 @@
 #include <memory>
 #include <thread>
 
-#include "core/dispatch.h"
-#include "core/strategy.h"
+#include "kernels/kernels.h"
 #include "random_cases.h"
 
 namespace ascend::test {
@@ -179,7 +178,7 @@ void check_operator(const Operator& op, Tally& tally) {
 void check_strategy(const Operator& op, const char* strategy, Tally& tally) {
 #if defined(ASCEND_WITHOUT_GNU)
   // It holds a target in vectors, and this build has them only with AVX2.
-  if (std::string(strategy) == "by_target" && std::string(target().name) == "portable") return;
+  if (std::string(strategy) == "by_target" && std::string(kernels().instruction_set) == "portable") return;
 #endif
   set_preference({strategy});
   tally.preferred_runs = 0;
@@ -205,7 +204,8 @@ int main(int count, char** arguments) {
   const uint64_t seed = count > 1 ? std::stoull(arguments[1]) : 0;
   test::seed_cases(seed);
   test::Tally tally{seed, count > 2 ? std::stoull(arguments[2]) : 1};
-  std::printf("%s kernels, streaming threshold %lld\n", target().name, static_cast<long long>(streaming_threshold()));
+  std::printf("%s kernels, streaming threshold %lld\n", kernels().instruction_set,
+              static_cast<long long>(streaming_threshold()));
   for (const Operator& op : operators()) {
     test::check_operator(op, tally);
     for (const char* strategy : op.strategies) test::check_strategy(op, strategy, tally);

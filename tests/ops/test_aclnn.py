@@ -12,7 +12,6 @@ from op_cases import TYPES, Case, assert_same_bits, cases
 
 from ascend_onnx import aclnn
 from ascend_onnx.aclnn import AclnnError, Stream, aclSetAclOpExecutorRepeatable
-from ascend_onnx.ops.arrays import strided
 
 E = [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
 ONE_HOT, FILL, FILL_IN_PLACE = "aclnnOneHot", "aclnnIndexFillTensor", "aclnnInplaceIndexFillTensor"
@@ -253,10 +252,9 @@ def test_a_repeatable_executor_sees_new_data():
         assert given["out"][:, 0].tolist() == [0, number, 0]
 
 
-def test_a_stream_runs_in_order_in_the_background(monkeypatch):
-    gate, fill = threading.Event(), strided.fill_in_place
-    monkeypatch.setattr(strided, "fill_in_place", lambda *given: gate.wait(30) and fill(*given))
-    data, stream = np.zeros(20, np.int32), Stream()
+def test_a_stream_runs_in_order_in_the_background():
+    data, stream, gate = np.zeros(20, np.int32), Stream(), threading.Event()
+    stream._worker.submit(gate.wait, 30)  # stands for a long call
     for start in range(20):
         planned = aclnn.aclnnInplaceIndexFillTensorGetWorkspaceSize(data, 0, range(start, 20), start + 1)
         assert aclnn.aclnnInplaceIndexFillTensor(None, *planned, stream) == 0

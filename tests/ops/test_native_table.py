@@ -79,7 +79,7 @@ def test_every_strategy_can_be_forced_and_matches_the_reference(op, strategy, pr
     for case in cases_of(op):
         expected = case.reference()
         out = np.zeros(expected.shape, expected.dtype)
-        binding.run(op, case.attributes, case.inputs, out, zeroed=True)
+        binding.run(op, case.attributes, case.inputs, out, binding.Output.ZEROED)
         assert_same_bits(out, expected)
         taken.add(binding.last_strategy())
     assert strategy in taken

@@ -209,7 +209,7 @@ def slimmed(subject, rng):
 
     try:
         model = onnxslim.slim(subject.model)
-    except RecursionError:  # its own fault, on some Loops
+    except (RecursionError, AttributeError):  # its own faults, on some Loops and sequences
         return replace(subject, feeds=[])
     names = [each.name for each in model.graph.input]
     return replace(subject, model=model, feeds=[{name: each[name] for name in names} for each in subject.feeds])

@@ -5,8 +5,7 @@
 #include "bindings/request.h"
 #include "bindings/table_text.h"
 #include "core/array_call.h"
-#include "core/dispatch.h"
-#include "core/strategy.h"
+#include "kernels/kernels.h"
 
 namespace ascend {
 namespace {
@@ -28,13 +27,11 @@ Attributes read_attributes(const Operator& op, Request& request) {
 void run(Request request) {
   const Operator& op = operator_named(request.list<std::string>());
   const Attributes attributes = read_attributes(op, request);
-  const bool zeroed = request.word() == 1;
-  std::vector<Tensor> inputs;
-  Tensor last = request.tensor();
-  for (; !request.is_finished(); last = request.tensor()) inputs.push_back(std::move(last));
-  ArrayCall call(op, std::move(inputs), last);
-  call.output_is_zero = zeroed;
-  call.run_operator(attributes);
+  const auto known = static_cast<Output>(std::clamp<int64_t>(request.word(), 0, static_cast<int>(Output::kZeroed)));
+  std::vector<StridedArray> inputs;
+  StridedArray last = request.array();
+  for (; !request.is_finished(); last = request.array()) inputs.push_back(std::move(last));
+  run_on_arrays(op, attributes, inputs, last, known);
 }
 
 // The table's own copy of the name, which lasts.
@@ -55,6 +52,15 @@ int ascend_run(const int64_t* words, int64_t count) {
   return guarded([&] { run({words, count}); });
 }
 
+int ascend_fill_in_place(const int64_t* words, int64_t count) {
+  return guarded([&] {
+    Request request(words, count);
+    const Fill fill(request);
+    const int64_t axis = fill_axis(fill.dim, fill.data);
+    fill_in_place(fill.data, axis, fill_positions(fill.index, fill.data, axis), fill.value);
+  });
+}
+
 int ascend_prefer_strategy(const char* name, int avoid) {
   return guarded([&] { set_preference({name ? strategy_named(name) : nullptr, avoid != 0}); });
 }
@@ -70,6 +76,6 @@ const char* ascend_operators(void) {
 
 const char* ascend_instruction_set(void) {
   const char* name = nullptr;
-  guarded([&] { name = target().name; });
+  guarded([&] { name = kernels().instruction_set; });
   return name;
 }

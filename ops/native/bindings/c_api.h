@@ -1,10 +1,8 @@
 /* The entry points behind the NumPy-facing calls. They are private to the Python package.
  *
- * A request is one array of 64-bit words, so that ctypes converts a single argument. A tensor in it is
- *     address, ONNX type, rank, size of each axis
- * and is dense, row-major, aligned and in the machine's byte order. Type 0 is an optional input that is left out.
- * A view may have any layout and type (0 for one that the domain lacks), and is
+ * A request is a list of 64-bit words, so that ctypes converts a single argument. An array in it may have any layout:
  *     address, ONNX type, the type's name, 1 if its bytes are swapped, a list of sizes, a list of strides in bytes
+ * A row-major array needs no strides. Type 0 is one that the domain lacks, or an optional input that is left out.
  * A list is its length and then its items. A text is a list of bytes, and a float has the bits of a double.
  * Each call returns 0, or a fault (1 index, 2 type, 3 value, 4 memory, 5 missing) and then has written nothing.
  */
@@ -22,16 +20,16 @@
 extern "C" {
 #endif
 
-/* Words: the operator's name; a list of attributes, each its name, its ONNX attribute type and its value; 1 if the
- * output is known to be all zero; the inputs; the output, which may overlap the inputs in any way. */
+/* Words: the operator's name; a list of attributes, each its name, its ONNX attribute type and its value; what is
+ * known of the output (see core/array_call.h); the inputs; the output. */
 ASCEND_EXPORT int ascend_run(const int64_t* words, int64_t count);
 
-/* Words: a fill, which is a view, dim, and the tensors index and value. */
+/* Words: a fill, which is data, dim, index and value. */
 ASCEND_EXPORT int ascend_fill_in_place(const int64_t* words, int64_t count);
 
-/* The two-phase calls: see two_phase/plans.h and two_phase/executor.h.
- * Words to check: the argument's name and its view.
- * Words to plan: the call's name, and its arguments in CANN's order, as views, integers and a fill. */
+/* The two-phase calls: see plans.h and executor.h in ops/aclnn/native.
+ * Words to check: the argument's name and its array.
+ * Words to plan: the call's name, and its arguments in CANN's order, as arrays, integers and a fill. */
 ASCEND_EXPORT int ascend_check_fillable(const int64_t* words, int64_t count);
 ASCEND_EXPORT int ascend_plan(const int64_t* words, int64_t count, void** executor, int64_t* workspace_size);
 ASCEND_EXPORT int ascend_make_repeatable(void* executor);

@@ -6,7 +6,7 @@
 
 #include "core/checks.h"
 #include "core/operator.h"
-#include "two_phase/view.h"
+#include "core/strided_array.h"
 
 namespace ascend {
 
@@ -61,38 +61,42 @@ class Request {
     reject("an attribute has an unknown type");
   }
 
-  Tensor tensor() {
-    Tensor tensor;
-    const int64_t address = word(), type = word();
-    tensor.data = reinterpret_cast<const char*>(address);
-    tensor.type = type_numbered(type);
-    tensor.shape = list<Shape>();
-    if (type == 0) return {};
-    if (tensor.width() == 0) throw Error(Fault::kType, "ONNX type " + std::to_string(type) + " is not supported");
-    for (int64_t size : tensor.shape) {
+  // Of any type.
+  StridedArray array() {
+    StridedArray array;
+    array.data = reinterpret_cast<char*>(word());
+    array.type = static_cast<Type>(std::clamp<int64_t>(word(), 0, 255));
+    array.type_name = list<std::string>();
+    array.swapped = word() != 0;
+    array.shape = list<Shape>();
+    array.strides = list<Shape>();
+    for (int64_t size : array.shape) {
       if (size < 0) reject("a size is negative");
     }
-    if (tensor.size() > 0 && address % tensor.width()) reject("a tensor is unaligned");
-    return tensor;
-  }
-
-  View view() {
-    View view;
-    view.data = reinterpret_cast<char*>(word());
-    view.type = type_numbered(word());
-    view.type_name = list<std::string>();
-    view.swapped = word() != 0;
-    view.shape = list<Shape>();
-    view.strides = list<Shape>();
-    if (view.strides.size() != view.shape.size()) reject("a view needs one stride for each axis");
-    return view;
+    if (array.strides.empty()) array.strides = array.dense_at(array.data).strides;
+    if (array.strides.size() != array.shape.size()) reject("an array needs one stride for each axis");
+    return array;
   }
 
  private:
-  static Type type_numbered(int64_t number) { return static_cast<Type>(std::clamp<int64_t>(number, 0, 255)); }
-
   const int64_t* next_;
   int64_t left_;
+};
+
+// The arguments of a fill.
+struct Fill {
+  explicit Fill(Request& request) : data(request.array()), dim(request.word()), index(request.array()) {
+    const StridedArray given = request.array();
+    if (!data.width() || given.type != data.type) throw Error(Fault::kType, "value must have the tensor's type");
+    if (index.type != Type::kInt32 && index.type != Type::kInt64) throw Error(Fault::kType, "index has another type");
+    if (given.size() != 1) reject("value must hold one element");
+    value = first_element(given);
+  }
+
+  const StridedArray data;
+  const int64_t dim;
+  const StridedArray index;
+  uint64_t value;
 };
 
 }  // namespace ascend

@@ -1,35 +1,47 @@
-#include "core/dispatch.h"
-
+// What is settled once for this processor.
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 
-#include "core/strategy.h"
+#include "core/operator.h"
 #include "core/system.h"
 #include "kernels/common/thresholds.h"
+#include "kernels/kernels.h"
 
 namespace ascend {
 
 namespace portable {
-extern const Target kTarget;
+extern const Kernels kKernels;
 }
 namespace avx2 {
-extern const Target kTarget;
+extern const Kernels kKernels;
 }
+
+// CMake lists the files in ops/, of which each NAME.cc defines NAME_operator().
+#define ASCEND_OPERATOR(name) Operator name##_operator();
+#include "operator_list.h"
+#undef ASCEND_OPERATOR
 
 namespace {
 
-const Target& choose_target() {
-  std::vector<const Target*> usable = {&portable::kTarget};
+std::vector<Operator> make_operators() {
+  std::vector<Operator> table;
+#define ASCEND_OPERATOR(name) table.push_back(name##_operator());
+#include "operator_list.h"
+  return table;
+}
+
+const Kernels& choose_kernels() {
+  std::vector<const Kernels*> usable = {&portable::kKernels};
 #if defined(ASCEND_HAS_AVX2)
-  if (has_avx2()) usable.push_back(&avx2::kTarget);
+  if (has_avx2()) usable.push_back(&avx2::kKernels);
 #endif
   const char* wanted = std::getenv("ASCEND_ONNX_ISA");
   if (!wanted || !*wanted) return *usable.back();
   std::string names;
-  for (const Target* candidate : usable) {
-    if (std::strcmp(wanted, candidate->name) == 0) return *candidate;
-    names += std::string(" ") + candidate->name;
+  for (const Kernels* candidate : usable) {
+    if (std::strcmp(wanted, candidate->instruction_set) == 0) return *candidate;
+    names += std::string(" ") + candidate->instruction_set;
   }
   throw Error(Fault::kValue, std::string("ASCEND_ONNX_ISA is '") + wanted + "', but this machine has only:" + names);
 }
@@ -45,14 +57,14 @@ std::atomic<bool> avoided{false};
 
 }  // namespace
 
-const Target& target() {
-  static const Target& chosen = choose_target();
+const Kernels& kernels() {
+  static const Kernels& chosen = choose_kernels();
   return chosen;
 }
 
 const std::vector<Operator>& operators() {
   // Never freed: a session may still be running while the process exits.
-  static const auto* table = new std::vector<Operator>(target().make_operators());
+  static const auto* table = new std::vector<Operator>(make_operators());
   return *table;
 }
 

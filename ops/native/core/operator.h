@@ -56,7 +56,6 @@ struct Operator {
   bool is_variadic() const { return inputs.back().variadic; }
 };
 
-// The operators of the best instruction set for this processor, or of the one that ASCEND_ONNX_ISA names.
 const std::vector<Operator>& operators();
 const Operator& operator_named(std::string_view name);
 

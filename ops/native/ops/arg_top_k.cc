@@ -1,10 +1,9 @@
-#include "kernels/common/target.h"
-#include "kernels/top/top.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_arg_top_k(const Attributes& attributes, Call& call) {
   const Tensor& data = call.inputs[0];
   const int64_t axis = axis_in_range("axis", attributes.get("axis"), data.rank()), length = data.shape[axis];
   const auto k = static_cast<int64_t>(scalar_pattern("k", call.inputs[1]));
@@ -13,9 +12,9 @@ void run(const Attributes& attributes, Call& call) {
   shape[axis] = k;
   auto* out = reinterpret_cast<int64_t*>(call.output(shape));
   if (product(shape) == 0) return;
-  kTop.run({data.type, data.data, product(shape, 0, axis), length, product(shape, axis + 1), k,
-            attributes.get("largest") != 0, out},
-           call);
+  kernels().top.run({data.type, data.data, product(shape, 0, axis), length, product(shape, axis + 1), k,
+                     attributes.get("largest") != 0, out},
+                    call);
 }
 
 }  // namespace
@@ -26,11 +25,9 @@ Operator arg_top_k_operator() {
           {{"axis", int64_t{-1}}, flag("largest", 1)},
           {Type::kFloat32, Type::kFloat64, Type::kFloat16, Type::kInt32, Type::kInt64},
           /*may_run_in_place=*/false,
-          run,
-          kTop.names(),
+          run_arg_top_k,
+          kernels().top.names(),
           /*result=*/Type::kInt64};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

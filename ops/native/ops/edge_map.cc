@@ -1,16 +1,15 @@
-#include "kernels/common/target.h"
-#include "kernels/edge/program.h"
+#include "ops/shared/edge_program.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_edge_map(const Attributes& attributes, Call& call) {
   EdgeProgram program(attributes.get<std::string>("program"), call, 0);
   const Shape shape = program.result().shape();
   program.plan.write(program.result());
   char* out = call.output(shape);
   const EdgeJob job = program.job(shape[0], out, product(shape) * sizeof(float));
-  if (product(shape) > 0) kEdgeMap.run(job, call);
+  if (product(shape) > 0) kernels().edge_map.run(job, call);
 }
 
 }  // namespace
@@ -21,12 +20,10 @@ Operator edge_map_operator() {
                  {program_attribute(), spelling()},
                  {Type::kFloat32},
                  /*may_run_in_place=*/false,
-                 run,
-                 kEdgeMap.names()};
+                 run_edge_map,
+                 kernels().edge_map.names()};
   op.name_count = kProgramNames;
   return op;
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

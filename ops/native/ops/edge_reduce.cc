@@ -1,8 +1,7 @@
-#include "kernels/common/target.h"
-#include "kernels/edge/program.h"
-#include "ops/scatters.h"
+#include "ops/shared/edge_program.h"
+#include "ops/shared/scatters.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
 Action action_for(Reduction reduction) {
@@ -11,7 +10,7 @@ Action action_for(Reduction reduction) {
   return reduction == Reduction::kMax ? Action::kMax : Action::kMin;
 }
 
-void run(const Attributes& attributes, Call& call) {
+void run_edge_reduce(const Attributes& attributes, Call& call) {
   const Tensor& data = call.inputs[0];
   if (data.rank() == 0) reject("data must have an axis");
   const ScatterCall scatter(0, call);
@@ -25,8 +24,8 @@ void run(const Attributes& attributes, Call& call) {
   const Positions targets(call.inputs[1], scatter.length());
   EdgeJob job = program.job(scatter.count(), out, data.bytes(), targets.data());
   job.targets = scatter.length();
-  if (out != data.data) copy_in_parallel(call, out, data.data, data.bytes());
-  if (data.size() > 0 && job.count > 0) kEdgeReduce.run(job, call);
+  if (out != data.data) kernels().copy_in_parallel(call, out, data.data, data.bytes());
+  if (data.size() > 0 && job.count > 0) kernels().edge_reduce.run(job, call);
 }
 
 }  // namespace
@@ -37,12 +36,10 @@ Operator edge_reduce_operator() {
                  {program_attribute(), reduction_attribute(), flag("broadcast", 0), spelling()},
                  {Type::kFloat32},
                  /*may_run_in_place=*/true,
-                 run,
-                 kEdgeReduce.names()};
+                 run_edge_reduce,
+                 kernels().edge_reduce.names()};
   op.name_count = kProgramNames;
   return op;
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

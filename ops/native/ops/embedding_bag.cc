@@ -1,7 +1,6 @@
-#include "kernels/common/target.h"
-#include "kernels/bag/bag.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
 void check_rank(const char* name, const Tensor& tensor, int64_t rank) {
@@ -49,7 +48,7 @@ bool cover_all(const std::vector<Bag>& bags, int64_t count) {
   return covered == count;
 }
 
-void run(const Attributes& attributes, Call& call) {
+void run_embedding_bag(const Attributes& attributes, Call& call) {
   const bool weighted = attributes.get("weighted");
   check_shapes(call, weighted);
   const Tensor &table = call.inputs[0], &indices = call.inputs[1], &starts = call.inputs[2], &weights = call.inputs[4];
@@ -59,22 +58,21 @@ void run(const Attributes& attributes, Call& call) {
   shape.push_back(columns);
   char* out = call.output(shape);
   const bool is_empty = product(shape) == 0;
-  if (padded && is_empty) return static_cast<void>(check_range(raw_indices(indices), rows, true));
+  if (padded && is_empty) return static_cast<void>(kernels().check_range(raw_indices(indices), rows, true));
 
-  const auto* narrow = reinterpret_cast<const int32_t*>(indices.data);
-  const std::vector<int64_t> widened(narrow, indices.type == Type::kInt32 ? narrow + count : narrow);
+  const auto widened = indices.type == Type::kInt32 ? kernels().widened(indices, 0) : std::vector<int64_t>();
   const int64_t* wide = widened.empty() ? reinterpret_cast<const int64_t*>(indices.data) : widened.data();
   const std::vector<Bag> bags = padded ? padded_bags(indices.shape) : ragged_bags(starts, call.inputs[3], count);
   const auto check = [&](Bag bag) {
-    check_range({reinterpret_cast<const char*>(wide + bag.begin), bag.end - bag.begin, true}, rows, true);
+    kernels().check_range({reinterpret_cast<const char*>(wide + bag.begin), bag.end - bag.begin, true}, rows, true);
   };
   if (attributes.get("strict") && !cover_all(bags, count)) check({0, count});
   if (is_empty || call.output_is_borrowed) std::for_each(bags.begin(), bags.end(), check);
   if (is_empty) return;
   Strays strays;
-  kBag.run({table.type, static_cast<Pooling>(attributes.get("mode")), table.data, rows, columns, wide, count,
-            weighted ? weights.data : nullptr, bags, padded, out, strays},
-           call);
+  kernels().bag.run({table.type, static_cast<Pooling>(attributes.get("mode")), table.data, rows, columns, wide, count,
+                     weighted ? weights.data : nullptr, bags, padded, out, strays},
+                    call);
   if (strays.seen()) std::for_each(bags.begin(), bags.end(), check);
 }
 
@@ -86,10 +84,8 @@ Operator embedding_bag_operator() {
           {{"mode", int64_t{0}, false, {int64_t{0}, int64_t{1}, int64_t{2}}}, flag("weighted", 0), flag("strict", 0)},
           {Type::kFloat32, Type::kFloat64, Type::kFloat16},
           /*may_run_in_place=*/false,
-          run,
-          kBag.names()};
+          run_embedding_bag,
+          kernels().bag.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

@@ -1,7 +1,6 @@
-#include "kernels/common/target.h"
-#include "ops/scatters.h"
+#include "ops/shared/scatters.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
 bool is_one(const Tensor& weight) {
@@ -41,7 +40,7 @@ Weights weights_for(const char* data, const Shape& shape, const Shape& messages,
   return weights;
 }
 
-void run(const Attributes& attributes, Call& call) {
+void run_gather_reduce(const Attributes& attributes, Call& call) {
   const Tensor &source = call.inputs[2], &source_index = call.inputs[3], &weight = call.inputs[4];
   const Reduction reduction = reduction_for(attributes, source.type);
   const ScatterCall scatter(attributes.get("dim"), call);
@@ -54,13 +53,13 @@ void run(const Attributes& attributes, Call& call) {
   const int64_t source_length = source_shape.size() == messages.size() ? source_shape[scatter.dim()] : 0;
   scatter.check_source(source, source_length);
   const Shape weight_shape = aligned_weight_shape(weight, messages);
-  if (call.inputs[0].size() == 0) check_range(raw_indices(source_index), source_length, true);
+  if (call.inputs[0].size() == 0) kernels().check_range(raw_indices(source_index), source_length, true);
   scatter.run([&](const Scatter& job) {
     const Positions picks(source_index, source_length);
     const bool weighted = job.count > 0 && !is_one(weight);
-    kReduce.run({job, source.type, reduction, source.data, source_length, picks.data(),
-                 weighted ? weights_for(weight.data, weight_shape, messages, scatter.dim()) : Weights{}},
-                call);
+    kernels().reduce.run({job, source.type, reduction, source.data, source_length, picks.data(),
+                          weighted ? weights_for(weight.data, weight_shape, messages, scatter.dim()) : Weights{}},
+                         call);
   });
 }
 
@@ -72,10 +71,8 @@ Operator gather_reduce_operator() {
           {required_integer("dim"), reduction_attribute(), spelling()},
           number_types(),
           /*may_run_in_place=*/true,
-          run,
-          kReduce.names()};
+          run_gather_reduce,
+          kernels().reduce.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

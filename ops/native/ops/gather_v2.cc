@@ -1,10 +1,9 @@
-#include "kernels/common/target.h"
-#include "kernels/gather/gather.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_gather_v2(const Attributes& attributes, Call& call) {
   const Tensor &params = call.inputs[0], &indices = call.inputs[1];
   const int64_t axis = axis_in_range("axis", attributes.get("axis"), params.rank());
   int64_t batch_dims = attributes.get("batch_dims");
@@ -27,10 +26,11 @@ void run(const Attributes& attributes, Call& call) {
       const bool own_indices = at < batch_dims && indices.shape[at] != 1;
       push_axis(batch, params.shape[at], own_indices ? product(indices.shape, at + 1) : 0);
     }
-    kGather.run({params.data, raw_indices(indices), std::move(batch), product(params.shape, 0, axis),
-                 params.shape[axis], product(indices.shape, batch_dims),
-                 product(params.shape, axis + 1) * params.width(), attributes.get("wrap_negative") != 0, out, strays},
-                call);
+    kernels().gather.run(
+        {params.data, raw_indices(indices), std::move(batch), product(params.shape, 0, axis), params.shape[axis],
+         product(indices.shape, batch_dims), product(params.shape, axis + 1) * params.width(),
+         attributes.get("wrap_negative") != 0, out, strays},
+        call);
   });
 }
 
@@ -47,10 +47,8 @@ Operator gather_v2_operator() {
            spelling()},
           all_types(),
           /*may_run_in_place=*/false,
-          run,
-          kGather.names()};
+          run_gather_v2,
+          kernels().gather.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

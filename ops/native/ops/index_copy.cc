@@ -1,15 +1,13 @@
-#include "kernels/common/target.h"
-#include "kernels/write/write.h"
-#include "ops/scatters.h"
+#include "ops/shared/scatters.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_index_copy(const Attributes& attributes, Call& call) {
   const Tensor& source = call.inputs[2];
   const ScatterCall scatter(attributes.get("dim"), call);
   scatter.check_source(source, scatter.count());
-  scatter.run([&](const Scatter& job) { kCopy.run({job, source.data}, call); });
+  scatter.run([&](const Scatter& job) { kernels().copy.run({job, source.data}, call); });
 }
 
 }  // namespace
@@ -20,10 +18,8 @@ Operator index_copy_operator() {
           {required_integer("dim"), spelling()},
           all_types(),
           /*may_run_in_place=*/true,
-          run,
-          kCopy.names()};
+          run_index_copy,
+          kernels().copy.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

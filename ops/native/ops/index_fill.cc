@@ -1,14 +1,12 @@
-#include "kernels/common/target.h"
-#include "kernels/write/write.h"
-#include "ops/scatters.h"
+#include "ops/shared/scatters.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_index_fill(const Attributes& attributes, Call& call) {
   const uint64_t value = scalar_pattern("value", call.inputs[2]);
   ScatterCall(attributes.get("dim"), call).run([&](const Scatter& job) {
-    kFill.run({job, value, job.in_place() && call.output_is_borrowed}, call);
+    kernels().fill.run({job, value, job.in_place() && call.output_is_borrowed}, call);
   });
 }
 
@@ -21,10 +19,8 @@ Operator index_fill_operator() {
           {required_integer("dim"), spelling()},
           all_types(),
           /*may_run_in_place=*/true,
-          run,
-          kFill.names()};
+          run_index_fill,
+          kernels().fill.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

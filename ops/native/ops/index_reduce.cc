@@ -1,16 +1,15 @@
-#include "kernels/common/target.h"
-#include "ops/scatters.h"
+#include "ops/shared/scatters.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_index_reduce(const Attributes& attributes, Call& call) {
   const Tensor& source = call.inputs[2];
   const Reduction reduction = reduction_for(attributes, source.type);
   const ScatterCall scatter(attributes.get("dim"), call);
   scatter.check_source(source, scatter.count());
   scatter.run([&](const Scatter& job) {
-    kReduce.run({job, source.type, reduction, source.data, job.count, nullptr, {}}, call);
+    kernels().reduce.run({job, source.type, reduction, source.data, job.count, nullptr, {}}, call);
   });
 }
 
@@ -22,10 +21,8 @@ Operator index_reduce_operator() {
           {required_integer("dim"), reduction_attribute(), spelling()},
           number_types(),
           /*may_run_in_place=*/true,
-          run,
-          kReduce.names()};
+          run_index_reduce,
+          kernels().reduce.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

@@ -1,10 +1,9 @@
-#include "kernels/common/target.h"
-#include "ops/masks.h"
+#include "ops/shared/masks.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes&, Call& call) {
+void run_masked_fill(const Attributes&, Call& call) {
   const Tensor &data = call.inputs[0], &value = call.inputs[2];
   const MaskInput mask(call, 0);
   if (value.rank() > 0 && value.shape != mask.slice()) {
@@ -13,10 +12,11 @@ void run(const Attributes&, Call& call) {
   char* out = call.output(data.shape);
   if (data.size() == 0) return;
   const bool by_element = value.size() == 1;
-  kMaskedWrite.run({data.data, mask.flags(), mask.length(), product(mask.slice()) * data.width(),
-                    by_element ? Replacing::kByElement : Replacing::kBySlice, by_element ? nullptr : value.data,
-                    by_element ? scalar_pattern("value", value) : 0, nullptr, out},
-                   call);
+  kernels().masked_write.run(
+      {data.data, mask.flags(), mask.length(), product(mask.slice()) * data.width(),
+       by_element ? Replacing::kByElement : Replacing::kBySlice, by_element ? nullptr : value.data,
+       by_element ? scalar_pattern("value", value) : 0, nullptr, out},
+      call);
 }
 
 }  // namespace
@@ -27,10 +27,8 @@ Operator masked_fill_operator() {
           {spelling()},
           all_types(),
           /*may_run_in_place=*/true,
-          run,
-          kMaskedWrite.names()};
+          run_masked_fill,
+          kernels().masked_write.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

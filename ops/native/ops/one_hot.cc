@@ -1,10 +1,9 @@
-#include "kernels/common/target.h"
-#include "kernels/one_hot/one_hot.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
-void run(const Attributes& attributes, Call& call) {
+void run_one_hot(const Attributes& attributes, Call& call) {
   const Tensor& indices = call.inputs[0];
   check_within("axis", attributes.get("axis"), -1, indices.rank());
   const int64_t axis = attributes.get("axis") < 0 ? indices.rank() : attributes.get("axis");
@@ -14,7 +13,7 @@ void run(const Attributes& attributes, Call& call) {
   Shape shape = indices.shape;
   shape.insert(shape.begin() + axis, classes);
   run_checked(attributes, call, indices, classes, shape, [&](char* out, Strays& strays) {
-    kOneHot.run(
+    kernels().one_hot.run(
         {raw_indices(indices), product(shape, 0, axis), classes, product(shape, axis + 1), call.inputs[2].width(), on,
          off, attributes.get("wrap_negative") != 0, call.output_is_zero && off == 0, out, strays},
         call);
@@ -29,10 +28,8 @@ Operator one_hot_operator() {
           {{"axis", int64_t{-1}}, flag("wrap_negative", 0), flag("strict", 0), spelling()},
           all_types(),
           /*may_run_in_place=*/false,
-          run,
-          kOneHot.names()};
+          run_one_hot,
+          kernels().one_hot.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

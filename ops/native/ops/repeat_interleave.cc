@@ -1,7 +1,6 @@
-#include "kernels/common/target.h"
-#include "kernels/repeat/repeat.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
 void check_count(int64_t count, int64_t room) {
@@ -30,7 +29,7 @@ std::vector<int64_t> ends_of_sums(std::vector<int64_t> sums, int64_t length) {
   return sums;
 }
 
-void run(const Attributes& attributes, Call& call) {
+void run_repeat_interleave(const Attributes& attributes, Call& call) {
   const Tensor &data = call.inputs[0], &repeats = call.inputs[1];
   const int64_t axis = axis_in_range("axis", attributes.get("axis"), data.rank()), length = data.shape[axis];
   check_index_rank("repeats", repeats);
@@ -53,7 +52,7 @@ void run(const Attributes& attributes, Call& call) {
   RepeatJob job = {data.data, product(shape, 0, axis), length, product(shape, axis + 1) * data.width(), ends, count,
                    out};
   if (ends.empty()) job.length *= std::exchange(job.rows, 1);
-  kRepeat.run(job, call);
+  kernels().repeat.run(job, call);
 }
 
 }  // namespace
@@ -64,10 +63,8 @@ Operator repeat_interleave_operator() {
           {required_integer("axis"), flag("cumulative", 0), spelling()},
           all_types(),
           /*may_run_in_place=*/false,
-          run,
-          kRepeat.names()};
+          run_repeat_interleave,
+          kernels().repeat.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

@@ -1,7 +1,7 @@
-#include "kernels/common/target.h"
-#include "kernels/box/box.h"
+#include "kernels/common/thresholds.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
 struct Span {
@@ -62,7 +62,7 @@ void add_axes(BoxJob& job, const Shape& data, const std::vector<Span>& spans, co
     job.axes.push_back({1, job.piece_bytes, job.piece_bytes});
 }
 
-void run(const Attributes& attributes, Call& call) {
+void run_strided_slice_assign(const Attributes& attributes, Call& call) {
   const Tensor &data = call.inputs[0], &value = call.inputs[4];
   const std::vector<Span> spans = spans_of(call);
   Shape box;
@@ -70,12 +70,12 @@ void run(const Attributes& attributes, Call& call) {
   const Shape value_shape = aligned_shape(value.shape, box, attributes.get("broadcast"));
   char* out = call.output(data.shape);
   if (product(box) == 0) {
-    if (out != data.data) copy_in_parallel(call, out, data.data, data.bytes());
+    if (out != data.data) kernels().copy_in_parallel(call, out, data.data, data.bytes());
     return;
   }
   BoxJob job = {data.data, data.bytes(), 0, {}, value.data, data.width(), data.width(), out};
   add_axes(job, data.shape, spans, value_shape);
-  kBox.run(job, call);
+  kernels().box.run(job, call);
 }
 
 }  // namespace
@@ -86,10 +86,8 @@ Operator strided_slice_assign_operator() {
           {flag("broadcast", 1), spelling()},
           all_types(),
           /*may_run_in_place=*/true,
-          run,
-          kBox.names()};
+          run_strided_slice_assign,
+          kernels().box.names()};
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

@@ -1,6 +1,5 @@
 // A bag's running values stay in registers, a part of the columns at a time. Each bag is pooled on one thread.
 #include "kernels/common/target.h"
-#include "kernels/bag/bag.h"
 #include "kernels/common/arithmetic.h"
 
 namespace ascend::ASCEND_TARGET {
@@ -69,7 +68,13 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
 #pragma GCC unroll 8
     for (int at = 0; at < kHeld; ++at) spread(held[at], start);
 
-    const auto take = [&](int64_t member) ASCEND_INLINE_LAMBDA {
+    for (int64_t member = bag.begin; member < bag.end; ++member) {
+      prefetch_lists(member);
+      if (member < prefetching_end) {
+        // One early line has the row's page found by the time that the others are asked for.
+        if (is_far) prefetch_far(row_at(member + tuning::kFarRowsAhead));
+        prefetch(row_at(member + tuning::kRowsAhead), kBytes);
+      }
       uint64_t position = indices[member];
       if (!ASCEND_LIKELY(position < rows) && (position += rows) >= rows) return false;
       [[maybe_unused]] Lanes weight;
@@ -90,19 +95,6 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
           held[at] += term;
         }
       }
-      return true;
-    };
-    int64_t member = bag.begin;
-    for (const int64_t end = std::min(bag.end, prefetching_end); member < end; ++member) {
-      prefetch_lists(member);
-      // One early line has the row's page found by the time that the others are asked for.
-      if (is_far) prefetch_far(row_at(member + tuning::kFarRowsAhead));
-      prefetch(row_at(member + tuning::kRowsAhead), kBytes);
-      if (!take(member)) return false;
-    }
-    for (; member < bag.end; ++member) {
-      prefetch_lists(member);
-      if (!take(member)) return false;
     }
 
 #pragma GCC unroll 8
@@ -116,19 +108,16 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
 }
 
 // Divides the columns evenly among the fewest parts.
-template <class T, class Lanes, int... kHeld>
+template <class T, class Lanes, bool kMax, bool kWeighted, int... kHeld>
 std::vector<Part> parts_of(const BagJob& job, std::integer_sequence<int, kHeld...>) {
-  constexpr decltype(Part::pool) kLoops[2][2][sizeof...(kHeld)] = {
-      {{pool_part<T, Lanes, false, false, kHeld + 1>...}, {pool_part<T, Lanes, false, true, kHeld + 1>...}},
-      {{pool_part<T, Lanes, true, false, kHeld + 1>...}, {pool_part<T, Lanes, true, true, kHeld + 1>...}}};
+  constexpr decltype(Part::pool) kLoops[] = {pool_part<T, Lanes, kMax, kWeighted, kHeld + 1>...};
   constexpr int64_t kLanes = sizeof(Lanes) / sizeof(typename Access<T, Lanes>::Number), kMost = sizeof...(kHeld);
   const int64_t vectors = (job.columns + kLanes - 1) / kLanes, count = (vectors + kMost - 1) / kMost;
   std::vector<Part> parts;
   for (int64_t part = 0; part < count; ++part) {
     const int64_t begin = part * vectors / count, end = (part + 1) * vectors / count;
     const int64_t last = std::min((end - 1) * kLanes, job.columns - kLanes);
-    const auto pool = kLoops[job.pooling == Pooling::kMax][job.weights != nullptr][end - begin - 1];
-    parts.push_back({pool, std::min(begin * kLanes, last), last});
+    parts.push_back({kLoops[end - begin - 1], std::min(begin * kLanes, last), last});
   }
   return parts;
 }
@@ -137,7 +126,13 @@ template <bool kVectors, class T>
 std::vector<Part> parts_for(const BagJob& job) {
   using Number = typename Access<T, T>::Number;
   using Lanes = std::conditional_t<kVectors, Vector<Number, kVectorBytes>, Number>;
-  return parts_of<T, Lanes>(job, std::make_integer_sequence < int, kVectors ? kMostHeld : kMostHeld / 2 > ());
+  constexpr std::make_integer_sequence<int, kVectors ? kMostHeld : kMostHeld / 2> kCounts;
+  if (job.pooling != Pooling::kMax) {
+    return job.weights ? parts_of<T, Lanes, false, true>(job, kCounts) : parts_of<T, Lanes, false, false>(job, kCounts);
+  }
+  if (!job.weights) return parts_of<T, Lanes, true, false>(job, kCounts);
+  // No exporter writes a maximum with weights, so one loop serves it.
+  return parts_of<T, Lanes, true, true>(job, std::make_integer_sequence<int, 1>());
 }
 
 template <bool kVectors>
@@ -167,7 +162,7 @@ constexpr Strategy<BagJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<BagJob> kBag = kStrategies;
+extern const Strategies<BagJob> kBag = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

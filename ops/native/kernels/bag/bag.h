@@ -1,10 +1,12 @@
-// The kernel of EmbeddingBag. Include after target.h.
+// The kernel of EmbeddingBag.
 //
 //   for each bag, for each column:
 //     out[bag][column] = pool(table[indices[at]][column] * weights[at] for at in bag, in order)
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include "kernels/common/index_arguments.h"
+
+namespace ascend {
 
 enum class Pooling { kSum, kMean, kMax };
 
@@ -30,6 +32,4 @@ struct BagJob {
   Strays& strays;
 };
 
-extern const Strategies<BagJob> kBag;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -1,5 +1,4 @@
 #include "kernels/common/target.h"
-#include "kernels/box/box.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -108,7 +107,7 @@ constexpr Strategy<BoxJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<BoxJob> kBox = kStrategies;
+extern const Strategies<BoxJob> kBox = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -1,10 +1,14 @@
-// The kernel of StridedSliceAssign. Include after target.h.
+// The kernel of StridedSliceAssign.
 //
 //   out = data
 //   for each place in the box:  out[first + place . data_strides] = value[place . value_strides]
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include <numeric>
+
+#include "core/tensor.h"
+
+namespace ascend {
 
 // Strides are in bytes. The value's is 0 where it is broadcast.
 struct BoxAxis {
@@ -26,6 +30,4 @@ struct BoxJob {
   char* out;
 };
 
-extern const Strategies<BoxJob> kBox;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

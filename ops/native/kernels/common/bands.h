@@ -3,8 +3,6 @@
 // A band of rows is transposed into columns of one vector each, so that one index moves a slice of every row.
 #pragma once
 
-#include "kernels/common/scatter.h"
-
 namespace ascend::ASCEND_TARGET {
 
 struct alignas(kVectorBytes) Column {

@@ -45,43 +45,19 @@ int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negativ
   reject_index(lowest < first ? lowest : highest, first, length);
 }
 
-void run_checked(const Attributes& attributes, Call& call, const Tensor& indices, int64_t length, const Shape& shape,
-                 const std::function<void(char*, Strays&)>& kernel) {
-  const auto check = [&] {
-    if (attributes.get("strict")) check_range(raw_indices(indices), length, attributes.get("wrap_negative"));
+std::vector<int64_t> widened(const Tensor& index, int64_t wrap) {
+  const auto from = [&](auto type) {
+    const auto* first = reinterpret_cast<const decltype(type)*>(index.data);
+    return std::vector<int64_t>(first, first + index.size());
   };
-  char* out = call.output(shape);
-  if (product(shape) == 0) return check();
-  if (call.output_is_borrowed) check();
-  Strays strays;
-  kernel(out, strays);
-  if (strays.seen()) check();
-}
-
-template <class Index>
-void Positions::own(const Tensor& index) {
-  const Index* first = reinterpret_cast<const Index*>(index.data);
-  owned_.assign(first, first + index.size());
-  data_ = owned_.data();
-}
-
-Positions::Positions(const Tensor& index, int64_t length) : data_(reinterpret_cast<const int64_t*>(index.data)) {
-  if (index.type == Type::kInt32) own<int32_t>(index);
-  if (index.type == Type::kInt16) own<int16_t>(index);
-  if (index.type == Type::kInt8) own<int8_t>(index);
-  if (index.type == Type::kUint8) own<uint8_t>(index);
-  if (check_range({reinterpret_cast<const char*>(data_), index.size(), true}, length, true) >= 0) return;
-  if (owned_.empty()) own<int64_t>(index);
-  for (int64_t& position : owned_) position += position < 0 ? length : 0;
-}
-
-void push_axis(std::vector<BatchAxis>& axes, int64_t size, int64_t stride) {
-  if (size == 1) return;
-  if (!axes.empty() && axes.back().stride == size * stride) {
-    axes.back() = {axes.back().size * size, stride};
-  } else {
-    axes.push_back({size, stride});
-  }
+  std::vector<int64_t> numbers = index.type == Type::kInt64   ? from(int64_t{})
+                                 : index.type == Type::kInt32 ? from(int32_t{})
+                                 : index.type == Type::kInt16 ? from(int16_t{})
+                                 : index.type == Type::kInt8  ? from(int8_t{})
+                                                              : from(uint8_t{});
+  if (wrap == 0) return numbers;
+  for (int64_t& number : numbers) number += number < 0 ? wrap : 0;
+  return numbers;
 }
 
 }  // namespace ascend::ASCEND_TARGET

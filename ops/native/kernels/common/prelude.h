@@ -6,21 +6,18 @@
 #include <bitset>
 #include <cmath>
 #include <cstring>
-#include <deque>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
 #include <numeric>
 #include <optional>
-#include <sstream>
 #include <thread>
 #include <type_traits>
 #include <utility>
 
 #include "core/checks.h"
-#include "core/dispatch.h"
-#include "core/strategy.h"
+#include "kernels/kernels.h"
 
 #if defined(ASCEND_TARGET_avx2)
 #include <immintrin.h>

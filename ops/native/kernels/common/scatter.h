@@ -1,7 +1,9 @@
-// The job that all scatters share. Include after target.h.
+// The job that all scatters share.
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include "kernels/common/index_arguments.h"
+
+namespace ascend {
 
 // `data` is [outer, length, inner] and not empty. `out` may be `data`; each of `count` positions is in [0, length).
 struct Scatter {
@@ -15,4 +17,4 @@ struct Scatter {
   char* out;
 };
 
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

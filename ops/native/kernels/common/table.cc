@@ -1,4 +1,4 @@
-// This instruction set's table. CMake lists the files in ops/, of which each NAME.cc defines NAME_operator().
+// This instruction set's kernels.
 #include "kernels/common/target.h"
 
 #define ASCEND_QUOTE(name) #name
@@ -6,19 +6,41 @@
 
 namespace ascend::ASCEND_TARGET {
 
-#define ASCEND_OPERATOR(name) Operator name##_operator();
-#include "operator_list.h"
-#undef ASCEND_OPERATOR
+extern const Strategies<BagJob> kBag;
+extern const Strategies<BoxJob> kBox;
+extern const Strategies<CopyJob> kCopy;
+extern const Strategies<EdgeJob> kEdgeMap;
+extern const Strategies<EdgeJob> kEdgeReduce;
+extern const Strategies<FillJob> kFill;
+extern const Strategies<GatherJob> kGather;
+extern const Strategies<MaskedWriteJob> kMaskedWrite;
+extern const Strategies<OneHotJob> kOneHot;
+extern const Strategies<ReduceJob> kReduce;
+extern const Strategies<RepeatJob> kRepeat;
+extern const Strategies<SelectJob> kSelect;
+extern const Strategies<TopJob> kTop;
+int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negative);
+std::vector<int64_t> widened(const Tensor& index, int64_t wrap);
+Ranks rank_flags(const char* flags, int64_t count, const Pool& pool);
 
-static std::vector<Operator> make_operators() {
-  std::vector<Operator> table;
-#define ASCEND_OPERATOR(name) table.push_back(name##_operator());
-#include "operator_list.h"
-  return table;
-}
-
-extern const Target kTarget;
-const Target kTarget = {ASCEND_NAME(ASCEND_TARGET), make_operators};
+extern const Kernels kKernels = {ASCEND_NAME(ASCEND_TARGET),
+                                 kBag,
+                                 kBox,
+                                 kCopy,
+                                 kEdgeMap,
+                                 kEdgeReduce,
+                                 kFill,
+                                 kGather,
+                                 kMaskedWrite,
+                                 kOneHot,
+                                 kReduce,
+                                 kRepeat,
+                                 kSelect,
+                                 kTop,
+                                 check_range,
+                                 widened,
+                                 rank_flags,
+                                 copy_in_parallel};
 
 }  // namespace ascend::ASCEND_TARGET
 

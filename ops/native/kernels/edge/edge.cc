@@ -1,5 +1,4 @@
 #include "kernels/common/target.h"
-#include "kernels/edge/edge.h"
 #include "kernels/edge/loops.h"
 #include "kernels/reduce/shares.h"
 
@@ -191,7 +190,7 @@ constexpr Strategy<EdgeJob> kReduceStrategies[] = {
 
 }  // namespace
 
-const Strategies<EdgeJob> kEdgeMap = kMapStrategies, kEdgeReduce = kReduceStrategies;
+extern const Strategies<EdgeJob> kEdgeMap = kMapStrategies, kEdgeReduce = kReduceStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

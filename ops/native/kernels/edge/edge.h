@@ -1,13 +1,13 @@
-// The kernel of EdgeMap and EdgeReduce. Include after target.h.
+// The kernel of EdgeMap and EdgeReduce.
 //
 //   for each block of edges, few enough for their scratch rows to stay in the first cache:
 //     find each edge's row in each store
 //     for each pass: ask for a part of the next block's rows, and run the pass on this block
 #pragma once
 
-#include "kernels/edge/plan.h"
+#include "kernels/edge/passes.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 
 // Where a store's rows are. Scratch has no `data`.
 struct Place {
@@ -19,12 +19,10 @@ struct Place {
 
 // There is at least one edge, and the output is not empty.
 struct EdgeJob {
-  const Plan& plan;
+  const PassList& plan;
   std::vector<Place> places;  // one for each store
   int64_t count;
   int64_t targets = 0;  // for a reduction, the rows of its output, which is the last store
 };
 
-extern const Strategies<EdgeJob> kEdgeMap, kEdgeReduce;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

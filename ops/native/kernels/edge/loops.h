@@ -1,8 +1,6 @@
 // A pass, ready to run on a block of edges. Include after target.h.
 #pragma once
 
-#include "kernels/edge/plan.h"
-
 namespace ascend::ASCEND_TARGET {
 
 // Where the rows of a block's edges start, in each store that a pass uses.

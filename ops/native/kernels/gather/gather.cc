@@ -1,6 +1,6 @@
 #include "kernels/common/target.h"
 #include "kernels/common/moves.h"
-#include "kernels/gather/gather.h"
+#include "kernels/gather/parts.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -245,7 +245,7 @@ constexpr Strategy<GatherJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<GatherJob> kGather = kStrategies;
+extern const Strategies<GatherJob> kGather = kStrategies;
 
 void gather_from_each_row(const char* data, int64_t rows, int64_t length, int64_t slice_bytes,
                           const std::vector<int64_t>& positions, char* out, const Pool& pool) {

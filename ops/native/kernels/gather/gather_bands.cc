@@ -1,7 +1,7 @@
 // GatherV2 on slices of one or two bytes, where many rows share their indices.
 #include "kernels/common/target.h"
 #include "kernels/common/transpose.h"
-#include "kernels/gather/gather.h"
+#include "kernels/gather/parts.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {

@@ -1,31 +1,35 @@
 #include "kernels/common/target.h"
-#include "kernels/gather/gather.h"
-#include "kernels/mask/mask.h"
+#include "kernels/common/flags.h"
+#include "kernels/gather/parts.h"
 
 namespace ascend::ASCEND_TARGET {
 
-Ranks::Ranks(const char* flags, int64_t count, const Pool& pool) : before_block_(count / kBlock + 2) {
+Ranks rank_flags(const char* flags, int64_t count, const Pool& pool) {
+  constexpr int64_t kBlock = Ranks::kBlock;
+  std::vector<int64_t> counts(count / kBlock + 2);
   for_ranges(pool, count / kBlock + 1, kBlock, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
-      before_block_[block + 1] = count_true(flags, block * kBlock, std::min(count, (block + 1) * kBlock));
+      counts[block + 1] = count_true(flags, block * kBlock, std::min(count, (block + 1) * kBlock));
     }
   });
-  std::partial_sum(before_block_.begin(), before_block_.end(), before_block_.begin());
-}
-
-int64_t Ranks::before(const char* flags, int64_t position) const {
-  return before_block_[position / kBlock] + count_true(flags, position / kBlock * kBlock, position);
+  std::partial_sum(counts.begin(), counts.end(), counts.begin());
+  return {std::move(counts)};
 }
 
 namespace {
+
+int64_t true_before(const Ranks& ranks, const char* flags, int64_t position) {
+  const int64_t block = position / Ranks::kBlock;
+  return ranks.before_block[block] + count_true(flags, block * Ranks::kBlock, position);
+}
 
 // ---- Selecting.
 
 template <int Fixed>
 void select_range(const SelectJob job, int64_t first, int64_t count) {
   const int64_t bytes = Fixed ? Fixed : job.slice_bytes;
-  char* out =
-      job.out + (first / job.length * job.ranks.total() + job.ranks.before(job.flags, first % job.length)) * bytes;
+  char* out = job.out +
+              (first / job.length * job.ranks.total() + true_before(job.ranks, job.flags, first % job.length)) * bytes;
   for_rows(first, count, job.length, [&](int64_t row, int64_t begin, int64_t end) ASCEND_INLINE_LAMBDA {
     const char* data = job.data + row * job.length * bytes;
     for_each_true(job.flags, begin, end, [&](int64_t at) ASCEND_INLINE_LAMBDA {
@@ -65,7 +69,7 @@ class Replacer {
         patterns_{job.pattern, job.pattern},
         next_(fills_ ? reinterpret_cast<const char*>(patterns_) : job.source),
         out_(job.out) {
-    if (step_) next_ += job.ranks->before(job.flags, first) * bytes_;
+    if (step_) next_ += true_before(*job.ranks, job.flags, first) * bytes_;
   }
 
   ASCEND_INLINE void operator()(int64_t at) {
@@ -152,8 +156,8 @@ constexpr Strategy<MaskedWriteJob> kWriteStrategies[] = {
 
 }  // namespace
 
-const Strategies<SelectJob> kSelect = kSelectStrategies;
-const Strategies<MaskedWriteJob> kMaskedWrite = kWriteStrategies;
+extern const Strategies<SelectJob> kSelect = kSelectStrategies;
+extern const Strategies<MaskedWriteJob> kMaskedWrite = kWriteStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

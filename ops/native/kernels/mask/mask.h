@@ -1,24 +1,20 @@
-// The kernels of MaskedSelect, MaskedFill and MaskedScatter. Include after target.h.
+// The kernels of MaskedSelect, MaskedFill and MaskedScatter.
 //
 //   select:  for each row, for each true flag:  *out++ = data[row][flag]
 //   write:   for each flag:                     out[flag] = flag is true ? its replacement : data[flag]
 #pragma once
 
-#include "kernels/common/flags.h"
+#include "core/tensor.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 
-// How many true flags lie before any position, so that threads can start anywhere.
-class Ranks {
- public:
-  Ranks(const char* flags, int64_t count, const Pool& pool);
-
-  int64_t total() const { return before_block_.back(); }
-  int64_t before(const char* flags, int64_t position) const;
-
- private:
+// How many true flags lie before each block of flags, so that threads can start anywhere.
+struct Ranks {
   static constexpr int64_t kBlock = 4096;
-  std::vector<int64_t> before_block_;
+
+  int64_t total() const { return before_block.back(); }
+
+  std::vector<int64_t> before_block;
 };
 
 // The output is not empty. Each row has `length` slices, and one flag for each.
@@ -50,7 +46,4 @@ struct MaskedWriteJob {
   char* out;
 };
 
-extern const Strategies<SelectJob> kSelect;
-extern const Strategies<MaskedWriteJob> kMaskedWrite;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

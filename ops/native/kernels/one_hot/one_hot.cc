@@ -1,5 +1,4 @@
 #include "kernels/common/target.h"
-#include "kernels/one_hot/one_hot.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -148,7 +147,7 @@ constexpr Strategy<OneHotJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<OneHotJob> kOneHot = kStrategies;
+extern const Strategies<OneHotJob> kOneHot = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

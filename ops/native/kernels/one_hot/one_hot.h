@@ -1,7 +1,9 @@
-// The kernel of OneHot. Include after target.h.
+// The kernel of OneHot.
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include "kernels/common/index_arguments.h"
+
+namespace ascend {
 
 // The output is [outer, classes, inner] and not empty. `on` and `off` are one element repeated to 64 bits.
 struct OneHotJob {
@@ -16,6 +18,4 @@ struct OneHotJob {
   Strays& strays;
 };
 
-extern const Strategies<OneHotJob> kOneHot;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

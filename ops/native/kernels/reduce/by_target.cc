@@ -71,6 +71,7 @@ std::vector<Part> parts_of(const ReduceJob& job) {
 }
 
 struct Work {
+  const ReduceJob& job;
   const SortedEdges& edges;
   const std::vector<Part>& parts;
   int64_t bytes, edge_stride, lead;
@@ -81,6 +82,7 @@ struct Work {
 template <class T, class Op, Weighting kWeighting>
 void reduce_targets(const Work work, const Window window, const char* data, int64_t first, int64_t last) {
   using Lanes = Vector<T, kVectorBytes>;
+  const Op op(work.job);
   const uint32_t *starts = work.edges.starts.data(), *sources = work.edges.sources.get();
   [[maybe_unused]] const uint32_t* numbers = work.edges.numbers.get();
   const int64_t bytes = work.bytes;
@@ -109,7 +111,7 @@ void reduce_targets(const Work work, const Window window, const char* data, int6
             Lanes update;
             load_lanes(update, source + at * kVectorBytes);
             weigh_vector(update, at);
-            Op::template apply<T>(held[at], update);
+            op.template apply<T>(held[at], update);
           }
         };
         if constexpr (kWeighting == Weighting::kNone) {
@@ -163,7 +165,7 @@ void reduce_by_target(const ReduceJob& job, const Pool& pool) {
   const SortedEdges edges(job, lead_of(job), pool);
   const std::vector<Part> parts = parts_of(job);
   const bool one_segment = job.weights.segments.size() == 1;
-  const Work work = {edges, parts, bytes, job.weights.edge_stride, lead_of(job), one_segment, streaming};
+  const Work work = {job, edges, parts, bytes, job.weights.edge_stride, lead_of(job), one_segment, streaming};
   const ReduceTargets loop = loop_for<TargetLoop>(job);
   for_ranges(pool, job.outer * length, (2 + job.count / length) * bytes, [&](int64_t begin, int64_t end) {
     for_rows(begin, end - begin, length, [&](int64_t row, int64_t first, int64_t last) {

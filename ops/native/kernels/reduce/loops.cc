@@ -7,20 +7,20 @@ namespace {
 
 // Combines the elements that one `Lanes`, a vector or a single element, holds.
 template <class Lanes, class Op, Weighting kWeighting, class T>
-ASCEND_INLINE void combine_lanes(T* out, const T* source, const T* weight, int64_t at) {
+ASCEND_INLINE void combine_lanes(Op op, T* out, const T* source, const T* weight, int64_t at) {
   Lanes result, update;
   load_lanes(result, out + at);
   load_lanes(update, source + at);
   if constexpr (kWeighting != Weighting::kNone) {
     weigh<kWeighting>(update, kWeighting == Weighting::kShared ? weight : weight + at);
   }
-  Op::template apply<T>(result, update);
+  op.template apply<T>(result, update);
   store_lanes(out + at, result);
 }
 
 // Meanwhile asks for as many lines of a later target and source.
 template <class T, class Op, Weighting kWeighting>
-ASCEND_INLINE void combine(T* out, const T* source, const T* weight, int64_t size, uintptr_t later_out,
+ASCEND_INLINE void combine(Op op, T* out, const T* source, const T* weight, int64_t size, uintptr_t later_out,
                            uintptr_t later_source) {
   using Wide = Vector<T, kVectorBytes>;
   using Narrow = Vector<T, 16>;
@@ -34,17 +34,18 @@ ASCEND_INLINE void combine(T* out, const T* source, const T* weight, int64_t siz
     prefetch(later_source + at * sizeof(T));
 #pragma GCC unroll 4
     for (int64_t step = 0; step < kPerLine; step += kWide)
-      combine_lanes<Wide, Op, kWeighting>(out, source, weight, at + step);
+      combine_lanes<Wide, Op, kWeighting>(op, out, source, weight, at + step);
   }
   if (at == size) return;
   prefetch(later_out + at * sizeof(T));
   prefetch(later_source + at * sizeof(T));
-  for (; at + kNarrow <= size; at += kNarrow) combine_lanes<Narrow, Op, kWeighting>(out, source, weight, at);
-  for (; at < size; ++at) combine_lanes<T, Op, kWeighting>(out, source, weight, at);
+  for (; at + kNarrow <= size; at += kNarrow) combine_lanes<Narrow, Op, kWeighting>(op, out, source, weight, at);
+  for (; at < size; ++at) combine_lanes<T, Op, kWeighting>(op, out, source, weight, at);
 }
 
 template <class T, class Op, Weighting kWeighting>
-void apply_edges(const ReduceJob& job, const Edges edges, const Window window) {
+void apply_edges(const ReduceJob& job, const EdgeBatch edges, const Window window) {
+  const Op op(job);
   constexpr bool kWeighted = kWeighting != Weighting::kNone;
   const int64_t inner = window.inner, edge_stride = job.weights.edge_stride;
   T* out = reinterpret_cast<T*>(window.slices);
@@ -58,7 +59,7 @@ void apply_edges(const ReduceJob& job, const Edges edges, const Window window) {
       for (int64_t at = 0; at < edges.count; ++at) {
         T update = source[source_of(at)];
         if constexpr (kWeighted) Mul::apply<T>(update, weights[(edges.first + at) * edge_stride]);
-        Op::template apply<T>(out[edges.targets[at]], update);
+        op.template apply<T>(out[edges.targets[at]], update);
       }
     };
     if (edges.sources) return each_element([&](int64_t at) { return edges.sources[at]; });
@@ -81,7 +82,7 @@ void apply_edges(const ReduceJob& job, const Edges edges, const Window window) {
               *weight = kWeighted ? weights + edges.number(at) * edge_stride : nullptr;
 #pragma GCC unroll 4
       for (int64_t first = 0; first < kSize; first += kStep)
-        combine_lanes<decltype(lanes), Op, kWeighting>(to, from, weight, first);
+        combine_lanes<decltype(lanes), Op, kWeighting>(op, to, from, weight, first);
     }
   };
   using Wide = Vector<T, kVectorBytes>;
@@ -108,7 +109,7 @@ void apply_edges(const ReduceJob& job, const Edges edges, const Window window) {
     }
     for (int64_t segment = 0, first = 0; segment < segment_count; ++segment, first += run) {
       const T* weight = kWeighted ? weights + edges.number(at) * edge_stride + segments[segment] : nullptr;
-      combine<T, Op, kWeighting>(to + first, from + first, weight, run, later_to + first * sizeof(T),
+      combine<T, Op, kWeighting>(op, to + first, from + first, weight, run, later_to + first * sizeof(T),
                                  later_from + first * sizeof(T));
     }
   }

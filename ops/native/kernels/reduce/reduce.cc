@@ -83,7 +83,7 @@ bool pays_in_bands(const ReduceJob& job) { return scatter_pays_in_bands(job, job
 
 void reduce_in_bands(const ReduceJob& job, const Pool& pool) {
   const Apply apply = inner_loop(job);
-  const Edges all = {job.positions, job.source_positions, nullptr, 0, job.count, 0};
+  const EdgeBatch all = {job.positions, job.source_positions, nullptr, 0, job.count, 0};
   scatter_in_bands(job, job.source, job.source_length, pool, [&](Column* targets, const Column* sources) {
     apply(job, all, {targets->bytes, sources->bytes, job.weights.data, kVectorBytes / job.width, true});
   });
@@ -106,7 +106,7 @@ constexpr Strategy<ReduceJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<ReduceJob> kReduce = kStrategies;
+extern const Strategies<ReduceJob> kReduce = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

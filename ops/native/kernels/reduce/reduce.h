@@ -1,9 +1,9 @@
-// The kernel of IndexReduce and GatherReduce. Include after target.h.
+// The kernel of IndexReduce and GatherReduce.
 #pragma once
 
 #include "kernels/common/scatter.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 
 enum class Reduction { kAdd, kMul, kMax, kMin };
 
@@ -25,6 +25,4 @@ struct ReduceJob : Scatter {
   Weights weights;
 };
 
-extern const Strategies<ReduceJob> kReduce;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -1,6 +1,5 @@
 #include "kernels/common/target.h"
-#include "kernels/gather/gather.h"
-#include "kernels/repeat/repeat.h"
+#include "kernels/gather/parts.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -102,7 +101,7 @@ constexpr Strategy<RepeatJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<RepeatJob> kRepeat = kStrategies;
+extern const Strategies<RepeatJob> kRepeat = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -1,9 +1,11 @@
-// The kernel of RepeatInterleave. Include after target.h.
+// The kernel of RepeatInterleave.
 //
 //   for each row, for each slice, as often as its count says:  *out++ = data[row][slice]
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include "core/tensor.h"
+
+namespace ascend {
 
 // The output is not empty.
 struct RepeatJob {
@@ -16,6 +18,4 @@ struct RepeatJob {
   char* out;
 };
 
-extern const Strategies<RepeatJob> kRepeat;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -1,6 +1,5 @@
 #include "kernels/common/target.h"
 #include "kernels/common/flags.h"
-#include "kernels/top/top.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -324,7 +323,7 @@ constexpr Strategy<TopJob> kStrategies[] = {
 
 }  // namespace
 
-const Strategies<TopJob> kTop = kStrategies;
+extern const Strategies<TopJob> kTop = kStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

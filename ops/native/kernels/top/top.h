@@ -1,9 +1,11 @@
-// The kernel of ArgTopK. Include after target.h.
+// The kernel of ArgTopK.
 //
 //   for each line along the axis:  out = the first k positions of its stable sort
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include "core/tensor.h"
+
+namespace ascend {
 
 // The output is not empty. The data is [outer, length, inner].
 struct TopJob {
@@ -14,6 +16,4 @@ struct TopJob {
   int64_t* out;
 };
 
-extern const Strategies<TopJob> kTop;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

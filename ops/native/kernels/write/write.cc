@@ -1,7 +1,6 @@
 #include "kernels/common/target.h"
 #include "kernels/common/bands.h"
 #include "kernels/common/moves.h"
-#include "kernels/write/write.h"
 
 namespace ascend::ASCEND_TARGET {
 namespace {
@@ -210,8 +209,8 @@ constexpr Strategy<CopyJob> kCopyStrategies[] = {
 
 }  // namespace
 
-const Strategies<FillJob> kFill = kFillStrategies;
-const Strategies<CopyJob> kCopy = kCopyStrategies;
+extern const Strategies<FillJob> kFill = kFillStrategies;
+extern const Strategies<CopyJob> kCopy = kCopyStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -1,9 +1,9 @@
-// The kernels of IndexFill and IndexCopy: a copy of the data in which some slices are replaced. Include after target.h.
+// The kernels of IndexFill and IndexCopy: a copy of the data in which some slices are replaced.
 #pragma once
 
 #include "kernels/common/scatter.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 
 struct FillJob : Scatter {
   uint64_t pattern;  // the value, repeated to 64 bits
@@ -14,7 +14,4 @@ struct CopyJob : Scatter {
   const char* source;  // [outer, count, inner]
 };
 
-extern const Strategies<FillJob> kFill;
-extern const Strategies<CopyJob> kCopy;
-
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

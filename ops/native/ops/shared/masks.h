@@ -1,9 +1,9 @@
-// The checks that MaskedSelect, MaskedFill and MaskedScatter share. Include after target.h.
+// The checks that MaskedSelect, MaskedFill and MaskedScatter share.
 #pragma once
 
-#include "kernels/mask/mask.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 
 // The second input, as one flag for each slice of the first from `axis` on.
 class MaskInput {
@@ -30,15 +30,16 @@ class MaskInput {
   // As coordinates would, a mask of another shape serves while its true flags lie inside the data.
   void refit(bool needs_flags) {
     refitted_.resize(needs_flags ? product(sizes_) : 0);
-    for_each_true(mask_.data, 0, mask_.size(), [&](int64_t position) {
-      int64_t place = 0, stride = 1;
+    for (int64_t flag = 0, count = mask_.size(); flag < count; ++flag) {
+      if (!mask_.data[flag]) continue;
+      int64_t place = 0, stride = 1, position = flag;
       for (int64_t axis = mask_.rank() - 1; axis >= 0; position /= mask_.shape[axis--]) {
         const int64_t coordinate = position % mask_.shape[axis];
         check_position(coordinate, sizes_[axis]);
         if (needs_flags) place += coordinate * std::exchange(stride, stride * sizes_[axis]);
       }
       if (needs_flags) refitted_[place] = 1;
-    });
+    }
   }
 
   const Tensor& mask_;
@@ -46,4 +47,4 @@ class MaskInput {
   std::vector<char> refitted_;
 };
 
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -1,7 +1,6 @@
-#include "kernels/common/target.h"
-#include "kernels/edge/plan.h"
+#include "kernels/edge/passes.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 namespace {
 
 Shape dense_strides(const Shape& sizes) {
@@ -41,40 +40,40 @@ Rows Rows::expanded(const Shape& wider) const {
   return repeated;
 }
 
-Rows Plan::add(const Store& store, int64_t count, const Shape& sizes) {
+Rows PassList::add(const Store& store, int64_t count, const Shape& sizes) {
   stores.push_back(store);
   return {stores.size() - 1, count, 0, sizes, dense_strides(sizes)};
 }
 
-Rows Plan::operand(size_t place, int64_t count, const Shape& sizes) {
+Rows PassList::operand(size_t place, int64_t count, const Shape& sizes) {
   return add({Store::kOperand, count == 1 ? 0 : product(sizes), place}, count, sizes);
 }
 
-Rows Plan::gathered(const Rows& table, size_t index, int64_t count) {
+Rows PassList::gathered(const Rows& table, size_t index, int64_t count) {
   Store picked = stores[table.store];
   picked.index = index;
   stores.push_back(picked);
   return {stores.size() - 1, count, table.offset, table.sizes, table.strides};
 }
 
-Rows Plan::reshaped(const Rows& rows, const Shape& sizes) {
+Rows PassList::reshaped(const Rows& rows, const Shape& sizes) {
   const Rows source = dense(rows);
   return {source.store, source.count, source.offset, sizes, dense_strides(sizes)};
 }
 
-Rows Plan::mapped(Action action, const Rows& rows, float slope) {
+Rows PassList::mapped(Action action, const Rows& rows, float slope) {
   const Rows out = scratch(rows.count, rows.sizes);
   passes.push_back({action, out, rows, rows, slope});
   return out;
 }
 
-Rows Plan::combined(Action action, const Rows& left, const Rows& right, int64_t count, const Shape& sizes) {
+Rows PassList::combined(Action action, const Rows& left, const Rows& right, int64_t count, const Shape& sizes) {
   const Rows out = scratch(count, sizes);
   passes.push_back({action, out, left.expanded(sizes), right.expanded(sizes)});
   return out;
 }
 
-Rows Plan::joined(const std::vector<Rows>& parts, size_t axis, const Shape& sizes) {
+Rows PassList::joined(const std::vector<Rows>& parts, size_t axis, const Shape& sizes) {
   const Rows out = scratch(parts[0].count, sizes);
   int64_t start = 0;
   for (const Rows& part : parts) {
@@ -84,23 +83,21 @@ Rows Plan::joined(const std::vector<Rows>& parts, size_t axis, const Shape& size
   return out;
 }
 
-Rows Plan::summed(const Rows& rows) {
+Rows PassList::summed(const Rows& rows) {
   const Rows terms = dense(rows), out = scratch(rows.count, {rows.sizes.begin(), rows.sizes.end() - 1});
   passes.push_back({Action::kSum, out, terms, terms});
   return out;
 }
 
-void Plan::write(const Rows& result) {
+void PassList::write(const Rows& result) {
   const Store store = stores[result.store];
   const bool fills_scratch = store.kind == Store::kScratch && result.is_dense() && result.size() == store.width;
   stores[fills_scratch ? result.store : mapped(Action::kCopy, result).store].kind = Store::kOutput;
 }
 
-void Plan::reduce(Action action, const Rows& result) {
+void PassList::reduce(Action action, const Rows& result) {
   const Rows targets = add({Store::kOutput, result.size()}, result.count, result.sizes);
   passes.push_back({action, targets, targets, result});
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

@@ -1,4 +1,4 @@
-#include "acl/status.h"
+#include "c/status.h"
 
 #include <cstdio>
 #include <cstring>

@@ -6,15 +6,15 @@
 #include <optional>
 #include <string_view>
 
-#include "two_phase/view.h"
+#include "core/strided_array.h"
 
 namespace ascend {
 
-struct Plan {
-  using Stages = std::vector<std::optional<View>>;
+struct CallPlan {
+  using Stages = std::vector<std::optional<StridedArray>>;
 
   const char* call;
-  std::vector<View> tensors;
+  std::vector<StridedArray> tensors;
   Stages staged;                            // the tensors that need a dense twin in the workspace
   std::function<void(const Stages&)> work;  // gets those twins
 };
@@ -27,7 +27,7 @@ struct Workspace {
 
 class Executor {
  public:
-  explicit Executor(Plan plan) : plan_(std::move(plan)) {}
+  explicit Executor(CallPlan plan) : plan_(std::move(plan)) {}
 
   int64_t workspace_size() const;
   void make_repeatable();
@@ -40,7 +40,7 @@ class Executor {
  private:
   void check_not_spent() const;
 
-  const Plan plan_;
+  const CallPlan plan_;
   std::mutex mutex_;
   bool repeatable_ = false, spent_ = false;
 };

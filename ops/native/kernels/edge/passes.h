@@ -1,8 +1,12 @@
-// An edge program as passes over rows, one row per edge. Include after target.h.
+// An edge program as passes over rows, one row per edge.
 // Gathering, slicing and repeating only change where a row is found. Every other step is a pass into a scratch row.
 #pragma once
 
-namespace ascend::ASCEND_TARGET {
+#include <optional>
+
+#include "core/tensor.h"
+
+namespace ascend {
 
 enum class Action { kCopy, kNeg, kAbs, kRelu, kLeakyRelu, kSum, kAdd, kSub, kMul, kDiv, kMax, kMin };
 
@@ -34,7 +38,7 @@ struct Pass {
   float slope = 0;
 };
 
-class Plan {
+class PassList {
  public:
   // `count` rows of the shape `sizes`, in one of the call's inputs.
   Rows operand(size_t place, int64_t count, const Shape& sizes);
@@ -46,7 +50,7 @@ class Plan {
   Rows joined(const std::vector<Rows>& parts, size_t axis, const Shape& sizes);
   Rows summed(const Rows& rows);
 
-  // One of these two ends a plan.
+  // One of these two ends the list.
   void write(const Rows& result);
   void reduce(Action action, const Rows& result);
 
@@ -59,4 +63,4 @@ class Plan {
   Rows dense(const Rows& rows) { return rows.is_dense() ? rows : mapped(Action::kCopy, rows); }
 };
 
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -1,4 +1,4 @@
-#include "two_phase/view.h"
+#include "core/strided_array.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -75,17 +75,26 @@ void add_loop(std::vector<Loop>& loops, int64_t length, const Loop& loop) {
 }
 
 // Visits the target in the order of its memory.
-void run_loops(std::vector<Loop> loops, const View& to, const char* from, bool swap) {
+void run_loops(std::vector<Loop> loops, const StridedArray& to, const char* from, bool swap) {
   std::sort(loops.begin(), loops.end(),
             [](const Loop& a, const Loop& b) { return std::abs(a.to_stride) > std::abs(b.to_stride); });
   if (loops.empty()) loops.push_back({1, 0, 0});
+  // Two loops that step evenly through both arrays are one longer loop.
+  for (size_t at = loops.size() - 1; at > 0; --at) {
+    const Loop outer = loops[at - 1], inner = loops[at];
+    if (outer.positions || inner.positions) continue;
+    if (outer.to_stride != inner.count * inner.to_stride || outer.from_stride != inner.count * inner.from_stride)
+      continue;
+    loops[at].count *= outer.count;
+    loops.erase(loops.begin() + at - 1);
+  }
   move_rows(to.data, from, &loops.front(), &loops.back(), (swap ? row_mover<true> : row_mover<false>)(to.width()));
 }
 
 }  // namespace
 
-bool View::is_dense() const {
-  if (size() == 0) return true;
+bool StridedArray::is_dense() const {
+  if (size() == 0 || width() == 0) return true;
   if (swapped || reinterpret_cast<uintptr_t>(data) % width()) return false;
   int64_t expected = width();
   for (int64_t axis = rank(); axis-- > 0; expected *= shape[axis]) {
@@ -94,14 +103,14 @@ bool View::is_dense() const {
   return true;
 }
 
-View View::dense_at(char* memory) const {
-  View dense{memory, type, type_name, shape, Shape(shape.size())};
+StridedArray StridedArray::dense_at(char* memory) const {
+  StridedArray dense{memory, type, type_name, shape, Shape(shape.size())};
   int64_t stride = size() ? width() : 0;
   for (int64_t axis = rank(); axis-- > 0; stride *= shape[axis]) dense.strides[axis] = stride;
   return dense;
 }
 
-Extent extent_of(const View& view) {
+Extent extent_of(const StridedArray& view) {
   const auto first = reinterpret_cast<uintptr_t>(view.data);
   if (view.size() == 0) return {first, first};
   Extent extent{first, first + view.width()};
@@ -111,7 +120,7 @@ Extent extent_of(const View& view) {
   return extent;
 }
 
-void copy(const View& to, const View& from) {
+void copy(const StridedArray& to, const StridedArray& from) {
   if (to.size() == 0) return;
   std::vector<Loop> loops;
   for (int64_t axis = 0; axis < to.rank(); ++axis) {
@@ -120,7 +129,15 @@ void copy(const View& to, const View& from) {
   run_loops(std::move(loops), to, from.data, to.swapped != from.swapped);
 }
 
-void write_slices(const View& to, int64_t axis, const std::vector<int64_t>& positions, const char* value) {
+uint64_t first_element(const StridedArray& array) {
+  uint64_t element = 0;
+  char* bytes = reinterpret_cast<char*>(&element);
+  std::memcpy(bytes, array.data, array.width());
+  if (array.swapped) std::reverse(bytes, bytes + array.width());
+  return element;
+}
+
+void write_slices(const StridedArray& to, int64_t axis, const std::vector<int64_t>& positions, const char* value) {
   if (to.size() == 0 || positions.empty()) return;
   std::vector<Loop> loops;
   for (int64_t each = 0; each < to.rank(); ++each) {

@@ -1,4 +1,4 @@
-#include "acl/scalars.h"
+#include "c/scalars.h"
 
 #include <cmath>
 #include <cstdio>
@@ -145,7 +145,7 @@ ElementType element_type(aclDataType type) {
   return {Type::kAbsent, "number " + std::to_string(type)};
 }
 
-uint64_t converted_for(const View& tensor, const Scalar& value) {
+uint64_t converted_for(const StridedArray& tensor, const Scalar& value) {
   if (value.element.type == tensor.type) return value.bits;
   const Number number = number_of(value);
   if (const std::optional<uint64_t> bits = bits_in(tensor.type, number)) return *bits;

@@ -1,9 +1,9 @@
-// The checks that IndexFill, IndexCopy, IndexReduce and GatherReduce share. Include after target.h.
+// The checks that IndexFill, IndexCopy, IndexReduce and GatherReduce share.
 #pragma once
 
-#include "kernels/reduce/reduce.h"
+#include "ops/shared/indices.h"
 
-namespace ascend::ASCEND_TARGET {
+namespace ascend {
 
 // A scalar counts as one slice.
 inline Shape at_least_1d(const Shape& shape) { return shape.empty() ? Shape{1} : shape; }
@@ -67,4 +67,4 @@ inline Reduction reduction_for(const Attributes& attributes, Type type) {
   return name == "add" ? Reduction::kAdd : Reduction::kMul;
 }
 
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "acl/scalars.h"
+#include "c/scalars.h"
 #include "aclnn/acl_meta.h"
 
 namespace ascend::acl {
@@ -12,8 +12,8 @@ namespace ascend::acl {
 using Blocks = std::vector<std::pair<const char*, std::weak_ptr<const void>>>;
 
 // These check that the view lies in its storage, and add to `blocks`.
-View view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks);
-View view_to_write(const char* name, const aclTensor* tensor, Blocks& blocks);
+StridedArray view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks);
+StridedArray view_to_write(const char* name, const aclTensor* tensor, Blocks& blocks);
 
 Scalar scalar_of(const char* name, const aclScalar* scalar);
 std::shared_ptr<const std::vector<int64_t>> integers_of(const char* name, const aclIntArray* array);

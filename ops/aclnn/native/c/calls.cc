@@ -1,17 +1,17 @@
-// Both phases of the operator calls, on top of two_phase/.
-#include "acl/arguments.h"
-#include "acl/handles.h"
-#include "acl/runtime.h"
-#include "acl/status.h"
+// Both phases of the operator calls, for C.
+#include "c/arguments.h"
+#include "c/handles.h"
+#include "c/runtime.h"
+#include "c/status.h"
 #include "aclnnop/aclnn_index_fill_tensor.h"
 #include "aclnnop/aclnn_one_hot.h"
-#include "two_phase/plans.h"
+#include "plans.h"
 
 namespace ascend::acl {
 namespace {
 
 struct Planned {
-  Planned(Plan plan, Blocks used) : executor(std::move(plan)), blocks(std::move(used)) {}
+  Planned(CallPlan plan, Blocks used) : executor(std::move(plan)), blocks(std::move(used)) {}
 
   Executor executor;
   const Blocks blocks;
@@ -31,7 +31,7 @@ aclnnStatus first_phase(const char* call, Named arguments, uint64_t* size, aclOp
     require("workspaceSize", size);
     require("executor", handle);
     Blocks blocks;
-    Plan plan = make(blocks);
+    CallPlan plan = make(blocks);
     const auto planned = std::make_shared<Planned>(std::move(plan), std::move(blocks));
     *handle = Executors::all().add(planned);
     *size = planned->executor.workspace_size();
@@ -54,7 +54,7 @@ aclnnStatus second_phase(const char* call, void* workspace, uint64_t size, aclOp
 
 // The host's arguments of a fill.
 struct Fill {
-  Fill(const char* name, const View& data, const aclIntArray* index, const aclScalar* scalar)
+  Fill(const char* name, const StridedArray& data, const aclIntArray* index, const aclScalar* scalar)
       : integers(integers_of("index", index)) {
     check_fillable(name, data);
     value = converted_for(data, scalar_of("value", scalar));
@@ -75,8 +75,8 @@ aclnnStatus aclnnOneHotGetWorkspaceSize(const aclTensor* self, int numClasses, c
                                         uint64_t* workspaceSize, aclOpExecutor** executor) {
   const Named arguments = {{"self", self}, {"onValue", onValue}, {"offValue", offValue}, {"out", out}};
   return first_phase(__func__, arguments, workspaceSize, executor, [&](Blocks& blocks) {
-    const View indices = view_to_read("self", self, blocks);
-    const View on = view_to_read("onValue", onValue, blocks), off = view_to_read("offValue", offValue, blocks);
+    const StridedArray indices = view_to_read("self", self, blocks);
+    const StridedArray on = view_to_read("onValue", onValue, blocks), off = view_to_read("offValue", offValue, blocks);
     return plan_one_hot(indices, numClasses, on, off, axis, view_to_write("out", out, blocks));
   });
 }
@@ -86,9 +86,9 @@ aclnnStatus aclnnIndexFillTensorGetWorkspaceSize(const aclTensor* self, int64_t 
                                                  aclOpExecutor** executor) {
   const Named arguments = {{"self", self}, {"index", index}, {"value", value}, {"out", out}};
   return first_phase(__func__, arguments, workspaceSize, executor, [&](Blocks& blocks) {
-    const View data = view_to_read("self", self, blocks);
+    const StridedArray data = view_to_read("self", self, blocks);
     const Fill fill("self", data, index, value);
-    return plan_index_fill(data, dim, as_index(*fill.integers), fill.value, view_to_write("out", out, blocks));
+    return plan_index_fill(data, dim, as_array(*fill.integers), fill.value, view_to_write("out", out, blocks));
   });
 }
 
@@ -97,9 +97,9 @@ aclnnStatus aclnnInplaceIndexFillTensorGetWorkspaceSize(aclTensor* selfRef, int6
                                                         aclOpExecutor** executor) {
   const Named arguments = {{"selfRef", selfRef}, {"index", index}, {"value", value}};
   return first_phase(__func__, arguments, workspaceSize, executor, [&](Blocks& blocks) {
-    const View data = view_to_write("selfRef", selfRef, blocks);
+    const StridedArray data = view_to_write("selfRef", selfRef, blocks);
     const Fill fill("selfRef", data, index, value);
-    return plan_index_fill_in_place(data, dim, as_index(*fill.integers), fill.value);
+    return plan_index_fill_in_place(data, dim, as_array(*fill.integers), fill.value);
   });
 }
 

@@ -1,4 +1,4 @@
-#include "two_phase/executor.h"
+#include "executor.h"
 
 #include "core/checks.h"
 
@@ -6,13 +6,13 @@ namespace ascend {
 namespace {
 
 // A workspace may start at any address, so each stage has room to align itself.
-int64_t room_for(const View& view) { return (view.size() + 1) * view.width() - 1; }
+int64_t room_for(const StridedArray& view) { return (view.size() + 1) * view.width() - 1; }
 
 }  // namespace
 
 int64_t Executor::workspace_size() const {
   int64_t size = 0;
-  for (const std::optional<View>& view : plan_.staged) size += view ? room_for(*view) : 0;
+  for (const std::optional<StridedArray>& view : plan_.staged) size += view ? room_for(*view) : 0;
   return size;
 }
 
@@ -38,7 +38,7 @@ bool Executor::claim(std::string_view call, const Workspace& workspace) {
     reject("workspace has " + std::to_string(workspace.real_size) + " bytes, but " + claimed);
   }
   const auto first = reinterpret_cast<uintptr_t>(workspace.data);
-  for (const View& tensor : plan_.tensors) {
+  for (const StridedArray& tensor : plan_.tensors) {
     if (extent_of(tensor).meets({first, first + needed})) reject("workspace overlaps one of the call's tensors");
   }
   const std::lock_guard lock(mutex_);
@@ -48,8 +48,8 @@ bool Executor::claim(std::string_view call, const Workspace& workspace) {
 }
 
 void Executor::run(char* workspace) const {
-  Plan::Stages stages;
-  for (const std::optional<View>& view : plan_.staged) {
+  CallPlan::Stages stages;
+  for (const std::optional<StridedArray>& view : plan_.staged) {
     stages.emplace_back();
     if (!view) continue;
     const uintptr_t padding = (0 - reinterpret_cast<uintptr_t>(workspace)) % view->width();

@@ -1,10 +1,11 @@
 // Reads the text of an edge program, which docs/operators.md defines, and checks it against a call's inputs.
-// Include after target.h.
 #pragma once
 
-#include "kernels/edge/edge.h"
+#include <deque>
 
-namespace ascend::ASCEND_TARGET {
+#include "ops/shared/indices.h"
+
+namespace ascend {
 
 class EdgeProgram {
  public:
@@ -16,7 +17,7 @@ class EdgeProgram {
   // Checks every index, and finds the stores' memory. A reduction gives the checked position of each edge's target.
   EdgeJob job(int64_t count, char* out, int64_t out_bytes, const int64_t* targets = nullptr);
 
-  Plan plan;
+  PassList plan;
 
  private:
   using Words = std::vector<std::string_view>;
@@ -50,4 +51,4 @@ inline AttributeSpec program_attribute() { return {"program", std::string(), tru
 // A function has one body, so each program of a model needs a name of its own.
 constexpr int kProgramNames = 32;
 
-}  // namespace ascend::ASCEND_TARGET
+}  // namespace ascend

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "acl/acl.h"
-#include "two_phase/view.h"
+#include "core/strided_array.h"
 
 namespace ascend::acl {
 
@@ -19,6 +19,6 @@ struct Scalar {
 };
 
 // The bits of a fill value in the tensor's type, which IndexFillTensor allows. Rounding is the only loss that passes.
-uint64_t converted_for(const View& tensor, const Scalar& value);
+uint64_t converted_for(const StridedArray& tensor, const Scalar& value);
 
 }  // namespace ascend::acl

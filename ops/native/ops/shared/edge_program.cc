@@ -1,7 +1,8 @@
-#include "kernels/common/target.h"
-#include "kernels/edge/program.h"
+#include "ops/shared/edge_program.h"
 
-namespace ascend::ASCEND_TARGET {
+#include <sstream>
+
+namespace ascend {
 namespace {
 
 constexpr size_t kMostDigits = 9;
@@ -225,6 +226,4 @@ EdgeJob EdgeProgram::job(int64_t count, char* out, int64_t out_bytes, const int6
   return job;
 }
 
-}  // namespace ascend::ASCEND_TARGET
-
-#include "kernels/common/end_target.h"
+}  // namespace ascend

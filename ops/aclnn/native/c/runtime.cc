@@ -1,11 +1,11 @@
 // The device, its streams and its memory.
-#include "acl/runtime.h"
+#include "c/runtime.h"
 
 #include <cstring>
 #include <new>
 
-#include "acl/handles.h"
-#include "acl/status.h"
+#include "c/handles.h"
+#include "c/status.h"
 
 namespace ascend::acl {
 namespace {

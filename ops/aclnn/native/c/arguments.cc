@@ -1,10 +1,10 @@
-#include "acl/arguments.h"
+#include "c/arguments.h"
 
 #include <optional>
 
-#include "acl/handles.h"
-#include "acl/runtime.h"
-#include "acl/status.h"
+#include "c/handles.h"
+#include "c/runtime.h"
+#include "c/status.h"
 
 namespace ascend::acl {
 namespace {
@@ -87,7 +87,7 @@ bool stays_within(int64_t stored, const Shape& shape, const Shape& strides, int6
 }
 
 // Strides are not negative, and the view is not empty.
-bool overlaps_itself(const View& view) {
+bool overlaps_itself(const StridedArray& view) {
   std::vector<std::pair<int64_t, int64_t>> axes;  // strides in elements, and lengths
   for (int64_t axis = 0; axis < view.rank(); ++axis) {
     if (view.shape[axis] > 1) axes.emplace_back(view.strides[axis] / view.width(), view.shape[axis]);
@@ -117,7 +117,7 @@ bool overlaps_itself(const View& view) {
 
 }  // namespace
 
-View view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks) {
+StridedArray view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks) {
   const std::shared_ptr<const Description> given = Tensors::all().find(name, tensor);
   const std::string has = std::string(name) + " has ";
   if (!is_plain(given->format))
@@ -127,7 +127,7 @@ View view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks) {
   if (given->strides) check_not_negative(has + "the strides", *given->strides);
   if (given->offset < 0) reject(has + "offset " + std::to_string(given->offset) + ", which must not be negative");
 
-  View view{given->data, given->element.type, given->element.name, given->shape, Shape(given->shape.size())};
+  StridedArray view{given->data, given->element.type, given->element.name, given->shape, Shape(given->shape.size())};
   if (size == 0 || view.width() == 0) return view;  // the plan refuses such a type
   require(("the data of " + std::string(name)).c_str(), given->data);
   const Shape strides = given->strides ? *given->strides : contiguous_strides(view.shape);
@@ -148,8 +148,8 @@ View view_to_read(const char* name, const aclTensor* tensor, Blocks& blocks) {
   return view;
 }
 
-View view_to_write(const char* name, const aclTensor* tensor, Blocks& blocks) {
-  View view = view_to_read(name, tensor, blocks);
+StridedArray view_to_write(const char* name, const aclTensor* tensor, Blocks& blocks) {
+  StridedArray view = view_to_read(name, tensor, blocks);
   if (view.size() > 0 && view.width() > 0 && overlaps_itself(view)) {
     reject(std::string(name) + " cannot be written: several of its elements share memory, as in a broadcast view");
   }
