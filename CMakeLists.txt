@@ -3,6 +3,7 @@ project(ascend_onnx LANGUAGES CXX)
 
 set(ASCEND_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 option(ASCEND_AVX2 "On x86-64, build the AVX2 kernels beside the portable ones" ON)
+option(ASCEND_UNITY "Compile each group of sources as one file, which is quicker but for small edits" ON)
 option(ASCEND_NATIVE_TESTS "Build the programs in tests/native" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -34,13 +35,13 @@ set(native ${CMAKE_CURRENT_SOURCE_DIR}/ops/native)
 set(cann_native ${CMAKE_CURRENT_SOURCE_DIR}/ops/aclnn/native)
 include_directories(${native} ${cann_native} ${CMAKE_CURRENT_BINARY_DIR})
 
-# Code that only checks and forwards arguments. Most of its compile time goes into the standard library's headers and
-# templates, so each group is compiled as one file, and with little optimisation.
-function(add_checks name)
+# add_objects(NAME LEVEL SOURCES...). Much of a file's compile time goes into the standard library's headers and
+# templates, so the sources are compiled as one file. LEVEL is the optimisation of a release build.
+function(add_objects name level)
   add_library(${name} OBJECT ${ARGN})
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${ASCEND_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   if(NOT MSVC)
-    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:${level}>)
   endif()
 endfunction()
 
@@ -50,8 +51,9 @@ list(TRANSFORM operators REPLACE ".*/(.*)\\.cc" "ASCEND_OPERATOR(\\1)\n" OUTPUT_
 string(JOIN "" entries ${entries})
 file(CONFIGURE OUTPUT operator_list.h CONTENT "${entries}")
 
+# What only checks and forwards arguments is compiled once, and with little optimisation.
 file(GLOB core CONFIGURE_DEPENDS ${native}/core/*.cc ${native}/ops/shared/*.cc)
-add_checks(ascend_core ${core} ${operators} ${cann_native}/executor.cc ${cann_native}/plans.cc)
+add_objects(ascend_core -O1 ${core} ${operators} ${cann_native}/executor.cc ${cann_native}/plans.cc)
 # The first has loops over elements. The second has the system's headers, whose macros must reach no other file.
 set_source_files_properties(${native}/core/strided_array.cc ${native}/core/system.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT MSVC)
@@ -67,21 +69,18 @@ if(ASCEND_AVX2 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT C
 endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
 # These hold dozens of loops each, vectorised by hand, which -O3 would only try to vectorise again.
-# With the checks for undefined behaviour, optimising them at all takes longer than it saves.
-if(NOT MSVC)
-  set(level $<$<CONFIG:Release>:-O2>)
-  if(ASCEND_SANITIZE MATCHES "undefined")
-    set(level -O0)
-  endif()
-  # GCC would take the level from the precompiled header.
-  set_source_files_properties(${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc
-                              ${native}/kernels/bag/bag.cc PROPERTIES COMPILE_OPTIONS ${level} SKIP_PRECOMPILE_HEADERS ON)
-endif()
+set(by_hand ${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc ${native}/kernels/bag/bag.cc)
+list(REMOVE_ITEM kernels ${by_hand})
 foreach(target IN LISTS targets)
-  add_library(kernels_${target} OBJECT ${kernels})
-  target_compile_definitions(kernels_${target} PRIVATE ASCEND_TARGET=${target} ASCEND_TARGET_${target})
-  target_precompile_headers(kernels_${target} PRIVATE ${native}/kernels/common/prelude.h)
-  list(APPEND objects $<TARGET_OBJECTS:kernels_${target}>)
+  add_objects(kernels_${target} -O3 ${kernels})
+  add_objects(by_hand_${target} -O2 ${by_hand})
+  if(ASCEND_SANITIZE MATCHES "undefined") # with these checks, optimising them takes longer than it saves
+    target_compile_options(by_hand_${target} PRIVATE -O0)
+  endif()
+  foreach(group kernels_${target} by_hand_${target})
+    target_compile_definitions(${group} PRIVATE ASCEND_TARGET=${target} ASCEND_TARGET_${target})
+    list(APPEND objects $<TARGET_OBJECTS:${group}>)
+  endforeach()
 endforeach()
 
 # The C++ library's symbols ignore hidden visibility, and ours must not stand in for those of the process.
@@ -93,15 +92,15 @@ function(export_only library names)
 endfunction()
 
 # The library that onnxruntime and Python load.
-add_checks(entry_points ${native}/bindings/c_api.cc ${cann_native}/python_calls.cc)
-add_checks(ort_adapter ${native}/bindings/ort_adapter.cc)
+add_objects(entry_points -O1 ${native}/bindings/c_api.cc ${cann_native}/python_calls.cc)
+add_objects(ort_adapter -O1 ${native}/bindings/ort_adapter.cc)
 add_library(ascend_onnx SHARED $<TARGET_OBJECTS:ort_adapter> $<TARGET_OBJECTS:entry_points> ${objects})
 export_only(ascend_onnx "RegisterCustomOps; ascend_*")
 install(TARGETS ascend_onnx LIBRARY DESTINATION ascend_onnx/ops RUNTIME DESTINATION ascend_onnx/ops)
 
 # CANN's calls for C and C++ have a library of their own. In a process with the real CANN, their names would clash.
 file(GLOB cann_sources CONFIGURE_DEPENDS ${cann_native}/c/*.cc)
-add_checks(cann_calls ${cann_sources})
+add_objects(cann_calls -O1 ${cann_sources})
 target_include_directories(cann_calls PRIVATE ${cann_native}/include)
 target_compile_definitions(cann_calls PRIVATE ASCEND_ACL_BUILDING)
 add_library(aclnn SHARED $<TARGET_OBJECTS:cann_calls> ${objects})

@@ -30,7 +30,6 @@ ZIG_FLAGS = (
     "-g0",
     "-fomit-frame-pointer",  # as other compilers do by themselves
     "-fno-sanitize=undefined",  # unoptimised, Zig would add checks that trap
-    *("-Xclang", "-fno-pch-timestamp"),  # its cache goes by content, and may return an older precompiled header
 )
 
 

@@ -1,6 +1,5 @@
 """Memory layouts. The kernels take *dense* arrays: row-major, aligned and in the machine's byte order."""
 
-
 from ascend_onnx.ops.element_types import Array, DType
 
 

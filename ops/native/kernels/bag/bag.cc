@@ -30,13 +30,14 @@ struct Access<Half, Lanes> {
 bool starts_with_first_term(int64_t count, int64_t columns) { return count > 16 && std::max(count, columns) > 256; }
 
 // kHeld vectors of columns from `first` on. The last starts at `last`, and may overlap the one before it.
-struct Part {
-  bool (*pool)(const BagJob&, Part, int64_t first_bag, int64_t end_bag);  // returns false for an index out of range
+struct ColumnPart {
+  bool (*pool)(const BagJob&, ColumnPart, int64_t first_bag,
+               int64_t end_bag);  // returns false for an index out of range
   int64_t first, last;
 };
 
 template <class T, class Lanes, bool kMax, bool kWeighted, int kHeld>
-bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t end_bag) {
+bool pool_part(const BagJob& job, const ColumnPart part, int64_t first_bag, int64_t end_bag) {
   using Io = Access<T, Lanes>;
   using Number = typename Io::Number;
   constexpr int64_t kLanes = sizeof(Lanes) / sizeof(Number), kBytes = kHeld * kLanes * sizeof(T);
@@ -109,11 +110,11 @@ bool pool_part(const BagJob& job, const Part part, int64_t first_bag, int64_t en
 
 // Divides the columns evenly among the fewest parts.
 template <class T, class Lanes, bool kMax, bool kWeighted, int... kHeld>
-std::vector<Part> parts_of(const BagJob& job, std::integer_sequence<int, kHeld...>) {
-  constexpr decltype(Part::pool) kLoops[] = {pool_part<T, Lanes, kMax, kWeighted, kHeld + 1>...};
+std::vector<ColumnPart> parts_of(const BagJob& job, std::integer_sequence<int, kHeld...>) {
+  constexpr decltype(ColumnPart::pool) kLoops[] = {pool_part<T, Lanes, kMax, kWeighted, kHeld + 1>...};
   constexpr int64_t kLanes = sizeof(Lanes) / sizeof(typename Access<T, Lanes>::Number), kMost = sizeof...(kHeld);
   const int64_t vectors = (job.columns + kLanes - 1) / kLanes, count = (vectors + kMost - 1) / kMost;
-  std::vector<Part> parts;
+  std::vector<ColumnPart> parts;
   for (int64_t part = 0; part < count; ++part) {
     const int64_t begin = part * vectors / count, end = (part + 1) * vectors / count;
     const int64_t last = std::min((end - 1) * kLanes, job.columns - kLanes);
@@ -123,7 +124,7 @@ std::vector<Part> parts_of(const BagJob& job, std::integer_sequence<int, kHeld..
 }
 
 template <bool kVectors, class T>
-std::vector<Part> parts_for(const BagJob& job) {
+std::vector<ColumnPart> parts_for(const BagJob& job) {
   using Number = typename Access<T, T>::Number;
   using Lanes = std::conditional_t<kVectors, Vector<Number, kVectorBytes>, Number>;
   constexpr std::make_integer_sequence<int, kVectors ? kMostHeld : kMostHeld / 2> kCounts;
@@ -137,16 +138,16 @@ std::vector<Part> parts_for(const BagJob& job) {
 
 template <bool kVectors>
 void pool_bags(const BagJob& job, const Pool& pool) {
-  const std::vector<Part> parts = job.type == Type::kFloat32   ? parts_for<kVectors, float>(job)
-                                  : job.type == Type::kFloat64 ? parts_for<kVectors, double>(job)
-                                                               : parts_for<kVectors, Half>(job);
+  const std::vector<ColumnPart> parts = job.type == Type::kFloat32   ? parts_for<kVectors, float>(job)
+                                        : job.type == Type::kFloat64 ? parts_for<kVectors, double>(job)
+                                                                     : parts_for<kVectors, Half>(job);
   const int64_t bags = job.bags.size(), bytes = job.row_bytes();
   // A row costs a line at least, and more if it comes from far.
   const int64_t row_cost = (bytes + kLine) * (job.rows * bytes > tuning::kFarTableBytes ? tuning::kFarRowCost : 1);
   for_ranges(pool, bags, (job.index_count / bags + 1) * row_cost, [&](int64_t begin, int64_t end) {
     // The parts take turns by bag, so that the later ones find the rest of each row nearby.
     for (int64_t bag = begin, step = parts.size() > 1 ? 1 : end - begin; bag < end; bag += step) {
-      for (const Part& part : parts) job.strays.note(part.pool(job, part, bag, bag + step));
+      for (const ColumnPart& part : parts) job.strays.note(part.pool(job, part, bag, bag + step));
     }
   });
 }
@@ -155,14 +156,14 @@ bool has_a_vector_of_columns(const BagJob& job) {
   return job.columns * std::max<int64_t>(width_of(job.type), sizeof(float)) >= kVectorBytes;
 }
 
-constexpr Strategy<BagJob> kStrategies[] = {
+constexpr Strategy<BagJob> kBagStrategies[] = {
     {"vectors", has_a_vector_of_columns, always, pool_bags<true>},
     {"columns", always, always, pool_bags<false>},
 };
 
 }  // namespace
 
-extern const Strategies<BagJob> kBag = kStrategies;
+extern const Strategies<BagJob> kBag = kBagStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -100,14 +100,14 @@ void overwrite(const BoxJob& job, const Pool& pool) {
   write_all(job, pool, false);
 }
 
-constexpr Strategy<BoxJob> kStrategies[] = {
+constexpr Strategy<BoxJob> kBoxStrategies[] = {
     {"merge", is_out_of_place, pays_merged, merge},
     {"overwrite", always, always, overwrite},
 };
 
 }  // namespace
 
-extern const Strategies<BoxJob> kBox = kStrategies;
+extern const Strategies<BoxJob> kBox = kBoxStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

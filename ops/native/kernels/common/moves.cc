@@ -6,7 +6,7 @@
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-constexpr int64_t kBatch = 256;  // moves that are listed at once
+constexpr int64_t kListedMoves = 256;  // moves that are listed at once
 
 template <bool kStreaming>
 ASCEND_INLINE void copy_line(char* to, const char* from) {
@@ -30,14 +30,14 @@ template <bool kStreaming>
 void move_range(char* out, int64_t begin, int64_t end, int64_t bytes, const MoveList& list) {
   // A slice looks ahead to the one `lead` later. A long one looks ahead in itself, up to `turn`.
   const int64_t lead = (kLookahead + bytes - 1) / bytes, turn = std::max<int64_t>(0, bytes - kLookahead);
-  Move moves[kBatch + kLookahead / kLine];
+  Move moves[kListedMoves + kLookahead / kLine];
   alignas(kLine) char seam[2 * kLine];  // the end of the last slice, then the start of this one
   char* to = out + begin * bytes;
-  for (int64_t first = begin; first < end; first += kBatch) {
-    const int64_t listed = std::min(kBatch + lead, end - first);
+  for (int64_t first = begin; first < end; first += kListedMoves) {
+    const int64_t listed = std::min(kListedMoves + lead, end - first);
     list(first, listed, moves);
-    std::fill(moves + listed, moves + std::min(kBatch, listed) + lead, moves[listed - 1]);
-    for (int64_t slice = 0; slice < std::min(kBatch, listed); ++slice, to += bytes) {
+    std::fill(moves + listed, moves + std::min(kListedMoves, listed) + lead, moves[listed - 1]);
+    for (int64_t slice = 0; slice < std::min(kListedMoves, listed); ++slice, to += bytes) {
       const Move move = moves[slice], later = moves[slice + lead];
       int64_t at = (0 - address_of(to)) % kLine;
       if (at > 0 && first + slice == begin) {

@@ -2,10 +2,37 @@
 //
 // The instruction set comes from a pragma, not a compiler flag: the standard library's inline functions, included
 // before it, then stay portable, and the linker cannot hand an AVX2 copy of one to a processor without AVX2.
-#pragma once
+// A build may join several such files into one, so this header opens the part each time that it is included.
+#include <array>
+#include <atomic>
+#include <bitset>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <thread>
+#include <type_traits>
+#include <utility>
 
-#include "kernels/common/prelude.h"
+#include "core/checks.h"
 #include "kernels/common/thresholds.h"
+#include "kernels/kernels.h"
+
+#if defined(ASCEND_TARGET_avx2)
+#include <immintrin.h>
+#if defined(__clang__) && defined(_MSC_VER)
+// Before version 19, clang-cl's immintrin.h leaves out what no flag has turned on. Each of these needs those above it.
+// clang-format off
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+// clang-format on
+#endif
+#endif
 
 #if defined(ASCEND_TARGET_avx2)
 #if defined(__clang__)

@@ -5,7 +5,7 @@
 namespace ascend::ASCEND_TARGET {
 namespace {
 
-constexpr int64_t kBatch = 1024;  // edges listed at once
+constexpr int64_t kListedEdges = 1024;  // edges listed at once
 constexpr int64_t kFloat = sizeof(float), kFloatsPerLine = kLine / kFloat;
 
 ASCEND_INLINE float* row_of(const Place& place, int64_t edge) {
@@ -147,9 +147,9 @@ void run_in_ranges(const EdgeJob& job, const Pool& pool) {
   Crew crew(job);
   for_ranges(pool, job.count, edge_bytes(job), [&](int64_t begin, int64_t end) {
     crew.with_worker([&](Worker& worker) {
-      int64_t edges[kBatch];
-      for (int64_t first = begin; first < end; first += kBatch) {
-        const int64_t count = std::min(kBatch, end - first);
+      int64_t edges[kListedEdges];
+      for (int64_t first = begin; first < end; first += kListedEdges) {
+        const int64_t count = std::min(kListedEdges, end - first);
         std::iota(edges, edges + count, first);
         worker.run(edges, count);
       }
@@ -169,11 +169,11 @@ void reduce_in_shares(const EdgeJob& job, const Pool& pool) {
   Shares shares(job.places.back().positions, job.count, job.targets, edge_bytes(job));
   for_tasks(pool, Shares::kTasks, [&](int64_t) {
     crew.with_worker([&](Worker& worker) {
-      int64_t edges[kBatch];
+      int64_t edges[kListedEdges];
       for (Share share; shares.take(share); shares.finish()) {
         while (share.next < job.count) {
           shares.split_on_demand(share);
-          worker.run(edges, list_edges(share, job.places.back().positions, job.count, edges, kBatch));
+          worker.run(edges, list_edges(share, job.places.back().positions, job.count, edges, kListedEdges));
         }
       }
     });
@@ -181,16 +181,16 @@ void reduce_in_shares(const EdgeJob& job, const Pool& pool) {
   crew.check();
 }
 
-constexpr Strategy<EdgeJob> kMapStrategies[] = {{"blocks", always, always, run_in_ranges}};
+constexpr Strategy<EdgeJob> kEdgeMapStrategies[] = {{"blocks", always, always, run_in_ranges}};
 
-constexpr Strategy<EdgeJob> kReduceStrategies[] = {
+constexpr Strategy<EdgeJob> kEdgeReduceStrategies[] = {
     {"shares", always, pays_in_shares, reduce_in_shares},
     {"in_order", always, always, reduce_in_order},
 };
 
 }  // namespace
 
-extern const Strategies<EdgeJob> kEdgeMap = kMapStrategies, kEdgeReduce = kReduceStrategies;
+extern const Strategies<EdgeJob> kEdgeMap = kEdgeMapStrategies, kEdgeReduce = kEdgeReduceStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

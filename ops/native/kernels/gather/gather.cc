@@ -234,7 +234,7 @@ void gather_slices(const GatherJob& job, const Pool& pool) {
   pick_all(job, pool, [axis = Axis(job), cached](auto... part) { return pick_slices(axis, part..., cached); });
 }
 
-constexpr Strategy<GatherJob> kStrategies[] = {
+constexpr Strategy<GatherJob> kGatherStrategies[] = {
     {"moves", has_whole_lines, pays_as_moves, gather_as_moves},
     {"runs", picks_one_run, has_several_rows, copy_runs},
     {"bands", gather_fits_bands, gather_pays_in_bands, gather_in_bands},
@@ -245,7 +245,7 @@ constexpr Strategy<GatherJob> kStrategies[] = {
 
 }  // namespace
 
-extern const Strategies<GatherJob> kGather = kStrategies;
+extern const Strategies<GatherJob> kGather = kGatherStrategies;
 
 void gather_from_each_row(const char* data, int64_t rows, int64_t length, int64_t slice_bytes,
                           const std::vector<int64_t>& positions, char* out, const Pool& pool) {

@@ -138,7 +138,7 @@ void fill_tiles(const OneHotJob& job, const Pool& pool) {
   });
 }
 
-constexpr Strategy<OneHotJob> kStrategies[] = {
+constexpr Strategy<OneHotJob> kOneHotStrategies[] = {
     {"hits_only", is_already_off, always, set_only_hits},
     {"compare", has_a_vector_of_indices, has_many_indices_in_a_row, compare},
     {"streamed_tiles", always, streams, stream_tiles},
@@ -147,7 +147,7 @@ constexpr Strategy<OneHotJob> kStrategies[] = {
 
 }  // namespace
 
-extern const Strategies<OneHotJob> kOneHot = kStrategies;
+extern const Strategies<OneHotJob> kOneHot = kOneHotStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -97,7 +97,7 @@ bool pays_by_target(const ReduceJob& job) {
          job.slice_bytes() <= tuning::kSortedSliceBytes;
 }
 
-constexpr Strategy<ReduceJob> kStrategies[] = {
+constexpr Strategy<ReduceJob> kReduceStrategies[] = {
     {"bands", fits_bands, pays_in_bands, reduce_in_bands},
     {"by_target", fits_by_target, pays_by_target, reduce_by_target},
     {"shares", fits_shares, pays_in_shares, reduce_in_shares},
@@ -106,7 +106,7 @@ constexpr Strategy<ReduceJob> kStrategies[] = {
 
 }  // namespace
 
-extern const Strategies<ReduceJob> kReduce = kStrategies;
+extern const Strategies<ReduceJob> kReduce = kReduceStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

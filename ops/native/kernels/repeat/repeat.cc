@@ -93,7 +93,7 @@ void repeat_runs(const RepeatJob& job, const Pool& pool) {
              [&](int64_t begin, int64_t end) { write(job, begin, end - begin); });
 }
 
-constexpr Strategy<RepeatJob> kStrategies[] = {
+constexpr Strategy<RepeatJob> kRepeatStrategies[] = {
     {"interleave", fits_interleaving, always, interleave},
     {"gather", has_counts, pays_as_a_gather, repeat_as_a_gather},
     {"runs", always, always, repeat_runs},
@@ -101,7 +101,7 @@ constexpr Strategy<RepeatJob> kStrategies[] = {
 
 }  // namespace
 
-extern const Strategies<RepeatJob> kRepeat = kStrategies;
+extern const Strategies<RepeatJob> kRepeat = kRepeatStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 

@@ -315,7 +315,7 @@ bool fits_filtering(const TopJob& job) { return groups_for(job.k) <= std::min(tu
 
 bool pays_filtered(const TopJob& job) { return pays_to_filter(job.length, job.k); }
 
-constexpr Strategy<TopJob> kStrategies[] = {
+constexpr Strategy<TopJob> kTopStrategies[] = {
     {"short_lines", has_short_lines, has_many_lines, choose<Way::kShortLines>},
     {"filter", fits_filtering, pays_filtered, choose<Way::kFilter>},
     {"sort", always, always, choose<Way::kSort>},
@@ -323,7 +323,7 @@ constexpr Strategy<TopJob> kStrategies[] = {
 
 }  // namespace
 
-extern const Strategies<TopJob> kTop = kStrategies;
+extern const Strategies<TopJob> kTop = kTopStrategies;
 
 }  // namespace ascend::ASCEND_TARGET
 
