@@ -195,7 +195,8 @@ def main(arguments: "list[str]") -> int:
         set_up(kernels=True)
         install_tools("test")
         return subprocess.call(
-            [PYTHON, "-m", "pytest", f"-n{min(os.cpu_count() or 1, MAX_TEST_WORKERS)}", *arguments[1:]], cwd=ROOT
+            [PYTHON, "-m", "pytest", "-rsfE", f"-n{min(os.cpu_count() or 1, MAX_TEST_WORKERS)}", *arguments[1:]],
+            cwd=ROOT,
         )
     if arguments == ["check"]:
         set_up(kernels=False)

@@ -9,12 +9,19 @@ mkdir -p "$cache"
 # Where Python may not cache bytecode, each start would spend seconds compiling its imports.
 unset PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX=$cache/bytecode
-# The steps that package the library compile it again. `tasks.py` has shown that the optimised build works.
-export SKBUILD_CMAKE_BUILD_TYPE=Unoptimised
+# Collections of exported models, which are no part of the repository.
+collections=${ASCEND_CI_MODELS:-$root/../shared}
 
 fail() {
   echo "error: $*" >&2
   exit 1
+}
+
+# Ends the step, and says so, unless the collection is there.
+need_collection() {
+  [[ -d $collections/$1 ]] && return
+  echo "$(basename "$0"): there is no folder $collections/$1" | tee -a "$cache/left-out"
+  exit 0
 }
 
 uv() { "$python" -m uv "$@"; }

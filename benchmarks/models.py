@@ -18,16 +18,15 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from harness import best_in_bursts, hardware
-from model_report import CONTENDERS, OURS, STOCK, Row, draw, family_table, model_table
-from operator_contenders import in_onnxruntime, in_openvino
-from whole_models import MODELS
+from common.runtimes import Call, in_onnxruntime, in_openvino
+from common.timing import best_in_bursts, hardware
+from whole_models import MODELS, chains
 from whole_models.parts import Example
+from whole_models.report import CONTENDERS, OURS, STOCK, Row, draw, family_table, model_table
 
 import ascend_onnx
 from ascend_onnx.graph.errors import brief
 
-Call = Callable[[], Any]
 PACKAGES = ("ascend-onnx", "onnxruntime", "openvino", "torch")
 
 
@@ -101,7 +100,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="least time for each model and thread count")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
     parser.add_argument("--without", nargs="+", choices=CONTENDERS[2:], default=[], help="peers to leave out")
+    parser.add_argument("--converting", action="store_true", help="time the converter itself, on long chains of nodes")
+    parser.add_argument(
+        "--quick", action="store_true", help="one small model or short chains, only to see that it runs"
+    )
     arguments = parser.parse_args()
+    if arguments.converting:
+        return chains.report(100 if arguments.quick else 10_000)
+    if arguments.quick:
+        arguments.only, arguments.seconds, arguments.without = ["Two towers"], 0, ["torch.compile"]
     contenders = [each for each in CONTENDERS if each not in arguments.without]
     arguments.out.mkdir(parents=True, exist_ok=True)
     rows: list[Row] = []

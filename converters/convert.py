@@ -16,7 +16,7 @@ from ascend_onnx.converters.engine.body_shapes import BodyShapes
 from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
 from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
-from ascend_onnx.converters.engine.emit import emit, rehearse
+from ascend_onnx.converters.engine.emit import check_writable, emit
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
 from ascend_onnx.converters.engine.sharing import share_equal_nodes
 from ascend_onnx.converters.engine.well_formed import Fault, Inspection, Part
@@ -33,7 +33,7 @@ from ascend_onnx.graph.verify import reordering
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import OPS
 
-# In these first rounds any node may anchor a rewrite, also one that a rewrite has made.
+# In this many rounds, rules may also rewrite the nodes that earlier rewrites made. Later, only original nodes.
 _OPEN_ROUNDS = 4
 _PICKING = ("Gather", "Slice", "SequenceAt")
 
@@ -178,7 +178,7 @@ class ConvertPass(ir.passes.InPlacePass):
         self.rewrites, self._reordering, self._authors = [], {}, {}
         names, unspent, row_shapes = Names(model), set(original), body_shapes.row_shapes()
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
-        # The loop ends: after the open rounds, each round spends one of the original nodes, or is the last.
+        # The loop ends, because each later round either rewrites an original node for the first time, or is the last.
         for number in count():
             context = Context(
                 model, facts, names, self._ops, kept, self._require_library, row_shapes, bundling.DEFAULT_OPSET
@@ -247,7 +247,7 @@ class ConvertPass(ir.passes.InPlacePass):
             self._emit(context, match, rewrite)
             self.rewrites.append(rewrite)
         else:
-            rehearse(context, match)
+            check_writable(context, match)
         if match.reorders:
             self._reordering.setdefault(match.region.anchor, rewrite)
         return is_allowed

@@ -10,12 +10,12 @@ from ascend_onnx.converters.trial import UNCHANGED, Progress, Trial
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import Feeds
-from ascend_onnx.graph.verify.findings import Findings, Step
+from ascend_onnx.graph.verify.findings import Findings, Stage
 from ascend_onnx.graph.verify.verdict import Verification
 from ascend_onnx.graph.wording import some_of
 
 _SEARCH_SECONDS = 60  # after this long, the nodes to exclude are not narrowed down any further
-_SEARCHING = Step("looking for the rewrite at fault")
+_SEARCHING = Stage("looking for the rewrite at fault")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Examination:
     given: Sequence[Feeds]
     dims: Mapping[str, int] = field(default_factory=dict)
     run: Callable[[Trial, Progress], Findings] = Trial.run_apart
-    progress: Progress = lambda findings, step: None
+    progress: Progress = lambda findings, stage: None
 
     def findings(
         self, result: Conversion, *, timing_seconds: float | None, threads: int = 1, profiled: bool = False

@@ -34,7 +34,7 @@ def _attributes(context: Context, node: ir.Node) -> dict[str, Any]:
 
 
 def _lower_node(context: Context, node: ir.Node, *, delayed: bool) -> None:
-    """`Builder.delayed` says what a node must be `delayed` for."""
+    """`delayed` is for a node inside an If with a constant condition: see `Builder.delayed`."""
     attributes = _attributes(context, node)
     op = BY_NODE_TYPE[node.op_type].fitted(attributes)
     inputs, element = op.all_inputs(node.inputs), bundling.element_of(context.facts, node)

@@ -11,7 +11,7 @@ from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import signature
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
-from ascend_onnx.graph.io.light_models import load_lightly
+from ascend_onnx.graph.io.lazy_weights import load_lazily
 from ascend_onnx.graph.runtime.breakdown import Cost
 from ascend_onnx.graph.runtime.gain import Gain
 from ascend_onnx.graph.verify.baseline import NoInputs
@@ -124,7 +124,7 @@ def profile(
     """
     if not isinstance(threads, int) or threads < 1:
         raise InputError(f"threads must be a whole number from 1 up, not {threads!r}")
-    original = load_lightly(model, base_dir)
+    original = load_lazily(model, base_dir)
     given, sizes = signature.fit(original.proto, feeds or {}), dict(dims or {})
     signature.check_dimensions(original.proto, sizes)
     wanted = None if ops is None else as_names(ops)

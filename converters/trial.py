@@ -6,22 +6,23 @@ from functools import partial
 
 import numpy as np
 
+from ascend_onnx._processes import memory
+from ascend_onnx._processes.child import Died, run_apart
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.files import StoredModel
-from ascend_onnx.graph.runtime import breakdown, memory, timing
-from ascend_onnx.graph.runtime.child_process import Died, run_apart
+from ascend_onnx.graph.runtime import breakdown, timing
 from ascend_onnx.graph.runtime.session import Feeds, open_session
 from ascend_onnx.graph.verify import verifier
 from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
-from ascend_onnx.graph.verify.findings import ORIGINAL, REORDERED, WITH_LIBRARY, WITHOUT_LIBRARY, Findings, Step
+from ascend_onnx.graph.verify.findings import ORIGINAL, REORDERED, WITH_LIBRARY, WITHOUT_LIBRARY, Findings, Stage
 from ascend_onnx.graph.verify.verdict import Verification
 from ascend_onnx.graph.verify.ways import Way
 from ascend_onnx.ops.domain.definition import DOMAIN
 
 UNCHANGED = Verification("same", "nothing was rewritten, so the result is the original")
 
-Progress = Callable[[Findings, Step], object]
+Progress = Callable[[Findings, Stage], object]
 
 
 def _has_ascend_nodes(model: StoredModel) -> bool:
@@ -47,40 +48,40 @@ class Trial:
 
     def run_here(self, progress: Progress) -> Findings:
         """For a caller that is a process of its own already."""
-        findings, step = Findings(), Step("starting")
+        findings, stage = Findings(), Stage("starting")
         memory.release_freed_weights_of(self.original)
         try:
-            for step in _steps(self, findings):
-                progress(findings, step)
+            for stage in _stages(self, findings):
+                progress(findings, stage)
         except Exception as error:  # onnxruntime's errors share no narrower base
-            findings.note_error(step, error)
+            findings.note_error(stage, error)
         return findings
 
     def run_apart(self, progress: Progress) -> Findings:
         """In a second process. What was found before a crash, or before the memory ran out, stands."""
-        findings, step = Findings(), Step("starting")
+        findings, stage = Findings(), Stage("starting")
 
-        def receive(report: tuple[Findings, Step]) -> None:
-            nonlocal findings, step
-            findings, step = report
-            progress(findings, step)
+        def receive(report: tuple[Findings, Stage]) -> None:
+            nonlocal findings, stage
+            findings, stage = report
+            progress(findings, stage)
 
         try:
             run_apart(partial(_report, self), receive)
         except Died as death:
-            findings.note_failure(step, death.described(step.doing), is_fault=death.is_crash and bool(step.fault))
+            findings.note_failure(stage, death.described(stage.doing), is_fault=death.is_crash and bool(stage.fault))
         return findings
 
 
-def _report(trial: Trial, send: Callable[[tuple[Findings, Step]], object]) -> None:
-    findings = trial.run_here(lambda findings, step: send((findings, step)))
-    send((findings, Step("finishing", "finished")))
+def _report(trial: Trial, send: Callable[[tuple[Findings, Stage]], object]) -> None:
+    findings = trial.run_here(lambda findings, stage: send((findings, stage)))
+    send((findings, Stage("finishing", "finished")))
 
 
-def _steps(trial: Trial, findings: Findings) -> Iterator[Step]:
+def _stages(trial: Trial, findings: Findings) -> Iterator[Stage]:
     baseline, answers = Baseline(trial.original), None
     if not trial.only_load:
-        yield Step("running the original")
+        yield Stage("running the original")
         try:
             answers, feeds = baseline.answers(trial.given, trial.dims)
         except NoBaseline as reason:
@@ -97,20 +98,20 @@ def _steps(trial: Trial, findings: Findings) -> Iterator[Step]:
         findings.verification = UNCHANGED
     else:
         ways = yield from _ways(trial, trial.converted)
-        yield from verifier.Verifier(baseline, ways, trial.rewrites, findings).steps(answers, trial.given[0])
+        yield from verifier.Verifier(baseline, ways, trial.rewrites, findings).stages(answers, trial.given[0])
     del answers  # the timing needs the memory
     if trial.timing_seconds is not None and not findings.differs:
         yield from _timing(trial, trial.timing_seconds, feeds, findings)
 
 
-def _ways(trial: Trial, model: StoredModel) -> Generator[Step, None, list[Way]]:
+def _ways(trial: Trial, model: StoredModel) -> Generator[Stage, None, list[Way]]:
     ways = [Way(f"{trial.name} with the library", model, kernels=True)]
     if not trial.needs_library:
         ways.append(Way(f"{trial.name} without the library", model, kernels=False))
     if _has_ascend_nodes(model):
         from ascend_onnx.converters.lower import lower_stored  # slow to import
 
-        yield Step(f"lowering {trial.name}", fault=f"{trial.name} cannot be lowered")
+        yield Stage(f"lowering {trial.name}", fault=f"{trial.name} cannot be lowered")
         try:
             ways.append(Way("the lowered model", lower_stored(model), kernels=False))
         except InputError:
@@ -119,7 +120,7 @@ def _ways(trial: Trial, model: StoredModel) -> Generator[Step, None, list[Way]]:
     return ways
 
 
-def _timing(trial: Trial, seconds: float, feeds: Feeds, findings: Findings) -> Iterator[Step]:
+def _timing(trial: Trial, seconds: float, feeds: Feeds, findings: Findings) -> Iterator[Stage]:
     models = {ORIGINAL: trial.original, WITH_LIBRARY: trial.converted, REORDERED: trial.reordered}
     models[WITHOUT_LIBRARY] = None if trial.needs_library else trial.converted
     stock = {WITHOUT_LIBRARY} if _has_ascend_nodes(trial.original) else {WITHOUT_LIBRARY, ORIGINAL}
@@ -128,11 +129,11 @@ def _timing(trial: Trial, seconds: float, feeds: Feeds, findings: Findings) -> I
         for way, model in models.items()
         if model is not None
     }
-    yield Step("timing", "timed")
+    yield Stage("timing", "timed")
     findings.times = timing.race(openers, feeds, seconds, one_at_a_time=memory.is_heavy(trial.original))
     if trial.profiled:
-        yield Step("profiling the original", "profiled")
+        yield Stage("profiling the original", "profiled")
         findings.before = breakdown.measure(trial.original, feeds, trial.threads)
     if trial.profiled and trial.converted is not None:
-        yield Step("profiling the converted model", "profiled")
+        yield Stage("profiling the converted model", "profiled")
         findings.after = breakdown.measure(trial.converted, feeds, trial.threads)

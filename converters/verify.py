@@ -15,7 +15,7 @@ from ascend_onnx.graph.analysis.forward import analyse
 from ascend_onnx.graph.errors import BrokenResult, InputError
 from ascend_onnx.graph.io import roundtrip, signature
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel
-from ascend_onnx.graph.io.light_models import load_lightly
+from ascend_onnx.graph.io.lazy_weights import load_lazily
 from ascend_onnx.graph.runtime.session import Feeds
 from ascend_onnx.graph.verify import reordering
 from ascend_onnx.graph.verify.findings import Findings
@@ -76,7 +76,7 @@ def verify(
     `base_dir` is where the external data of a ModelProto lies.
     """
     first, second = (
-        load_lightly(each, None if isinstance(each, str | os.PathLike) else base_dir) for each in (original, converted)
+        load_lazily(each, None if isinstance(each, str | os.PathLike) else base_dir) for each in (original, converted)
     )
     given = signature.fit(first.proto, feeds or {})
     return findings_on(first, second, given, dict(dims or {}), "the converted model", lambda *_: None).verification

@@ -1,14 +1,18 @@
 """What `convert` says of its runs, and what it does when one of them fails."""
 
 import json
+import signal
+import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import onnx
 import pytest
 import trial_faults
 from model_tools import floats, parse
-from trial_faults import CRASH, KILL, NO_MEMORY
+from trial_faults import CRASH, NO_MEMORY
+from zoo_tools import busy_child
 
 from ascend_onnx._cli import terminal
 
@@ -37,18 +41,32 @@ def test_inputs_are_suggested_if_the_original_rejects_generated_ones(cli, line):
     assert "Give real inputs with --inputs" in printed
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize(
+    ("ending", "note"),
+    [("SIGABRT", "not timed: the process crashed"), ("SIGKILL", "while timing: the machine may be out of memory")],
+)
+@pytest.mark.real_processes
+def test_a_process_that_ends_while_timing_costs_the_timing_only(cli, monkeypatch, ending, note):
+    def end_it_while_timing(doing):
+        if doing == "timing":
+            busy_child().send_signal(signal.Signals[ending])
+
+    monkeypatch.setattr("ascend_onnx._cli.convert.showing_steps", lambda *_: nullcontext(end_it_while_timing))
+    status, printed = cli(f"convert m.onnx -o out.onnx {SIZES}")
+    assert (status, Path("out.onnx").exists(), "Verified: the same bits" in printed) == (0, True, True)
+    assert (note in printed, "Time on" in printed) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("when", "fault", "note"),
     [
-        ("timing", CRASH, "not timed: the process crashed"),
-        ("timing and not kernels", KILL, "while timing: the machine may be out of memory"),
         ("timing and converted", NO_MEMORY, "not timed: the memory ran out while timing: bad_alloc"),
         ("optimize and not converted", CRASH, "not compared with optimisations: the process crashed"),
     ],
 )
+@pytest.mark.real_processes
 def test_a_failure_while_timing_costs_the_timing_only(cli, tmp_path, monkeypatch, when, fault, note):
-    if fault == KILL:
-        pytest.importorskip("resource", reason="sends a POSIX signal")
     trial_faults.install(tmp_path / "faults", monkeypatch, when, fault)
     status, printed = cli(f"convert m.onnx -o out.onnx {SIZES}")
     assert (status, Path("out.onnx").exists(), "Verified: the same bits" in printed) == (0, True, True)
@@ -68,6 +86,7 @@ def test_a_failure_while_timing_costs_the_timing_only(cli, tmp_path, monkeypatch
         ("model.proto.graph.node[0].name == '[bold]pick'", CRASH, 0, "not verified: the process crashed"),
     ],
 )
+@pytest.mark.real_processes
 def test_a_failure_while_verifying_is_never_a_pass(cli, tmp_path, monkeypatch, when, fault, status, words):
     trial_faults.install(tmp_path / "faults", monkeypatch, when, fault)
     actual, printed = cli(f"convert m.onnx -o out.onnx --no-timing {SIZES}")
@@ -75,6 +94,7 @@ def test_a_failure_while_verifying_is_never_a_pass(cli, tmp_path, monkeypatch, w
     assert words in printed
 
 
+@pytest.mark.real_processes
 def test_a_difference_on_the_inputs_for_the_timing_counts(cli, tmp_path, monkeypatch):
     wrong_if_large = (
         "opened = honest(model, kernels=kernels, optimize=False); run = opened.run; "
@@ -85,6 +105,7 @@ def test_a_difference_on_the_inputs_for_the_timing_counts(cli, tmp_path, monkeyp
     assert (status, "Results differ" in printed, Path("out.onnx").exists()) == (1, True, False)
 
 
+@pytest.mark.real_processes
 def test_last_bits_that_differ_only_with_optimisations_are_reported(cli, tmp_path, monkeypatch):
     nudged = (
         "opened = honest(model, kernels=kernels, optimize=True); run = opened.run; "

@@ -17,6 +17,12 @@ IMPORTS_TORCH = re.compile(r"^\s*(import|from) (ascend_onnx\.)?torch\b", re.MULT
 PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if "```python" in page.read_text("utf-8")]
 
 
+def test_no_page_sends_the_reader_outside_the_repository():
+    assert not [
+        page.name for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if "../shared" in page.read_text("utf-8")
+    ]
+
+
 def test_there_are_examples():
     assert {"arrays.md", "authoring.md", "cann.md", "tutorial.md"} <= {page.name for page in PAGES}
 
@@ -27,8 +33,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     is_tutorial = page.name == "tutorial.md"
     if is_tutorial:
         pytest.importorskip("torch")
-    if EXAMPLES.is_dir():
-        shutil.copytree(EXAMPLES, tmp_path / "models" / "examples")
+    shutil.copytree(EXAMPLES, tmp_path / "models" / "examples")
     monkeypatch.chdir(tmp_path)
     # onnxscript reads a function's source and module, so the page must pass for a module's file.
     module = ModuleType("docs_page")
@@ -36,11 +41,16 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module.__name__, module)
 
     text = page.read_text("utf-8")
+    left_out = 0
     for block in BLOCK.finditer(text):
         language, code = block.groups()
-        if language == "python" and (not IMPORTS_TORCH.search(code) or importlib.util.find_spec("torch")):
+        if language == "python" and IMPORTS_TORCH.search(code) and not importlib.util.find_spec("torch"):
+            left_out += 1
+        elif language == "python":
             lines_before = "\n" * text.count("\n", 0, block.start(2))
             exec(compile(lines_before + code, str(page), "exec"), vars(module))
         elif is_tutorial and code.startswith("ascend-onnx "):
             printed = subprocess.check_output([sys.executable, "-m", "ascend_onnx", *code.split()[1:]], text=True)
             assert "2 x EmbeddingBag" in printed and "Verified: the same bits" in printed
+    if left_out:
+        pytest.skip(f"{left_out} of the page's examples need PyTorch; the others passed")

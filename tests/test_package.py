@@ -36,34 +36,60 @@ def test_the_library_stays_loaded_once_onnxruntime_has_let_go_of_it():
     assert subprocess.check_output(command, text=True).strip() == "True"
 
 
-@pytest.fixture
-def tasks(tmp_path, monkeypatch):
-    """tasks.py in a checkout of its own, with pip's calls recorded in `installs` and not carried out."""
-    checkout = tmp_path / "a checkout"
-    for folder in ("src/ascend_onnx", "ops", "graph", "converters", "models"):
-        (checkout / folder).mkdir(parents=True)
-        (checkout / folder / "__init__.py").touch()
-    for name in ("tasks.py", "pyproject.toml"):
-        shutil.copy(ROOT / name, checkout)
+# A build backend that needs no download. It logs each install, and fails where the project's settings say so.
+BACKEND = """
+import pathlib, zipfile
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    assert "unbuildable" not in pathlib.Path("pyproject.toml").read_text(), "this project cannot be built"
+    with open("installs.log", "a") as log:
+        print(config_settings, file=log)
+    with zipfile.ZipFile(pathlib.Path(folder, name := "ascend_onnx-1-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr("sources.pth", str(pathlib.Path("src").resolve()))
+        wheel.writestr("ascend_onnx-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: ascend-onnx\\nVersion: 1")
+        wheel.writestr("ascend_onnx-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr("ascend_onnx-1.dist-info/entry_points.txt", "[console_scripts]\\nascend-onnx = os:getcwd")
+        wheel.writestr("ascend_onnx-1.dist-info/RECORD", "")
+    return name
+"""
+SETTINGS = """
+build-system = { requires = [], build-backend = "backend", backend-path = ["."] }
+project = { name = "ascend-onnx", version = "1", optional-dependencies = {} }
+dependency-groups = { build = ["pip"] }
+"""
+
+
+def tasks_of(checkout):
     spec = importlib.util.spec_from_file_location("tasks", checkout / "tasks.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    module.installs = []
-
-    def pip_install(what, *arguments):
-        module.installs.append(arguments)
-        (module.SCRIPTS / ("ascend-onnx.exe" if os.name == "nt" else "ascend-onnx")).touch(0o755)
-
-    monkeypatch.setattr(module, "pip_install", pip_install)
     return module
 
 
 @pytest.fixture
-def installed(tasks, monkeypatch):
-    monkeypatch.setattr(tasks, "ensure_venv", lambda: tasks.SCRIPTS.mkdir(parents=True, exist_ok=True))
-    tasks.set_up(kernels=False)
-    assert tasks.installs.pop()[:2] == ("--editable", ".")
-    return tasks
+def tasks():
+    return tasks_of(ROOT)
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """tasks.py in a tiny checkout of its own, which it has set up over a half-made .venv."""
+    checkout = tmp_path_factory.mktemp("a checkout")
+    for folder in ("src/ascend_onnx", "ops", "graph", "converters", "models"):
+        (checkout / folder).mkdir(parents=True)
+        (checkout / folder / "__init__.py").touch()
+    (checkout / "backend.py").write_text(BACKEND)
+    (checkout / "pyproject.toml").write_text(SETTINGS)
+    shutil.copy(ROOT / "tasks.py", checkout)
+    module = tasks_of(checkout)
+    module.SCRIPTS.mkdir(parents=True)
+    module.PYTHON.touch()
+    module.set_up(kernels=False)
+    return module
+
+
+def installs(tasks):
+    return len((tasks.ROOT / "installs.log").read_text().splitlines())
 
 
 def append(path, text="\n"):
@@ -75,16 +101,17 @@ def append(path, text="\n"):
     ("edited", "reinstalls"), [("pyproject.toml", True), ("graph/new_module.py", False), ("ops/kernel.cc", False)]
 )
 def test_it_reinstalls_only_when_it_must(installed, edited, reinstalls):
+    before = installs(installed)
     append(installed.ROOT / edited)
     for _ in range(2):
         installed.set_up(kernels=False)
-    assert len(installed.installs) == reinstalls
+    assert installs(installed) - before == reinstalls
 
 
 def test_a_new_module_is_importable_at_once(installed):
     (installed.ROOT / "graph/new_module.py").write_text("print('found')")
-    command = [sys.executable, "-S", "-c", "import ascend_onnx.graph.new_module"]
-    assert subprocess.check_output(command, cwd=installed.ROOT / "src", text=True) == "found\n"
+    command = [installed.PYTHON, "-I", "-c", "import ascend_onnx.graph.new_module"]
+    assert subprocess.check_output(command, text=True) == "found\n"
 
 
 @pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("ninja")), reason="needs CMake and Ninja")
@@ -113,24 +140,29 @@ def test_only_a_changed_kernel_is_compiled_again(installed):
         compiled_at()
 
 
-def test_the_test_tools_are_added_once_without_a_rebuild(installed):
-    for _ in range(2):
-        installed.install_tools("test")
-    (tools,) = installed.installs
+def test_the_test_tools_hold_no_large_peer_and_not_the_package_itself(tasks):
+    tools = tasks.requirements_of("test")
     assert all(any(tool.startswith(name) for tool in tools) for name in ("pytest", "dask", "jinja2"))
     assert not any(tool.startswith(("ascend-onnx", "torch", "openvino", "-")) for tool in tools)
 
 
-def test_a_failed_install_is_tried_again(installed, monkeypatch):
-    settings = installed.ROOT / "pyproject.toml"
+def test_tools_are_installed_once(installed, capfd):
+    installed.install_tools("build")
+    capfd.readouterr()
+    installed.install_tools("build")
+    assert capfd.readouterr().out == ""
+
+
+def test_a_failed_install_is_tried_again(installed, capfd):
+    settings, before = installed.ROOT / "pyproject.toml", installs(installed)
     sound = settings.read_bytes()
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="no network"):
-        patch.setattr(installed, "pip_install", lambda *arguments: sys.exit("no network"))
-        append(settings)
+    append(settings, "# unbuildable\n")
+    with pytest.raises(SystemExit, match="The installation failed"):
         installed.set_up(kernels=False)
+    assert "this project cannot be built" in capfd.readouterr().err
     settings.write_bytes(sound)
     installed.set_up(kernels=False)
-    assert len(installed.installs) == 1
+    assert installs(installed) == before + 1
 
 
 def test_folders_beside_the_checkout_are_not_importable():
@@ -149,16 +181,6 @@ def test_the_checks_name_the_real_files(tasks, monkeypatch, capsys):
     assert printed[-1] == "Failed: mypy"
 
 
-@pytest.mark.slow
-def test_a_half_made_venv_is_replaced(tasks):
-    tasks.SCRIPTS.mkdir(parents=True)
-    tasks.PYTHON.touch()
-    tasks.install_package()
-    tasks.set_up(kernels=False)
-    assert tasks.has_pip()
-    assert len(tasks.installs) == 2
-
-
 def test_an_old_python_is_named(tasks, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
         patch.setattr(sys, "version_info", (3, 9, 1))
@@ -168,8 +190,8 @@ def test_an_old_python_is_named(tasks, monkeypatch):
 
 @pytest.mark.skipif(os.name == "nt", reason="CMake looks for the compiler")
 @pytest.mark.parametrize(("compiler", "message"), [("", r"No C\+\+ compiler"), ("absent++", "CXX is 'absent")])
-def test_a_missing_compiler_is_named(installed, monkeypatch, tmp_path, compiler, message):
+def test_a_missing_compiler_is_named(tasks, monkeypatch, tmp_path, compiler, message):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CXX", compiler)
     with pytest.raises(SystemExit, match=message):
-        installed.set_up(kernels=True)
+        tasks.set_up(kernels=True)

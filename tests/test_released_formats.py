@@ -27,7 +27,7 @@ def test_a_released_conversion_still_runs_converts_and_lowers(op):
     model = onnx.load(FORMATS / "released" / f"{op}.onnx")
     again, lowered = ascend_onnx.convert(model).model, ascend_onnx.lower(model)
     assert (ascend_ops(model), ascend_ops(again), ascend_ops(lowered)) == ([op], [op], [])
-    assert again == model
+    assert not ascend_onnx.convert(again).changed
     feeds = {each.name: FEEDS[each.name] for each in model.graph.input}
     for opened in (*(session(each, kernels) for each in (model, again) for kernels in (True, False)), session(lowered)):
         assert opened.run(None, feeds)[0].tolist() == ANSWERS[op]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 import numpy as np
-from harness import best_in_bursts
+from common.timing import best_in_bursts
 
 import ascend_onnx
 from ascend_onnx.graph.io.files import StoredModel
@@ -15,7 +15,6 @@ from ascend_onnx.graph.wording import duration
 from single_calls.drawn_idioms import IDIOMS
 from single_calls.draws import Draw, Drawn
 
-USUAL_ELEMENTS = 1 << 20
 _ALLOWED_SECONDS = 5e-6
 _ALLOWED_SHARE = {"with the library": 0.1, "without the library": 0.2, "lowered": 0.2}
 _TRIES = 3  # with new sessions and buffers, since where those lie can move a time by a fifth
@@ -62,7 +61,7 @@ def _draws(idiom: Callable[[Draw], Drawn], count: int, seed: int, usual_elements
         yield idiom(Draw(rng, usual_elements))
 
 
-def report(*, draws: int, seed: int, seconds: float, match: str = "", usual_elements: int = USUAL_ELEMENTS) -> None:
+def report(*, draws: int, seed: int, seconds: float, match: str, usual_elements: int) -> None:
     print("| Idiom | Rewritten | Speed-up with the library | Least | Most |\n|---|--:|--:|--:|--:|")
     losses = []
     for idiom in (each for idioms in IDIOMS.values() for each in idioms if match in each.__name__):

@@ -1,6 +1,7 @@
 """The models of benchmarks/models.py. Weights are random; sizes and inputs are those of a small service."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from whole_models import clouds, dense, graphs, recommenders, writes
@@ -19,6 +20,7 @@ MODELS = {
     "SchNet": Model("Graph networks", graphs.schnet),
     "DLRM": Model("Embedding bags", recommenders.dlrm),
     "fastText": Model("Embedding bags", recommenders.fasttext),
+    "DLRM, batch 1": Model("Small batches", partial(recommenders.dlrm, 1)),
     "Two towers": Model("Padded pooling", recommenders.two_towers, reorder_sums=True),
     "Static embedding": Model("Padded pooling", recommenders.static_embedding, reorder_sums=True),
     "PointNet++": Model("Point clouds", clouds.pointnet),

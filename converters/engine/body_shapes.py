@@ -92,7 +92,7 @@ def _inferred_shapes(model: ir.Model) -> dict[ir.Value, ir.Shape | None]:
 
 
 def _leaves_nothing_to_reveal(model: ir.Model, facts: Facts, value: ir.Value, inferred: ir.Shape) -> bool:
-    """Each size is one that inference finds, or one that none could."""
+    """Whether a rewrite could teach shape inference nothing new: each size is known already, or never can be."""
     own = dict(enumerate(facts[value].shape or ()))
     return all(
         _is_known(size) or (axis in own and facts.follows_inputs(own[axis], model.graph))
@@ -114,7 +114,7 @@ def _where_onnxruntime_infers_less(model: ir.Model) -> set[ir.Value]:
 def _shape_to_keep(
     model: ir.Model, facts: Facts, value: ir.Value, inferred: ir.Shape | None, owner: ir.Node
 ) -> ir.Shape | None:
-    """None if no declaration is sure to leave the model as it was."""
+    """The shape to declare for a body's output. None if declaring any might change what the model returns."""
     if value.type is None and not facts[value].type:  # a shape is stored as a part of the type
         return None
     if owner.op_type == "Scan":

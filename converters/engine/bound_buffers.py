@@ -34,7 +34,7 @@ def inputs_read_by(node: ir.Node) -> set[ir.Value]:
 
 
 def _never_equal(size: Size, other: Size) -> bool:
-    """Unless both are 0, and then no buffer is written."""
+    """Whether the two sizes always differ. Both may be 0, which is harmless, since no buffer is written then."""
     factor = exact_quotient(other, size)
     return conflict(size, other) or (is_static(factor) and factor != 1)
 
@@ -55,7 +55,11 @@ def mark_if_exposed(facts: Facts, node: ir.Node, read_before: set[ir.Value]) -> 
 
 
 def copy_exposed_inputs(editor: Editor, node: ir.Node, result: ir.Value) -> ir.Value:
-    """The lowered node's result, from copies of the inputs that the original did not read while it wrote."""
+    """The lowered node's result, computed from copies of some of its inputs.
+
+    A user may bind the output to an input's buffer. That was safe if the original had finished reading the input before
+    it wrote, and a copy keeps it safe.
+    """
     marked, last = node.metadata_props.pop(_MARK, "").split("\n"), result.producer()
     exposed = {each for each in inputs_read_by(last) if each.name in marked} if last else set()
     if last is None or not exposed:

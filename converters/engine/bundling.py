@@ -1,7 +1,6 @@
 """Gives a model with `ascend` nodes what it needs to load anywhere: attributes, imports and function bodies."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
 
 import onnx_ir as ir
 
@@ -58,13 +57,6 @@ def _raise_ir_version(model: ir.Model) -> None:
     model.ir_version = max(model.ir_version, _FUNCTIONS_IR_VERSION)
 
 
-def _is_from_an_earlier_release(function: ir.Function, opset: int, nodes: list[ir.Node]) -> bool:
-    """Such a body lacks an attribute, and works for every element type. It serves while no node has that attribute."""
-    lacks_one = any(each.name not in function.attributes for each in BY_NODE_TYPE[function.name].attributes)
-    serves = all(name in function.attributes for node in nodes for name in node.attributes)
-    return lacks_one and serves and function.opset_imports.get("") == opset
-
-
 def _known_attributes(op: Definition, node: ir.Node) -> Attributes:
     """All but those that the node takes from the caller of its function."""
     values = {each.name: each.default for each in op.attributes} | structure.attribute_values(node)
@@ -91,10 +83,10 @@ def _same_body(left: ir.Function, right: ir.Function) -> bool:
     return bool(first.node == second.node and first.opset_import == second.opset_import)
 
 
-def _complete_node(node: ir.Node, known: Container[str] | None) -> bool:
-    """onnx.reference and onnx.inliner ignore a function's defaults. `known` are the attributes that it has."""
+def _complete_node(node: ir.Node) -> bool:
+    """onnx.reference and onnx.inliner ignore a function's defaults."""
     lacking = [each for each in BY_NODE_TYPE[node.op_type].attributes if each.name not in node.attributes]
-    added = [each for each in lacking if each.default is not None and (known is None or each.name in known)]
+    added = [each for each in lacking if each.default is not None]
     node.attributes.update({each.name: attribute_for(each.name, each.default) for each in added})
     return bool(added)
 
@@ -132,16 +124,14 @@ def bundle(model: ir.Model, facts: Facts, *, require_library: bool) -> bool:
                 imports.setdefault("", model.opset_imports.get("", DEFAULT_OPSET))
     for name, nodes in used.items():
         op, opset, function = BY_NODE_TYPE[name], model.opset_imports[""], model.functions.get((DOMAIN, name, ""))
-        if gets_a_function(op, opset, require_library) and not (
-            function is not None and _is_from_an_earlier_release(function, opset, nodes)
-        ):
+        if gets_a_function(op, opset, require_library):
             wanted = _function_for(model, facts, op, nodes)
             if function is None or not _same_body(function, wanted):
-                function = model.functions[DOMAIN, name, ""] = wanted
+                model.functions[DOMAIN, name, ""] = wanted
                 _raise_ir_version(model)
                 changed = True
         for node in nodes:
-            changed |= _complete_node(node, None if function is None else function.attributes)
+            changed |= _complete_node(node)
     return changed
 
 

@@ -33,12 +33,12 @@ def _bounds(index: View) -> tuple[int, int] | None:
 
 
 def check_key(node: ir.Node, index: View, length: Size) -> Hashable:
-    """Equal for two nodes that reject the same runs."""
+    """Identifies a node's check of its indices. Two nodes with equal keys reject the same inputs."""
     return node.graph, _bounds(index) or index.source, length
 
 
 def _rejects_indices(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
-    """Whether the node may be all that stands between a bad index and a result."""
+    """Whether the node may be the only one to reject a bad index, and so must stay even if nothing reads it."""
     if node in context.changes.absorbed or node.op_type not in (*GATHERS, *SCATTERS):
         return False
     if node in context.changes.made:
@@ -83,7 +83,7 @@ def compute_from_sizes(context: Context, reader: ir.Node) -> None:
 
 
 def _recompute_shapes(context: Context, value: ir.Value) -> None:
-    """Frees the value from its readers, if they all want only sizes that come from elsewhere."""
+    """If only the value's shape is read, has its readers get those sizes elsewhere, so that the value can go."""
     facts = context.facts
     readers = [use.node for use in value.uses()]
     if not all(facts.is_a(each, "Shape", "Size") and each not in context.excluded for each in readers):

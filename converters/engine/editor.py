@@ -116,7 +116,7 @@ class Editor(Builder[ir.Value]):
         return any(array.size > _FEW_NUMBERS for array in self._arrays.values())
 
     def value_name(self) -> str:
-        """Made from the node's name, which each rewrite changes, so it is none that an earlier pass has removed."""
+        """A name for a new value. It holds a hash of the node's name, so it never repeats one that a pass removed."""
         return self.context.names.fresh(f"ascend_{zlib.crc32(self._stem.encode()):08x}")
 
     def _subgraph(self, scalar_types: Sequence[int], build: Callable[..., Sequence[ir.Value]]) -> ir.Graph:
@@ -143,7 +143,7 @@ class Editor(Builder[ir.Value]):
         return cast(Written, self._drafted[key])
 
     def let(self, symbol: Size, value: ir.Value) -> None:
-        """Gives `size` a symbol that has no origin. With a longer vector, it computes as many sizes at once."""
+        """Says which value holds a symbol that no tensor's shape gives. A longer vector gives a size per element."""
         self._sizes[symbol] = value
 
     def constant(self, value: Literal) -> ir.Value:
@@ -242,7 +242,7 @@ class Editor(Builder[ir.Value]):
         return self.constant(np.concatenate(arrays)) if len(arrays) == len(parts) else self.join(*parts)
 
     def require_equal(self, *pairs: tuple[Size, Size]) -> None:
-        """The new nodes are right only for equal sizes. Unless they always are, `guarded` fails a run where not."""
+        """Notes sizes that must be equal for the new nodes to be right. `guarded` writes the run-time check."""
         for left, right in pairs:
             if conflict(left, right):
                 raise Declined("its shapes do not fit, so the node cannot run")
@@ -398,7 +398,7 @@ class Editor(Builder[ir.Value]):
         return [*needed, target]
 
     def hand_over(self, target: ir.Node, heir: ir.Value) -> None:
-        """The target's last output, with its readers, takes the place of a new node's."""
+        """Makes `heir`'s new node produce the target's last output instead, so that this keeps its name and readers."""
         value, old = target.outputs[-1], heir.producer()
         assert old is not None
         readers = [*value.uses(), *heir.uses()]

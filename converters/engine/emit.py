@@ -42,7 +42,7 @@ def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -
 
 
 def _check_function(context: Context, match: Match) -> None:
-    """New nodes are written for the model's opset, and an ascend node is itself a call of a function."""
+    """Declines where the node lies in a local function that could not hold the new nodes."""
     graph = match.region.anchor.graph
     if graph is None or (function := context.function_graphs.get(graph)) is None:
         return
@@ -109,7 +109,7 @@ def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
     return result, finished
 
 
-def rehearse(context: Context, match: Match) -> None:
+def check_writable(context: Context, match: Match) -> None:
     """Raises `Declined` where `emit` would, and changes nothing."""
     editor = Editor(context, match.region.anchor)
     try:
@@ -119,7 +119,7 @@ def rehearse(context: Context, match: Match) -> None:
 
 
 def _resize_outputs(editor: Editor, node: ir.Node, shape: Sizes) -> None:
-    """The outputs become other values, and so get other names. Those that read their shapes keep getting the old."""
+    """Gives the outputs a smaller shape, and so new names. Shape and Size nodes still give the old sizes."""
     context = editor.context
     for value in node.outputs:
         for reader in [use.node for use in value.uses() if context.facts.is_a(use.node, "Shape", "Size")]:

@@ -17,11 +17,11 @@ class Equalities:
             self._needed.append((left, right))
 
     def give(self, left: Size, right: Size) -> None:
-        """The new node's kernel compares these itself."""
+        """Drops the comparison of these sizes, because the new node's kernel makes it anyway."""
         self._given.append((left, right))
 
     def _parts(self, size: Size) -> list[Size]:
-        """A broadcast or an extreme of sizes that should all be equal is any of them, once they are found to be."""
+        """Splits a comparison with a broadcast, a minimum or a maximum into comparisons with each of its operands."""
         parts: list[Size] = []
         pending = [size]
         while pending:

@@ -39,7 +39,7 @@ def _halves(context: Context, values: Sequence[ir.Value | None]) -> list[ir.Valu
 
 
 def _is_exact(context: Context, value: ir.Value) -> bool:
-    """Whether no hidden float32 precision can come with it."""
+    """Whether the value surely holds only float16 numbers, even where onnxruntime computes in float32."""
     if context.facts[value].stored is not None:
         return True
     producer = value.producer()
@@ -47,9 +47,10 @@ def _is_exact(context: Context, value: ir.Value) -> bool:
 
 
 def can_absorb(context: Context, node: ir.Node) -> bool:
-    """Whether a node that now runs widened may give way to one that rounds, its own result being exact.
+    """Whether the node can become part of a new node that rounds to float16.
 
-    A reader that stood alone would start to round its other float16 inputs.
+    onnxruntime may run it in float32 today. Its own result must be exact in float16, and no reader may be left with
+    only float16 neighbours, because that reader would then start to round its other inputs.
     """
     output = node.outputs[0]
     if _rounds(node) or context.facts[output].type != FLOAT16:
@@ -64,7 +65,7 @@ def can_absorb(context: Context, node: ir.Node) -> bool:
 
 
 def check_passes_through(context: Context, data: ir.Value, last: ir.Node) -> None:
-    """For nodes that only move the data, but may run widened, and are to give way to one that rounds."""
+    """Declines if nodes that only move data may be passing on float32 precision, which the new node would lose."""
     if _halves(context, [data]) and not _rounds(last) and not (_is_exact(context, data) and can_absorb(context, last)):
         raise Declined(_REASON)
 
@@ -87,7 +88,7 @@ def runs_widened(context: Context, node: ir.Node, followers: Sequence[ir.Node]) 
 
 
 def may_stand_alone(context: Context, inputs: Sequence[ir.Value], output: ir.Value, *, rounds: bool) -> bool:
-    """Whether a new node that must round might find itself run widened."""
+    """Whether onnxruntime might run the new node in float32 like its neighbours, although it must round."""
     at_boundary = output.is_graph_output() and output.graph not in context.function_graphs
     return (
         context.facts[output].type == FLOAT16

@@ -33,7 +33,7 @@ class _Place(NamedTuple):
 
 
 def _inlined(model: ir.Model, facts: Facts, nodes: Iterable[ir.Node]) -> Links:
-    """The values that each becomes, since onnxruntime inlines functions and an If with a constant condition."""
+    """For each value, those that it becomes once onnxruntime has inlined functions and constant Ifs."""
     links = defaultdict[ir.Value, list[ir.Value]](list)
     for node in nodes:
         function = None if node.domain == DOMAIN else model.functions.get(node.op_identifier())
@@ -49,7 +49,7 @@ def _inlined(model: ir.Model, facts: Facts, nodes: Iterable[ir.Node]) -> Links:
 
 
 def _passes_on(facts: Facts, node: ir.Node, value: ir.Value | None) -> bool:
-    """Whether the node may turn out not to stand between `value` and its own readers."""
+    """Whether optimisation may remove the node, so that its readers come to read `value` directly."""
     if node.op_type in _MOVES or (node.op_type == "Concat" and len(node.inputs) == 1):
         return bool(node.inputs) and node.inputs[0] is value
     return ZERO_ADDED.has(facts, node) or TIMES_ONE.has(facts, node)

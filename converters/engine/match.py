@@ -62,7 +62,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Idiom(Generic[Reading]):
-    """Rules that start from one reading of a node. The first that matches, or declines, settles it."""
+    """A way to read a node, and the rules that take that reading. The first to match or decline has the last word."""
 
     anchors: tuple[str, ...]
     read: Callable[[Context, ir.Node], Reading | None]

@@ -80,6 +80,6 @@ def _share_within(context: Context, graph: ir.Graph) -> None:
 
 
 def share_equal_nodes(context: Context) -> None:
-    """Leaves the twins without a reader, for `remove_dead_nodes`."""
+    """Where new nodes compute the same, makes all readers use the first. `remove_dead_nodes` removes the rest."""
     for graph in dict.fromkeys(node.graph for node in context.changes.made if node.graph is not None):
         _share_within(context, graph)

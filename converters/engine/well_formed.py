@@ -88,13 +88,13 @@ def _ports(graph: ir.Graph, *, lists_initializers: bool) -> _Ports:
 
 
 def _are_kept(before: _Ports, now: _Ports) -> bool:
-    """A type that was not declared may be."""
+    """Whether the inputs or outputs are still the same. One that had no declared type may have gained one."""
     pairs = zip(before, now, strict=True)
     return len(before) == len(now) and all(old in (new, (new[0], None)) for old, new in pairs)
 
 
 def _identity(node: ir.Node) -> tuple[str | None, ...]:
-    """A rewrite may turn a node into another in place."""
+    """What tells a node from the one that it was before. A rewrite may change a node's operator in place."""
     return node.name, node.domain, node.op_type
 
 
@@ -111,7 +111,7 @@ def _node_fault(facts: Facts, node: ir.Node, imports: Mapping[str, int]) -> Faul
 
 
 class Inspection:
-    """Made before a pass changes anything, so that the original's own faults are not laid at the pass's door."""
+    """Notes the original's faults before a pass runs, so that only new ones are blamed on the pass."""
 
     def __init__(self, model: ir.Model) -> None:
         self._model = model

@@ -64,7 +64,7 @@ def _one_hot(
         return hot.as_scattered()
     count = b.constant(size) if is_static(size) else b.scalar(classes)
     if not b.facts.symbols.nonnegative(size):
-        count = b.unless(count, b.op("Less", count, 0))
+        count = b.failing_if(count, b.op("Less", count, 0))
     positions, numbers = _wide(b, indices), b.op("Range", 0, count, 1)
     if attributes["strict"]:
         positions = positions if attributes["wrap_negative"] else _past_end_if_negative(b, positions, count)

@@ -29,12 +29,12 @@ from ascend_onnx.converters.rules import (
     table_product,
     where_fill,
 )
-from ascend_onnx.converters.rules.readings.bags import bags_of
+from ascend_onnx.converters.rules.embedding_bag.bags import bags_of
 from ascend_onnx.converters.rules.readings.hot import hot_of
 from ascend_onnx.converters.rules.readings.masks import whole_masking_of
-from ascend_onnx.converters.rules.readings.repeats import pieces_of_concat, pieces_of_loop
 from ascend_onnx.converters.rules.readings.slicing import slicing_of
 from ascend_onnx.converters.rules.readings.writes import write_of
+from ascend_onnx.converters.rules.repeat.repeats import pieces_of_concat, pieces_of_loop
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 from ascend_onnx.graph.analysis.transfers.contrib import ML
 
@@ -57,8 +57,10 @@ _SELECTIONS: Sweep = (
     Idiom(("Gather", "GatherND"), whole_masking_of, (masked_select.match,)),
 )
 
-# Each sweep visits the whole model. Gathers come last, because a scatter or a bag may absorb the one that feeds it.
+# Each sweep visits the whole model before the next one starts. Where two rules could take the same node, the one that
+# saves more comes first, because a rewritten node is no longer there for the other.
 SWEEPS: tuple[Sweep, ...] = (
+    # Idioms that hold other idioms: whole Loops, a box with the gather that reads it back, one-hots under a product.
     (
         Idiom(("Loop",), pieces_of_loop, (repeat.match_pieces,)),
         Idiom(("Concat",), pieces_of_concat, (repeat.match_pieces,)),
@@ -69,6 +71,7 @@ SWEEPS: tuple[Sweep, ...] = (
         Idiom(("MatMul",), one_hot_columns.linear_of, (one_hot_columns.match,)),
         Idiom(("LinearClassifier", "LinearRegressor"), one_hot_columns.linear_of, (one_hot_columns.match,), ML),
     ),
+    # Sums and scatters, which absorb the gather that feeds them. A scatter's special kinds come before the general one.
     (
         Idiom(("ReduceSum", "ReduceMean"), padded_pooling.summation_of, (padded_pooling.match,)),
         Idiom(("NPUOneHot",), _itself, (npu_one_hot.match,), npu_one_hot.NPU_DOMAIN),
@@ -81,17 +84,21 @@ SWEEPS: tuple[Sweep, ...] = (
         Idiom(("OneHot", "Equal", *SCATTERS), hot_of, (table_product.match, one_hot.match)),
         Idiom(SCATTERS, write_of, _WRITES),
     ),
+    # A gather by a mask or by repeats needs no index at all, which saves more than fusing it with its readers.
     _SELECTIONS,
+    # Arithmetic on gathered rows. A sum goes first, since the steps before it would also match on their own.
     (Idiom(("ReduceSum",), _itself, (edge_fusion.match_sum,)),),
     (
         Idiom(edge_fusion.LAST_STEPS, _itself, (edge_fusion.match_map,)),
         Idiom(("Div",), _itself, (mean_division.match,)),
     ),
-    # The selections stand here again, because where they decline, that settles it.
+    # The gathers that nothing has absorbed. The selections are tried again so that, if one of them declines a node,
+    # the general rule leaves it too.
     (*_SELECTIONS, Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match))),
 )
 
-# For nodes that the rules above may yet absorb or leave without a reader. These run once those find nothing more.
+# These nodes are often part of a larger idiom: a NonZero, for one, usually feeds a scatter. Rewriting one early would
+# hide that idiom, so these sweeps run only when the ones above have found nothing more.
 LAST_SWEEPS: tuple[Sweep, ...] = (
     (
         Idiom(("NonZero",), _itself, (masked_select.match_positions,)),

@@ -30,7 +30,7 @@ class MaskedWrite:
     counts: Counts
 
     def rank_of_rows(self, facts: Facts) -> int:
-        """The fewest axes of the mask that say it all."""
+        """The number of leading axes that describe the mask. Along the others it only repeats."""
         rank, mask = self.masking.rank, self.masking.mask
         while rank > mask.least_rank and facts.symbols.agree(mask.view.shape[rank - 1], self.data[rank - 1]):
             rank -= 1
@@ -49,7 +49,7 @@ class MaskedWrite:
         """For an operator that takes the first `rank` axes of the mask."""
         node, mask = self.masking.node, self.masking.mask
         dropped = zip(mask.view.shape[rank:], self.data[rank:], strict=False)
-        # The operator sees only how many updates there are, and none fit any shape.
+        # The operator checks only the number of updates. With none at all, it would accept a wrong shape.
         slices = zip((context.facts[node.inputs[2]].shape or ())[1:], self.data[self.masking.rank :], strict=False)
         named_alike = (pair for pair in slices if context.facts.symbols.agree(*pair))
         must_equal = (*must_equal, *dropped, *named_alike, *self.counts.must_equal)

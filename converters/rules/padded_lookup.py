@@ -129,7 +129,7 @@ def _unless_table_is_empty(editor: Editor, indices: ir.Value, length: Size) -> i
         return indices
     any_index = editor.op("Greater", editor.op("Size", indices), 0)
     fails = editor.op("And", editor.op("Less", editor.size(length), 1), any_index)
-    return editor.op("Reshape", indices, editor.unless(editor.op("Shape", indices), fails))
+    return editor.op("Reshape", indices, editor.failing_if(editor.op("Shape", indices), fails))
 
 
 def match(context: Context, slicing: Slicing) -> Match | None:

@@ -7,8 +7,14 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, element_readers
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.bags import MODES, reduced_axes
-from ascend_onnx.converters.rules.readings.lookups import Lookup, bag_inputs, lookup_of, masked_lookup_of
+from ascend_onnx.converters.rules.readings.lookups import (
+    MODES,
+    Lookup,
+    bag_inputs,
+    lookup_of,
+    masked_lookup_of,
+    reduced_axes,
+)
 from ascend_onnx.ops.domain.definition import FIRST_FUNCTION_OPSET, Sizes
 from ascend_onnx.ops.element_types import DOUBLE, FLOAT
 

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined, element_readers
 from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.converters.engine.emit import rehearse
+from ascend_onnx.converters.engine.emit import check_writable
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
@@ -42,7 +42,7 @@ class Sort:
 
     @property
     def shortens(self) -> bool:
-        """Only a static k or a full sort does, so that the result never matches again."""
+        """Whether the TopK can be given a smaller k. Only a static k or a full sort can, so it happens only once."""
         if is_static(self.k):
             return self.ends is not None and all(not is_static(end) or end < self.k for end in self.ends)
         return self.ends is not None and self.k == self.length
@@ -148,7 +148,7 @@ def match(context: Context, sort: Sort) -> Match:
     found = _with_kernel(context, sort, data)
     try:
         _check_kernel_gains(context, sort)
-        rehearse(context, found)
+        check_writable(context, found)
     except Declined:
         if not sort.shortens:
             raise

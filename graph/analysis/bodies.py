@@ -36,7 +36,7 @@ def _visit_body(forward: ForwardPass, body: ir.Graph, inputs: Sequence[Fact]) ->
 
 
 def _either(symbols: Symbols, left: Fact, right: Fact) -> Fact:
-    """What holds of a value that may be either."""
+    """The facts that hold of a value which may be either of two."""
     if left.shape is None or right.shape is None or len(left.shape) != len(right.shape):
         return Fact(left.type)
     pairs = zip(left.shape, right.shape, strict=True)
@@ -61,7 +61,7 @@ def _visit_if(forward: ForwardPass, step: Step) -> list[Fact]:
 
 
 def _settle(forward: ForwardPass, body: ir.Graph, inputs: list[Fact], carried: range, first_output: int) -> list[Fact]:
-    """Visits a loop's body, forgetting what an iteration changes, until what is left holds in all of them."""
+    """Analyses a loop's body again and again, dropping each fact that an iteration changes, until none does."""
     symbols = forward.facts.symbols
     loose: set[tuple[int, int]] = set()  # (input, axis) whose size may change, though not nominally
     free: set[tuple[int, int]] = set()
@@ -150,7 +150,7 @@ def _bound_at(function: ir.Function, given: Mapping[str, ir.Attr]) -> dict[str, 
 
 
 def visit_call(forward: ForwardPass, step: Step, function: ir.Function) -> list[Fact]:
-    """What this one call returns. The facts that it leaves in the body give way to `visit_for_all_callers`."""
+    """The facts of what this one call returns. `visit_for_all_callers` later overwrites those inside the body."""
     if forward.spare_visits < 0 or forward.depth > MAX_NESTING:
         return []
     inputs = [_outline(step.facts[value]) for value in step.node.inputs]

@@ -138,7 +138,7 @@ class Facts:
         return view and self.resolve(view)
 
     def current(self, view: View) -> View:
-        """The view with a source that a rewrite has retired replaced."""
+        """The same view, but if a rewrite has replaced its source, of the value that took its place."""
         while isinstance(view.source, Tensor) and view.source.value in self.moved:
             view = view.through(self.moved[view.source.value])
         return view

@@ -89,7 +89,10 @@ def _bounds(facts: Facts, node: ir.Node, loop_graphs: set[ir.Graph]) -> Iterator
 
 
 def _traced_to_inputs(model: ir.Model, facts: Facts, uses: Callable[[ir.Node], Iterable[Use]]) -> dict[str, Size]:
-    """Of several static lengths the shortest counts, and otherwise the first that is found."""
+    """Follows each value back to the inputs that it comes from.
+
+    Where an input gets several lengths, the shortest static one counts, or else the first that is found.
+    """
     lengths: dict[ir.Value, Size] = {}
 
     def limit(value: ir.Value | None, length: Size) -> None:

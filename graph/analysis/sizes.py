@@ -113,7 +113,7 @@ class Symbols:
         return symbol
 
     def label(self, key: Hashable) -> Size:
-        """A nominal size, the same for the same key."""
+        """A symbol for a size that the model only names, as with `batch`. Equal keys give the same symbol."""
         if key not in self._labels:
             self._labels[key] = self.fresh()
         return self._labels[key]
@@ -125,7 +125,7 @@ class Symbols:
         return size if nominal is None else nominal
 
     def birth(self, size: Size) -> int:
-        """Larger for a size that the analysis met later."""
+        """When the analysis first met the size: a larger number means later."""
         return max((self._birth[each] for each in symbols_in(size)), default=-1)
 
     def agree(self, left: Size, right: Size) -> bool:
@@ -173,7 +173,10 @@ class Symbols:
         return size
 
     def longest(self, sizes: Iterable[Size], expected: Size) -> Size:
-        """The largest of several sizes, which should all be `expected`. Recipes do not pile up on this one."""
+        """The largest of several sizes that should all equal `expected`.
+
+        It is recorded so that a long chain of such nodes does not make ever longer recipes.
+        """
         distinct = sorted(set(sizes), key=str)
         parts = (symbol for size in distinct for part in self._broadcast_parts(size) for symbol in symbols_in(part))
         if len(distinct) > _MAX_TERMS or any(isinstance(self.origins.get(each), Recipe) for each in parts):

@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError, brief
-from ascend_onnx.graph.io.disguises import Disguises
 from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.io.packing import Packer
 
 
 @contextmanager
@@ -37,13 +37,13 @@ def _translating() -> Iterator[None]:
         raise InputError(f"the model is malformed: {brief(cause, 200)}") from None
 
 
-def to_ir(stored: StoredModel, disguises: Disguises | None = None) -> ir.Model:
+def to_ir(stored: StoredModel, packer: Packer | None = None) -> ir.Model:
     if (name := walk.first_undecodable(stored.proto)) is not None:
         raise InputError(f"the model is malformed: the name {name!r} is not UTF-8")
     for tensor in walk.tensors(stored.proto):
         if tensor.data_type not in onnx.TensorProto.DataType.values():
             raise InputError(f"the model is malformed: tensor {tensor.name!r} has the unknown type {tensor.data_type}")
-    proto = (disguises or Disguises()).put_on(stored)
+    proto = (packer or Packer()).pack(stored)
     with _translating():
         return ir.serde.deserialize_model(proto)
 
@@ -69,10 +69,10 @@ def _to_proto(model: ir.Model, original: onnx.ModelProto) -> onnx.ModelProto:
 
 def apply(change: ir.passes.InPlacePass, stored: StoredModel) -> tuple[StoredModel, bool]:
     """A new model with the pass applied, and whether it changed anything. If not, the copy is exact."""
-    disguises = Disguises()
-    model = to_ir(stored, disguises)
+    packer = Packer()
+    model = to_ir(stored, packer)
     if not change.call(model).modified:
         return stored.with_proto(stored.copied_proto()), False
     proto = _to_proto(model, stored.proto)
-    disguises.take_off(proto)
+    packer.unpack(proto)
     return stored.with_proto(proto), True

@@ -18,7 +18,7 @@ from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import hub
 from ascend_onnx.graph.io.files import PathLike, StoredModel, load
-from ascend_onnx.graph.io.light_models import LightModel
+from ascend_onnx.graph.io.lazy_weights import LazyModel
 from ascend_onnx.graph.io.model_formats import is_text
 from ascend_onnx.graph.runtime import float16_fault, session_options
 from ascend_onnx.ops.domain.definition import DOMAIN
@@ -172,7 +172,7 @@ def open_session(
         make = partial(ort.InferenceSession, source, options, [_CPU], enable_fallback=0)
         return _with_extensions_if_needed(make, options)
 
-    if isinstance(model, LightModel):
+    if isinstance(model, LazyModel):
         with model.as_file() as path:
             return opened(path)
     source, folder = _source_for(model)

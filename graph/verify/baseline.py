@@ -50,7 +50,10 @@ class Answer:
 def first_run(
     session: Any, model: StoredModel, given: Feeds, dims: Mapping[str, int], subject: str = "the original"
 ) -> tuple[Feeds, dict[str, Any]]:
-    """The first completion of `given` on which the model runs, and its outputs. Blank ones are the last resort."""
+    """Completes `given` with generated inputs until the model runs. Returns the inputs and the outputs.
+
+    Inputs that give only blank outputs, such as NaN, are taken only if no others run.
+    """
     failure, blank = None, None
     try:
         for feeds in candidate_feeds(model, given, dims):

@@ -1,4 +1,4 @@
-"""What a verification has found so far, and what becomes of that when a step fails."""
+"""What a verification has found so far, and what becomes of that when a stage fails."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,12 +15,12 @@ ORIGINAL, WITH_LIBRARY, WITHOUT_LIBRARY, REORDERED = "original", "with library",
 VERIFIED = "verified"
 
 
-class Step(NamedTuple):
-    """What comes next. If it fails, the model is not `at_stake`: not verified, say, or not timed."""
+class Stage(NamedTuple):
+    """The next part of a trial. `at_stake` is what the model then is not, if it fails: verified, or timed."""
 
     doing: str
     at_stake: str = VERIFIED
-    # In a step that must not fail for a sound result: what it means if it does.
+    # In a stage that must not fail for a sound result: what it means if it does.
     fault: str = ""
 
 
@@ -46,15 +46,15 @@ class Findings:
     def gain(self, way: str) -> Gain | None:
         return Gain.of(self.times[ORIGINAL], self.times[way]) if way in self.times else None
 
-    def note_error(self, step: Step, error: Exception) -> None:
+    def note_error(self, stage: Stage, error: Exception) -> None:
         if is_out_of_memory(error):
-            self.note_failure(step, f"the memory ran out while {step.doing}: {brief(error)}", is_fault=False)
-        elif step.fault and not isinstance(error, OSError):  # which is no room for a temporary copy, say
-            self.note_failure(step, f"{step.fault}: {brief(error)}", is_fault=True)
+            self.note_failure(stage, f"the memory ran out while {stage.doing}: {brief(error)}", is_fault=False)
+        elif stage.fault and not isinstance(error, OSError):  # which is no room for a temporary copy, say
+            self.note_failure(stage, f"{stage.fault}: {brief(error)}", is_fault=True)
         else:
-            self.note_failure(step, f"an error while {step.doing}: {brief(error)}", is_fault=False)
+            self.note_failure(stage, f"an error while {stage.doing}: {brief(error)}", is_fault=False)
 
-    def note_failure(self, step: Step, cause: str, *, is_fault: bool) -> None:
+    def note_failure(self, stage: Stage, cause: str, *, is_fault: bool) -> None:
         """`is_fault` says that the result is to blame, and not the machine or the original."""
         if self.differs:
             return
@@ -63,7 +63,7 @@ class Findings:
             self.notes.append(cause)
         elif is_fault:
             self.verification = Verification("different", cause)
-        elif step.at_stake == VERIFIED:
+        elif stage.at_stake == VERIFIED:
             self.verification = Verification("not-verified", cause)
         else:
-            self.notes.append(f"not {step.at_stake}: {cause}")
+            self.notes.append(f"not {stage.at_stake}: {cause}")

@@ -7,7 +7,7 @@ from ascend_onnx.graph.errors import is_out_of_memory
 from ascend_onnx.graph.runtime.session import outputs_of
 from ascend_onnx.graph.verify.baseline import Baseline
 from ascend_onnx.graph.verify.compare import have_one_shape, size_of
-from ascend_onnx.graph.verify.findings import Step
+from ascend_onnx.graph.verify.findings import Stage
 from ascend_onnx.graph.verify.regions import Region, Site
 from ascend_onnx.graph.verify.scopes import Values
 from ascend_onnx.graph.verify.verdict import Verification, judge
@@ -48,7 +48,7 @@ def expected_results(baseline: Baseline, site: Site, samples: Sequence[Values], 
 
 def comparing(
     site: Site, way: Way, samples: Sequence[Values], expected: Sequence[Values], *, reordered: bool, optimize: bool
-) -> Generator[Step, None, list[Comparison]]:
+) -> Generator[Stage, None, list[Comparison]]:
     part = next(each for each in site.after if each.scope.model is way.model)
     session = yield from way.opening(optimize, part.as_model(samples))
     found = []
@@ -61,6 +61,6 @@ def comparing(
 
 
 def first_causes(failed: Sequence[Comparison]) -> list[Region]:
-    """The regions of one site run together. One that reads a wrong result may itself be right."""
+    """The differing regions that read no other differing result. One that does may itself be right."""
     wrong = {each.region.result for each in failed}
     return list(dict.fromkeys(each.region for each in failed if wrong.isdisjoint(each.region.inputs)))

@@ -40,7 +40,7 @@ class Region:
 
 @dataclass(eq=False)
 class Site:
-    """A graph of the original that has regions, or has bodies with regions."""
+    """A graph of the original (the main one, or a body) in which regions lie, directly or in its own bodies."""
 
     scope: Scope
     regions: list[Region]
@@ -88,7 +88,7 @@ class _Graphs:
         return all(defined) and (is_port or (self._search.opsets_agree and name not in self._search.ignored))
 
     def _makers(self, name: str) -> list[onnx.NodeProto]:
-        """Each model's node for this value. None at all, unless each has one."""
+        """Each model's node for this value. Empty if some model has none."""
         if not all(name in scope.places for scope in self._scopes):
             return []
         return [scope.nodes[scope.places[name]] for scope in self._scopes]

@@ -13,7 +13,7 @@ from ascend_onnx.graph.verify import region_check, reordering
 from ascend_onnx.graph.verify.baseline import Answer, Baseline, Unloadable
 from ascend_onnx.graph.verify.compare import are_mostly_blank
 from ascend_onnx.graph.verify.coverage import Coverage, rewrites_in
-from ascend_onnx.graph.verify.findings import Findings, Step
+from ascend_onnx.graph.verify.findings import Findings, Stage
 from ascend_onnx.graph.verify.region_check import Comparison
 from ascend_onnx.graph.verify.regions import Site, find_regions
 from ascend_onnx.graph.verify.variations import Variations
@@ -21,14 +21,14 @@ from ascend_onnx.graph.verify.verdict import Verification, judge, worst
 from ascend_onnx.graph.verify.ways import Way, with_settings
 
 _MOST_ATTEMPTS_AT_NAMES = 8
-_OPTIMISING_THE_ORIGINAL = Step(f"running {with_settings('the original', True)}", "compared with optimisations")
+_OPTIMISING_THE_ORIGINAL = Stage(f"running {with_settings('the original', True)}", "compared with optimisations")
 
 
 def _outcome(verdict: Verification) -> str:
     return "gives the original's bits" if verdict.status == "same" else f"is close to the original: {verdict.reason}"
 
 
-def loading(baseline: Baseline, ways: Sequence[Way], findings: Findings) -> Iterator[Step]:
+def loading(baseline: Baseline, ways: Sequence[Way], findings: Findings) -> Iterator[Stage]:
     """The least that is asked of a result that cannot be verified."""
     for way in ways:
         yield from way.opening(optimize=False)
@@ -41,7 +41,7 @@ def loading(baseline: Baseline, ways: Sequence[Way], findings: Findings) -> Iter
 
 
 class Verifier:
-    """Fills in the findings, and yields before each step. An error passes through, and belongs to the last step."""
+    """Fills in the findings, and yields before each stage. An error passes through, and belongs to the last stage."""
 
     def __init__(
         self, baseline: Baseline, ways: Sequence[Way], rewrites: Collection[str] | None, findings: Findings
@@ -53,10 +53,10 @@ class Verifier:
         marks = {reordering.mark_of(model.proto) for model in self._models}
         self._reordered = not marks <= {"", reordering.mark_of(baseline.model.proto)}
 
-    def steps(self, answers: Sequence[Answer], given: Feeds) -> Iterator[Step]:
+    def stages(self, answers: Sequence[Answer], given: Feeds) -> Iterator[Stage]:
         """`given` are those inputs of the first answer that were not generated."""
         findings, original = self._findings, self._baseline.model
-        yield Step("watching the original's changed regions")
+        yield Stage("watching the original's changed regions")
         # What a conversion compares its inputs with, its original does too.
         comparers = [original] if self._is_conversion else [original, self._models[0]]
         self._feeds, self._variations = [each.feeds for each in answers], Variations(comparers, given, answers[0].feeds)
@@ -77,7 +77,7 @@ class Verifier:
         main = find_regions(self._baseline.model, self._models, self._feeds[0].keys(), ignored)
         return Coverage(main, self._baseline.open_part, self._feeds, self._variations)
 
-    def _compare(self, answers: Sequence[Answer], optimize: bool) -> Generator[Step, None, Verification]:
+    def _compare(self, answers: Sequence[Answer], optimize: bool) -> Generator[Stage, None, Verification]:
         """The worst verdict. A difference goes into the findings at once."""
         whole = yield from self._compare_outputs(answers, optimize)
         if self._findings.differs and not self._is_conversion:
@@ -91,7 +91,7 @@ class Verifier:
             self._findings.verification = replace(verdict, reason=f"in {run}, {verdict.reason}")
             self._findings.differing_run = run
 
-    def _compare_outputs(self, answers: Sequence[Answer], optimize: bool) -> Generator[Step, None, Verification]:
+    def _compare_outputs(self, answers: Sequence[Answer], optimize: bool) -> Generator[Stage, None, Verification]:
         verdicts = []
         for way in self._ways:
             verdicts.append(verdict := (yield from self._compare_way(way, answers, optimize)))
@@ -104,7 +104,7 @@ class Verifier:
         self._findings.loads = True
         return worst(verdicts)
 
-    def _compare_way(self, way: Way, answers: Sequence[Answer], optimize: bool) -> Generator[Step, None, Verification]:
+    def _compare_way(self, way: Way, answers: Sequence[Answer], optimize: bool) -> Generator[Stage, None, Verification]:
         session = yield from way.opening(optimize)
         verdicts = []
         for answer in answers:
@@ -115,7 +115,7 @@ class Verifier:
                 verdicts.append(judge(answer.outputs, outputs, reordered=self._reordered, optimised=optimize))
         return worst(verdicts)
 
-    def _compare_regions(self, optimize: bool) -> Generator[Step, None, Verification]:
+    def _compare_regions(self, optimize: bool) -> Generator[Stage, None, Verification]:
         """Two models from elsewhere may use one name for different values. Their regions then grow past that name."""
         ignored: set[str] = set()
         for _ in range(_MOST_ATTEMPTS_AT_NAMES):
@@ -132,14 +132,14 @@ class Verifier:
             if names <= ignored or not all(each.is_of_unrelated_values for each in failed):
                 break
             ignored |= names
-            yield Step("watching the original's changed regions")
+            yield Stage("watching the original's changed regions")
             self._coverage = self._watch(ignored)
         hidden = f"the models differ inside, at the value {failed[0].region.result!r}, and their outputs do not show it"
         return Verification("not-verified", hidden)
 
-    def _compare_site(self, site: Site, optimize: bool) -> Generator[Step, None, list[Comparison]]:
+    def _compare_site(self, site: Site, optimize: bool) -> Generator[Stage, None, list[Comparison]]:
         samples, found = self._coverage.samples[site], []
-        yield _OPTIMISING_THE_ORIGINAL if optimize else Step("running the original's changed regions")
+        yield _OPTIMISING_THE_ORIGINAL if optimize else Stage("running the original's changed regions")
         if not (expected := region_check.expected_results(self._baseline, site, samples, optimize)):
             self._coverage.exercised -= set() if optimize else set(site.regions)
             return []

@@ -6,7 +6,7 @@ from typing import Any
 
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import open_session
-from ascend_onnx.graph.verify.findings import Step
+from ascend_onnx.graph.verify.findings import Stage
 
 
 def with_settings(subject: str, optimize: bool) -> str:
@@ -19,10 +19,10 @@ class Way:
     model: StoredModel
     kernels: bool
 
-    def opening(self, optimize: bool, part: StoredModel | None = None) -> Generator[Step, None, Any]:
+    def opening(self, optimize: bool, part: StoredModel | None = None) -> Generator[Stage, None, Any]:
         """Returns a session of the model or of a part of it. Its last step is the one for running that session."""
         subject = with_settings(self.name if part is None else f"the changed regions of {self.name}", optimize)
-        yield Step(f"loading {subject}", fault=f"onnxruntime cannot load {subject}")
+        yield Stage(f"loading {subject}", fault=f"onnxruntime cannot load {subject}")
         session = open_session(part or self.model, kernels=self.kernels, optimize=optimize)
-        yield Step(f"running {subject}", fault=f"{subject}{',' * optimize} fails where the original runs")
+        yield Stage(f"running {subject}", fault=f"{subject}{',' * optimize} fails where the original runs")
         return session

@@ -19,7 +19,7 @@ from ascend_onnx.graph.io.files import StoredModel, load
 from ascend_onnx.graph.runtime.session import Feeds
 from ascend_onnx.graph.verify.baseline import Baseline, GeneratedInputsRejected, NoBaseline, first_run
 from ascend_onnx.graph.verify.compare import Difference, Tolerance, differences
-from ascend_onnx.graph.verify.findings import ORIGINAL, VERIFIED, WITH_LIBRARY, Findings, Step
+from ascend_onnx.graph.verify.findings import ORIGINAL, VERIFIED, WITH_LIBRARY, Findings, Stage
 from ascend_onnx.graph.verify.verdict import caveats
 from ascend_onnx.models.zoo.archives import is_archive, unpack
 from ascend_onnx.models.zoo.jobs import Job
@@ -137,7 +137,7 @@ class ModelCheck:
                 raise NoBaseline(f"{subject} differs from its stored outputs: {found[0]}")
             self._result.checks.append(f"{subject} matches its stored outputs")
 
-    def _announce_step(self, findings: Findings, step: Step) -> None:
+    def _announce_step(self, findings: Findings, step: Stage) -> None:
         result = self._with(findings)
         if not findings.differs and step.at_stake == VERIFIED:
             result.status = "failed" if step.fault else "baseline-failed"

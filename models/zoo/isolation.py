@@ -8,7 +8,7 @@ from time import monotonic
 
 import psutil
 
-from ascend_onnx.graph.runtime.child_process import Died, run_apart
+from ascend_onnx._processes.child import Died, run_apart
 from ascend_onnx.models.zoo.jobs import Job
 from ascend_onnx.models.zoo.results import ModelResult, Unfinished
 from ascend_onnx.models.zoo.settings import size_text

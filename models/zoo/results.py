@@ -89,9 +89,7 @@ class ModelResult:
 
     @property
     def gain(self) -> Gain | None:
-        if self.timing is None or not self.timing.converted:
-            return None
-        return self.timing.gain or Gain.of([self.timing.original], [self.timing.converted])
+        return None if self.timing is None else self.timing.gain
 
     @property
     def is_slower(self) -> bool:

@@ -41,7 +41,7 @@ def top_positions(b: Builder[V], attributes: Attributes, data: V, k: V) -> V:
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, k: V) -> V:
-    return b.veiled(top_positions(b, attributes, data, k))
+    return b.with_hidden_sizes(top_positions(b, attributes, data, k))
 
 
 ARG_TOP_K = Definition(

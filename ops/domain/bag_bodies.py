@@ -59,7 +59,7 @@ class Bags(Generic[V]):
     def with_every_index_checked(self, ids: V) -> V:
         b = self.b
         rows = b.part(b.op("Shape", self.table), [0], [1])
-        return b.reshape_in_line(ids, b.unless([-1], b.any_outside(ids, b.op("Neg", rows), rows)))
+        return b.reshape_in_line(ids, b.failing_if([-1], b.any_outside(ids, b.op("Neg", rows), rows)))
 
     def ragged(self, ids: V, modes: Container[Mode], in_its_way: Callable[[Pool[V]], V]) -> V:
         """One iteration for each bag. `in_its_way(pool)` calls `pool` with one of the modes."""
@@ -109,13 +109,13 @@ class Bags(Generic[V]):
             b.op("And", is_weighted, b.shapes_differ(weight_shape, shape)),
             b.op("And", b.op("Not", is_weighted), b.shapes_differ(weight_shape, b.constant([0]))),
         )
-        whole = b.unless([-1], b.op("Not", ranks), b.has_rank(self.indices, 0), has_bags, *misfits)
+        whole = b.failing_if([-1], b.op("Not", ranks), b.has_rank(self.indices, 0), has_bags, *misfits)
         ids = b.reshape_in_line(self.indices, whole)
         strictly = Shortcut({"strict": 1}, partial(self.with_every_index_checked, ids))
         return b.switch(attributes, [strictly, Shortcut({"strict": 0}, lambda: ids)], lambda: ids)
 
     def body(self, attributes: Attributes) -> V:
-        """A Loop cannot stand in a branch, so padded bags overrule its empty result."""
+        """A Loop cannot stand in a branch, so it always runs. For padded bags it does nothing, and is replaced."""
         b, zeros = self.b, self._zeros  # before any branch, since all share its nodes
         b.in_plain_sight.add(self.table)
         is_padded = b.op("Not", b.has_rank(self.indices, 1))
@@ -124,4 +124,4 @@ class Bags(Generic[V]):
         modes = {Mode(way.wanted["mode"]) for way in ways}
         ragged = self.ragged(ids, modes, lambda pool: b.switch(attributes, _ways(pool), lambda: zeros))
         cases = [(b.op("And", is_padded, b.given(attributes, **way.wanted)), way.write) for way in ways]
-        return b.overruled(ragged, cases)
+        return b.replaced_in_cases(ragged, cases)

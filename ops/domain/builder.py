@@ -121,7 +121,10 @@ class Builder(ABC, Generic[V]):
         return result
 
     def _kept_apart(self, value: V, may_flatten: bool) -> V:
-        """What a reshape reads in place of a mergeable value. A Flatten copies nothing, and is never merged."""
+        """Keeps onnxruntime from merging the next reshape with the one that gave `value`.
+
+        Either a Flatten goes between them, which copies nothing and is never merged, or the value gets a second reader.
+        """
         if may_flatten:
             return self.op("Flatten", value, axis=0)
         self.pin(value)
@@ -178,9 +181,10 @@ class Builder(ABC, Generic[V]):
         return screen.stand_ins[value]
 
     def delayed(self, value: V) -> V:
-        """The same value, screened for one pass of the optimiser: that in which it settles an If around these nodes.
+        """The same value, with its shape hidden during the optimiser's first pass.
 
-        The Ifs that are written from here on wait for the next pass too. Settling both at once loses track of readers.
+        For nodes inside an If with a constant condition, which that pass replaces by its branch. Our own Ifs must wait
+        for the next pass, because onnxruntime loses track of readers if it replaces two nested Ifs at once.
         """
         if self._late_zero is None:
             zero = self.constant([0])
@@ -188,7 +192,7 @@ class Builder(ABC, Generic[V]):
         return self.waiting_for(self._late_zero, value)
 
     def waiting_for(self, zero: V, value: V) -> V:
-        """Nothing is known of the result until `zero` is a constant."""
+        """The same value, with a shape that onnxruntime cannot know until it has folded `zero` into a constant."""
         zeros = self.part(self.filled(self.op("Shape", self.op("Shape", value)), 0), zero)
         # Not through `op`, whose pin would keep a scatter from writing in place.
         stand_in = self.node("Reshape", [value, zeros], {})
@@ -199,13 +203,13 @@ class Builder(ABC, Generic[V]):
         """Gives the value a second reader, so that onnxruntime neither merges nor removes its node."""
         self.pins.add(self.op("Flatten", value, axis=0))  # takes every type, and copies nothing
 
-    def overruled(self, result: V, cases: Sequence[Case[V]]) -> V:
-        """What the last case whose condition holds gives, else `result`."""
+    def replaced_in_cases(self, result: V, cases: Sequence[Case[V]]) -> V:
+        """`result`, unless the condition of a case holds. Then what the last such case gives."""
         for condition, spelling in cases:
             result = self.choose(condition, spelling, partial(self.op, "Identity", result))
         return result
 
-    def veiled(self, value: V) -> V:
+    def with_hidden_sizes(self, value: V) -> V:
         """The same value, with sizes that inference finds only once constants are folded.
 
         An If fails where its result lacks the inferred shape, which is sometimes wrong. Other nodes only warn.
@@ -242,7 +246,7 @@ class Builder(ABC, Generic[V]):
             taken = fits if taken is None else self.op("Or", taken, fits)
         if taken is None:
             return last.write()
-        return self.overruled(self.choose(taken, blank, last.write), cases)
+        return self.replaced_in_cases(self.choose(taken, blank, last.write), cases)
 
     def may_be_set(self, attributes: Attributes, flag: str) -> bool:
         """Whether some call may have the flag at 1. If not, the nodes for that case can be left out."""
@@ -401,7 +405,7 @@ class Builder(ABC, Generic[V]):
             self.join(self.op("Shape", left), left, right), self.join(self.op("Shape", right), right, left)
         )
 
-    def unless(self, value: V | Literal, *faults: V) -> V:
-        """The int64 `value`, or a failed run if any element of any of `faults` is true."""
+    def failing_if(self, value: V | Literal, *faults: V) -> V:
+        """The int64 `value`. The run fails if any element of any of `faults` is true."""
         flags = self.int64(self.join(*map(self.flatten, faults), np.array([False])))
         return self.op("Add", value, self.op("Gather", [0], self.op("ReduceSum", flags, keepdims=0)))

@@ -75,7 +75,7 @@ def _guarded(
         return reduce(partial(b.op, "And"), (_has_value(b, references[name], each) for name, each in wanted.items()))
 
     faults = [b.op("Not", reduce(partial(b.op, "Or"), map(has_all, options))) for options in assumptions]
-    zero = b.unless([0], *faults)
+    zero = b.failing_if([0], *faults)
     b.makers[b.makers[zero].input[1]].name = _MISFIT  # onnxruntime quotes the name of the node that fails
     return b.waiting_for(zero, value)
 
@@ -113,12 +113,12 @@ def function_for(
     specs = op.fitted(calls[0] if calls else {}).inputs
     references = {each.name: Reference(each.name, each.kind) for each in op.attributes}
     types, inputs = op.element_types.intersection(elements), [each.name for each in specs]
-    # The check comes first in the function, so a rehearsal finds out what the body assumes.
-    rehearsal, builder = (_FunctionBuilder(opset, types, calls, nested=nested) for _ in range(2))
-    op.body(rehearsal, references | known, *inputs)
+    # The check comes first in the function, so the body is written twice: the draft shows what it assumes.
+    draft, builder = (_FunctionBuilder(opset, types, calls, nested=nested) for _ in range(2))
+    op.body(draft, references | known, *inputs)
     builder.mergeable.update(inputs)
     values = [builder.delayed(each) if delayed else each for each in inputs]
-    if assumptions := _left_to_check(rehearsal.assumptions, references, known):
+    if assumptions := _left_to_check(draft.assumptions, references, known):
         # The data's buffer must stay free for a write in place, so the check goes on indices or the like.
         at = next((at for at, spec in enumerate(specs) if spec.types), 0)
         values[at] = _guarded(builder, values[at], references, assumptions)

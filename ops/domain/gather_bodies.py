@@ -63,7 +63,7 @@ class Gather(Generic[V]):
         """Each row has indices of its own. GatherElements alone would accept fewer rows."""
         b, shape = self.b, self.b.op("Shape", self.indices)
         unpaired = b.shapes_differ(b.part(shape, [0], [-1]), b.part(b.op("Shape", self.params), [0], [-1]))
-        return b.op("GatherElements", self.params, b.reshape(self.indices, b.unless(shape, unpaired)), axis=-1)
+        return b.op("GatherElements", self.params, b.reshape(self.indices, b.failing_if(shape, unpaired)), axis=-1)
 
     def _stretched(self, batch: V, index_batch: V) -> tuple[V, V]:
         """The batch axes along which one list of indices serves all, and those that do not pair up."""
@@ -80,7 +80,7 @@ class Gather(Generic[V]):
         batch, between = b.part(b.join(before, index_batch), [0], batch_dims), b.part(before, batch_dims)
         stretched, unpaired = self._stretched(batch, index_batch)
         aligned = b.reshape(
-            self.indices, b.unless(b.join(index_batch, b.filled(b.op("Shape", between), 1), picks), unpaired)
+            self.indices, b.failing_if(b.join(index_batch, b.filled(b.op("Shape", between), 1), picks), unpaired)
         )
         every_row = b.op("Expand", aligned, b.join(b.op("Where", stretched, batch, 1), between, [1]))
         return b.op("GatherElements", self.params, every_row, axis=-1)
@@ -92,7 +92,9 @@ class Gather(Generic[V]):
         rank, index_rank = b.op("Shape", shape), b.op("Shape", index_shape)
         axis = b.from_end(b.integer(attributes["axis"]), rank)
         batch_dims = b.from_end(b.integer(attributes["batch_dims"]), index_rank)
-        axis = b.unless(axis, b.outside(axis, batch_dims, rank), b.outside(batch_dims, 0, b.op("Add", index_rank, 1)))
+        axis = b.failing_if(
+            axis, b.outside(axis, batch_dims, rank), b.outside(batch_dims, 0, b.op("Add", index_rank, 1))
+        )
         batch, index_batch = b.part(shape, [0], batch_dims), b.part(index_shape, [0], batch_dims)
         before, after = b.part(shape, [0], axis), b.part(shape, b.op("Add", axis, 1))
         length, picks = b.op("Gather", shape, axis), b.part(index_shape, batch_dims)
@@ -105,7 +107,7 @@ class Gather(Generic[V]):
             faults.append(b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, length)))
         # Tile, because onnxruntime optimises away an Expand from size 1 to size 0.
         repeats = b.join([1], b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
-        positions = b.op("Tile", b.reshape(positions, b.unless(b.join([1], index_shape), *faults)), repeats)
+        positions = b.op("Tile", b.reshape(positions, b.failing_if(b.join([1], index_shape), *faults)), repeats)
         positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
 
         rows = b.product(before)

@@ -53,7 +53,7 @@ def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, s
     gathered = b.op("Gather", with_an_axis, picks, axis=attributes["dim"])
     product = b.choose(b.is_one(weight), lambda: gathered, lambda: weighted(b, gathered, weight))
     shape = b.op("Shape", gathered)  # which the weight must not have widened
-    messages = b.reshape(product, b.unless(shape, b.shapes_differ(b.op("Shape", product), shape)))
+    messages = b.reshape(product, b.failing_if(shape, b.shapes_differ(b.op("Shape", product), shape)))
     return Scatter(b, attributes, data, index, lambda shape: messages).body()
 
 

@@ -35,7 +35,7 @@ def _compute(attributes: Attributes, data: Array, mask: Array, value: Array) -> 
 def _checked(b: Builder[V], data: V, mask: V, value: V) -> V:
     masked = Masked(b, data, mask, b.constant([0]))
     misfits = b.op("And", b.op("Not", b.has_rank(value, 0)), b.shapes_differ(b.op("Shape", value), masked.slice))
-    return masked.replaced_by(b.expanded(value, b.unless(b.join(masked.count, masked.slice), misfits)))
+    return masked.replaced_by(b.expanded(value, b.failing_if(b.join(masked.count, masked.slice), misfits)))
 
 
 def by_coordinates(b: Builder[V], data: V, mask: V, value: V) -> V:

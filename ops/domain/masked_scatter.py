@@ -58,7 +58,7 @@ def _checked(b: Builder[V], attributes: Attributes, data: V, mask: V, source: V)
         b.op("And", b.given(attributes, mode=Taking.ALL), b.differ(given, needed)),
         b.op("Less", given, needed),
     )
-    length = b.unless(b.op("Where", takes_masked, given, needed), *faults)
+    length = b.failing_if(b.op("Where", takes_masked, given, needed), *faults)
     row_count = b.op("Where", takes_masked, b.product(masked.sizes), masked.count)
     rows = b.reshape(b.part(flat, [0], length), b.join(row_count, width))
     return masked.replaced_by(b.op("Gather", rows, b.op("Where", takes_masked, masked.rows, b.count_up(masked.count))))

@@ -66,13 +66,13 @@ class Masked(Generic[V]):
         """The number of each picked row."""
         b, sizes = self.b, self.sizes
         too_many_axes = b.op("Less", b.op("Shape", b.op("Shape", self.data)), self._end)
-        mask = b.reshape(self.mask, b.unless(b.op("Shape", self.mask), b.has_rank(self.mask, 0), too_many_axes))
+        mask = b.reshape(self.mask, b.failing_if(b.op("Shape", self.mask), b.has_rank(self.mask, 0), too_many_axes))
         places = b.op("NonZero", mask)
         strays = b.op("Not", b.op("Less", places, b.unsqueeze(sizes, [1])))
         # An axis's stride is the product of the sizes after it.
         axes = b.count_up(b.op("Shape", sizes))
         strides = b.reduced("ReduceProd", b.op("Where", b.op("Less", b.unsqueeze(axes, [1]), axes), sizes, 1), 1)
-        return b.unless(b.flatten(b.op("MatMul", b.unsqueeze(strides, [0]), places)), strays)
+        return b.failing_if(b.flatten(b.op("MatMul", b.unsqueeze(strides, [0]), places)), strays)
 
     @cached_property
     def count(self) -> V:

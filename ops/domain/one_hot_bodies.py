@@ -54,7 +54,7 @@ class Hot(Generic[V]):
         faults = [misplaced, b.op("Less", count, 0)]
         if b.may_be_set(attributes, "strict"):
             faults.append(b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, count)))
-        return b.reshape_in_line(positions, b.unless([-1], *faults))
+        return b.reshape_in_line(positions, b.failing_if([-1], *faults))
 
     def _into_off(self, targets: V, updates: V) -> V:
         b, (before, count, after) = self.b, self._around_axis()

@@ -72,14 +72,14 @@ def _run_bounds(b: Builder[V], attributes: Attributes, repeats: V, length: V) ->
     entries = b.op("Shape", given)
     misfits = b.op("And", are_counts, b.op("And", b.differ(entries, 1), b.differ(entries, length)))
     has_axes = b.op("Less", 1, b.op("Shape", b.op("Shape", repeats)))
-    slices = b.count_up(b.unless(b.op("Where", are_counts, length, entries), misfits, has_axes))
+    slices = b.count_up(b.failing_if(b.op("Where", are_counts, length, entries), misfits, has_axes))
     # No Expand: onnxruntime's optimiser removes one to length 0.
     each = b.join([0], b.op("Gather", given, b.op("Where", b.op("Equal", entries, 1), 0, slices)))
     sums = b.op("Where", are_counts, b.op("CumSum", each, 0), each)
     # A sum that overflows is negative at first.
     negatives = b.op("And", are_counts, b.op("Less", b.join(given, sums), 0))
     total = b.part(sums, [-1])
-    total = b.unless(b.op("Where", b.op("Less", total, 0), 0, total), negatives, b.op("Less", _MAX_LENGTH, total))
+    total = b.failing_if(b.op("Where", b.op("Less", total, 0), 0, total), negatives, b.op("Less", _MAX_LENGTH, total))
     sums = b.op("Where", b.op("Less", sums, 0), 0, b.op("Where", b.op("Less", sums, total), sums, total))
     return b.op("Gather", sums, b.op("TopK", sums, b.op("Shape", sums), largest=0))
 
@@ -90,7 +90,7 @@ def by_index(b: Builder[V], attributes: Attributes, data: V, repeats: V) -> V:
     bounds = _run_bounds(b, attributes, repeats, length)
     kept = b.flatten(b.op("NonZero", b.op("Less", b.part(bounds, [0], [-1]), b.part(bounds, [1]))))
     jumps = b.op("Sub", kept, b.part(b.join([0], kept), [0], [-1]))
-    zeros = b.filled(b.unless(b.part(bounds, [-1]), b.outside(kept, 0, length)), 0)
+    zeros = b.filled(b.failing_if(b.part(bounds, [-1]), b.outside(kept, 0, length)), 0)
     index = b.op("CumSum", b.op("ScatterElements", zeros, b.op("Gather", bounds, kept), jumps), 0)
     return b.op("Gather", data, index, axis=attributes["axis"])
 
@@ -105,7 +105,7 @@ def _body(b: Builder[V], attributes: Attributes, data: V, repeats: V) -> V:
         if ONNX_NUMBERS[BFLOAT16] not in b.elements
     ]
     # The Reshape copies into the model's output, which may then overlap the data.
-    return b.fastest(attributes, data, shortcuts, lambda: b.veiled(by_index(b, attributes, data, repeats)))
+    return b.fastest(attributes, data, shortcuts, lambda: b.with_hidden_sizes(by_index(b, attributes, data, repeats)))
 
 
 REPEAT_INTERLEAVE = Definition(

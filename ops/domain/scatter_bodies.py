@@ -97,12 +97,12 @@ class Scatter(Generic[V]):
         has_axes = b.op("Less", 1, b.op("Shape", b.op("Shape", self.index)))
         positions = b.flatten(b.int64(self.index))
         index = b.reshape_in_line(
-            positions, b.unless([-1], b.any_outside(positions, b.op("Neg", length), length), has_axes)
+            positions, b.failing_if([-1], b.any_outside(positions, b.op("Neg", length), length), has_axes)
         )
 
         def updates(shape: Callable[[], V]) -> V:
             given, wanted = self.updates(shape), shape()
-            return b.reshape(given, b.unless(wanted, b.shapes_differ(b.shape_with_an_axis(given), wanted)))
+            return b.reshape(given, b.failing_if(wanted, b.shapes_differ(b.shape_with_an_axis(given), wanted)))
 
         result = replace(self, data=b.reshape(self.data, shape), updates=updates)._by_elements(self._targets(index))
         return b.reshape(result, own_shape)

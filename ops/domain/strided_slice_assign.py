@@ -66,7 +66,7 @@ class BoxWrite(Generic[V]):
 
     @cached_property
     def _steps(self) -> V:
-        return self.b.unless(self.given_steps, self.b.op("Less", self.given_steps, 1))
+        return self.b.failing_if(self.given_steps, self.b.op("Less", self.given_steps, 1))
 
     def _clamped(self, bounds: V) -> V:
         b, position = self.b, self.b.from_end(bounds, self._sizes)
@@ -115,7 +115,7 @@ class BoxWrite(Generic[V]):
         b, length = self.b, self.b.op("Shape", self.starts)
         faults = [b.shapes_differ(b.op("Shape", each), length) for each in (self.ends, self.given_steps, self._sizes)]
         faults += [b.op("Less", length, 1), b.shapes_differ(b.op("Shape", updates), self.shape)]
-        return self.by_positions(b.reshape_in_line(updates, b.unless([-1], *faults)))
+        return self.by_positions(b.reshape_in_line(updates, b.failing_if([-1], *faults)))
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, starts: V, ends: V, steps: V, value: V) -> V:
@@ -126,7 +126,7 @@ def _body(b: Builder[V], attributes: Attributes, data: V, starts: V, ends: V, st
         updates = b.expanded(value, shape)
         is_exact = b.op("Not", b.flag(attributes["broadcast"]))
         differs = b.op("And", is_exact, b.shapes_differ(b.op("Shape", value), shape))
-        return box.checked(b.reshape(updates, b.unless(b.op("Shape", updates), differs)))
+        return box.checked(b.reshape(updates, b.failing_if(b.op("Shape", updates), differs)))
 
     shortcuts = [
         Shortcut({"spelling": Spelling.SLICES, "broadcast": 0}, lambda: box.by_coordinates(value)),

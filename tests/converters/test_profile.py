@@ -54,6 +54,7 @@ def test_bad_arguments_are_named(arguments, cause):
         ascend_onnx.profile(MODEL, **arguments)
 
 
+@pytest.mark.real_processes
 def test_a_crash_is_an_error_and_spares_the_caller(tmp_path, monkeypatch):
     trial_faults.install(tmp_path / "faults", monkeypatch, "optimize", trial_faults.CRASH)
     with pytest.raises(RuntimeError, match=r"crashed .* while running the original, under onnxruntime's default opt"):

@@ -11,8 +11,12 @@ from random_surroundings import CONTEXTS, surrounded
 
 @pytest.mark.parametrize("name", SUBJECTS)
 @examples(40)
-@given(context=st.sampled_from(CONTEXTS), seed=st.integers(0, 2**32))
+@given(context=st.sampled_from([each for each in CONTEXTS if each != "slimmed"]), seed=st.integers(0, 2**32))
 def test_no_surroundings_change_a_result(name, context, seed):
-    if context == "slimmed":
-        pytest.importorskip("onnxslim")
     hold(surrounded(name, context, seed))
+
+
+def test_no_result_changes_after_onnxslim():
+    pytest.importorskip("onnxslim")
+    for seed, name in enumerate(SUBJECTS):
+        hold(surrounded(name, "slimmed", seed))

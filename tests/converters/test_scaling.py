@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from model_tools import Trial, floats, ints, parse
+from model_tools import Trial, floats, ints, is_full_run, pairs, parse
 
 import ascend_onnx
 
@@ -106,11 +106,11 @@ def work(model):
     return np.array([converting, counted(ascend_onnx.lower, conversion.model)[1]])
 
 
-@pytest.mark.parametrize("layout", [chain, fan])
-@pytest.mark.parametrize("idiom", IDIOMS)
+@pytest.mark.parametrize(("idiom", "layout"), pairs(IDIOMS, [chain, fan]))
 def test_each_further_idiom_takes_as_much_work(idiom, layout):
-    _, few, more, many = (work(layout(IDIOMS[idiom], count)) for count in (2, 10, 20, 60))
-    assert ((many - more) / 40 < 1.25 * (more - few) / 10).all()
+    unit = 10 if is_full_run() else 4
+    _, few, more, many = (work(layout(IDIOMS[idiom], count)) for count in (2, unit, 2 * unit, 6 * unit))
+    assert ((many - more) / 4 < 1.25 * (more - few)).all()
 
 
 # Each leaves a matrix's shape as it is.
@@ -163,8 +163,7 @@ def shallow_stack():
         sys.setrecursionlimit(limit)
 
 
-@pytest.mark.parametrize("run", RUNS)
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(("place", "run"), pairs(PLACES, RUNS))
 def test_a_long_run_takes_neither_more_work_for_each_node_nor_a_deep_stack(place, run):
     def convert_and_lower(model):
         return ascend_onnx.lower(ascend_onnx.convert(model).model)

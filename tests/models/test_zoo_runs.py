@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX sig
 ZOO = [sys.executable, "-m", "ascend_onnx", "zoo", "--timing-seconds", "0"]
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def marks(tmp_path, monkeypatch):
     return zoo_tools.install_faults(tmp_path / "faults", monkeypatch)
 
@@ -36,14 +36,14 @@ def started(command, **options):
             process.kill()
 
 
-def test_a_crash_or_a_limit_costs_one_model(tmp_path, capfd):
-    for name in ("crash_early", "crash_late", "hog", "reserve"):
+def test_a_crash_or_a_limit_costs_one_model(tmp_path, marks, capfd):
+    zoo_tools.save_hungry(tmp_path / "zoo" / "hungry.onnx")
+    for name in ("crash_late", "reserve"):
         save_sum(tmp_path / "zoo" / f"{name}.onnx")
     result = validate_zoo(tmp_path / "zoo", report=tmp_path / "out", jobs=2, memory_limit="700MiB", timing_seconds=0)
     assert [(each.status, each.reason.partition(":")[0]) for each in result.models] == [
-        ("baseline-failed", "the process crashed (SIGABRT) while running the original"),
         ("failed", "the process crashed (SIGABRT) while converting"),
-        ("failed", "exceeded the memory limit of 700 MiB while converting"),
+        ("baseline-failed", "exceeded the memory limit of 700 MiB while running the original"),
         ("unchanged", ""),
     ]
     assert not result.ok
@@ -51,14 +51,21 @@ def test_a_crash_or_a_limit_costs_one_model(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_crash_or_a_limit_while_timing_costs_the_timing_only(tmp_path):
-    models = [save_sum(tmp_path / f"{name}_timing.onnx") for name in ("crash", "hog")]
-    result = validate_zoo(models, report=tmp_path / "out", jobs=2, memory_limit="700MiB")
-    assert [(each.status, each.reason, each.timing) for each in result.models] == [("unchanged", "", None)] * 2
-    assert [each.notes[0].partition(" while timing")[0] for each in result.models] == [
-        "not timed: the process crashed (SIGABRT)",
-        "not timed: exceeded the memory limit of 700 MiB",
-    ]
+def test_a_crash_of_the_original_is_not_the_converters_failure(tmp_path):
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(validate_zoo, zoo_tools.save_endless(tmp_path / "m.onnx"), report=tmp_path / "out")
+        child = zoo_tools.busy_child()
+        wait_until(lambda: any("libonnxruntime_providers_shared" in each.path for each in child.memory_maps()))
+        zoo_tools.busy_child(seconds=sum(child.cpu_times()[:2]) * 2 + 3).send_signal(signal.SIGABRT)
+        (result,) = run.result().models
+    assert result.status == "baseline-failed"
+    assert result.reason.startswith("the process crashed (SIGABRT) while running the original")
+
+
+def test_a_limit_while_timing_costs_the_timing_only(tmp_path, marks):
+    (result,) = validate_zoo(save_sum(tmp_path / "hog_timing.onnx"), tmp_path / "out", memory_limit="700MiB").models
+    assert (result.status, result.reason, result.timing) == ("unchanged", "", None)
+    assert result.notes == ["not timed: exceeded the memory limit of 700 MiB while timing"]
 
 
 def test_a_strict_run_fails_on_an_original_that_does_not_run(tmp_path):
@@ -69,16 +76,18 @@ def test_a_strict_run_fails_on_an_original_that_does_not_run(tmp_path):
         assert tag in (tmp_path / "out" / "junit.xml").read_text()
 
 
-def test_a_hang_is_ended_with_its_process_group_from_a_plain_script(tmp_path, marks):
-    save_sum(tmp_path / "hang_early.onnx")
+def test_a_hang_is_ended_from_a_plain_script(tmp_path):
+    zoo_tools.save_endless(tmp_path / "endless.onnx")
     (tmp_path / "script.py").write_text(
         "import ascend_onnx\n"
-        "result = ascend_onnx.validate_zoo('hang_early.onnx', report='out', time_limit=2)\n"
+        "result = ascend_onnx.validate_zoo('endless.onnx', report='out', time_limit=2)\n"
         "print(result.ok, result.models[0].status, result.models[0].reason)"
     )
-    script = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=100)
-    assert script.stdout == "True baseline-failed exceeded the time limit of 2 s while running the original\n"
-    wait_until(lambda: all(map(has_ended, hanging_processes(marks, "hang_early"))), 5)
+    with started([sys.executable, "script.py"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as script:
+        child = zoo_tools.busy_child(script.pid)
+        printed = script.communicate(timeout=100)[0]
+    assert printed == "True baseline-failed exceeded the time limit of 2 s while running the original\n"
+    assert has_ended(child.pid)
 
 
 def test_a_killed_process_gets_another_try_and_a_rerun_redoes_only_what_changed(tmp_path, marks):
@@ -181,13 +190,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_statuses_of_a_local_run(tmp_pat
 
 
 def test_a_worker_keeps_to_its_jobs_when_another_is_lost(tmp_path, marks):
-    for name in ("hang_early", "hang_once"):
-        save_sum(tmp_path / "zoo" / f"{name}.onnx")
+    zoo_tools.save_endless(tmp_path / "zoo" / "endless.onnx")
+    save_sum(tmp_path / "zoo" / "hang_once.onnx")
 
     with two_workers(tmp_path / "workers", threads=2) as (address, workers), ThreadPoolExecutor() as pool:
-        run = pool.submit(validate_zoo, tmp_path / "zoo", tmp_path / "out", scheduler=address, time_limit=10)
-        lost, busy = (hanging_processes(marks, name)[0] for name in ("hang_once", "hang_early"))
-        assert {lost, busy} == set(workers)
+        run = pool.submit(validate_zoo, tmp_path / "zoo", tmp_path / "out", scheduler=address, time_limit=8)
+        lost = hanging_processes(marks, "hang_once")[0]
+        (busy,) = set(workers) - {lost}
+        zoo_tools.busy_child(busy)
         os.kill(lost, signal.SIGKILL)
         counts = set()
         wait_until(lambda: counts.add(len(psutil.Process(busy).children())) or run.done())

@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from array_layouts import placed, plain, views
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from model_tools import examples
 from op_cases import TYPES, assert_same_bits, cases, types_of
 
 from ascend_onnx import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
@@ -63,7 +64,7 @@ def reference_or_none(case):
 
 
 @pytest.mark.parametrize("op", CALLS)
-@settings(max_examples=120)
+@examples(120)
 @given(data=st.data())
 def test_any_layout_gives_the_reference(op, data):
     case, inputs = draw_case(data, op)
@@ -83,7 +84,7 @@ def test_any_layout_gives_the_reference(op, data):
 
 
 @pytest.mark.parametrize("op", ["IndexFill", "IndexCopy", "IndexReduce", "in place"])
-@settings(max_examples=80)
+@examples(80)
 @given(data=st.data())
 def test_writing_over_data_in_any_layout(op, data):
     case, (_, index, updates) = draw_case(data, "IndexFill" if op == "in place" else op)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses the flags 
 
 ROOT = Path(__file__).parents[2]
 PROJECT = ROOT / "tests" / "native" / "cann_program"
-HEADERS = ROOT / "ops" / "native" / "acl" / "include"
+HEADERS = ROOT / "ops" / "aclnn" / "native" / "include"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 # The matrices are those of CANN's manual.
 FILLED = """\

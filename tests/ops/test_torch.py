@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from model_tools import examples
 from op_cases import TYPES, assert_same_bits
 
 import ascend_onnx
@@ -31,7 +32,7 @@ def test_without_torch_the_error_names_the_extra():
     assert result.stderr.splitlines()[-1].endswith("needs PyTorch: in ascend-onnx's clone, pip install '.[torch]'")
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(shape=st.lists(st.integers(1, 5), min_size=1, max_size=4), count=st.integers(1, 7), data=st.data())
 def test_pytorchs_own_operators_agree(shape, count, data):
     torch.manual_seed(data.draw(st.integers(0, 999)))

@@ -19,6 +19,18 @@ def examples(count):
     return settings(max_examples=count * settings().max_examples // 100)
 
 
+def is_full_run():
+    return settings().max_examples >= 100
+
+
+def pairs(firsts, seconds):
+    """Every pair in a full run. In a brief one, enough of them that each item of both lists comes up."""
+    firsts, seconds = list(firsts), list(seconds)
+    if is_full_run():
+        return [(first, second) for first in firsts for second in seconds]
+    return [(firsts[at % len(firsts)], seconds[at % len(seconds)]) for at in range(max(len(firsts), len(seconds)))]
+
+
 def parse(text, opset=20, ir_version=10, imports="", **initializers):
     """A model from ONNX's text form, starting at the graph's signature."""
     model = onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}{imports}]> g {text}')

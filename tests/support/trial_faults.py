@@ -1,11 +1,14 @@
-"""Makes onnxruntime fail in the process in which `convert` and `profile` run their models."""
+"""Makes onnxruntime fail in the process in which `convert` and `profile` run their models.
+
+Only for what no real run can show on demand: a fault in one particular way of running a sound model.
+"""
 
 import os
 
 SITECUSTOMIZE = """
-import inspect, os, signal, sys
+import inspect, os, sys
 
-if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
+if "ascend_onnx._processes.child" in sys.orig_argv:
     from ascend_onnx.graph.runtime import session
 
     honest = session.open_session
@@ -20,7 +23,6 @@ if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
     session.open_session = open_session
 """
 CRASH = "os.abort()"
-KILL = "os.kill(os.getpid(), signal.SIGKILL)"
 NO_MEMORY = "raise MemoryError('bad_alloc')"
 
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import tarfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,12 @@ FILL = Path(__file__).parents[2] / "models" / "examples" / "assign_rows.onnx"
 WEIGHTS = np.arange(3, dtype=np.float32)
 
 # Runs at the start of every Python process that has it on its path. A model's name chooses its fault.
+# These are the faults that no model can cause: those of the product's own steps, and those that happen only once.
 SITECUSTOMIZE = """
 import json, os, sys, time
 from pathlib import Path
 
-if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
+if "ascend_onnx._processes.child" in sys.orig_argv:
     import subprocess
     from ascend_onnx.converters import examination
     from ascend_onnx.graph.runtime import timing
@@ -53,20 +55,14 @@ if "ascend_onnx.graph.runtime.child_process" in sys.orig_argv:
         (marks / f"{fault}.files").write_text(json.dumps(job.files))
         if fault == "wrong":
             examination.convert = zoo_tools.with_wrong_value(convert)
-        elif fault == "crash_early":
-            check.Baseline.answers = lambda *args: os.abort()
         elif fault == "crash_late":
             examination.convert = lambda *args, **kwargs: os.abort()
-        elif fault == "crash_timing":
-            timing.race = lambda *args, **kwargs: os.abort()
         elif fault == "hog_timing":
             timing.race = hog
-        elif fault == "hang_early":
-            check.Baseline.answers = hang
         elif fault == "hang_once" and not (marks / "hang_once.pids").exists():
             examination.convert = hang
-        elif fault in ("hog", "reserve"):
-            examination.convert = globals()[fault]
+        elif fault == "reserve":
+            examination.convert = reserve
         start(self, job, announce)
 
     check.ModelCheck.__init__ = start_with_fault
@@ -128,6 +124,40 @@ def save_sum(path, *, external=False):
     model.graph.initializer.append(numpy_helper.from_array(WEIGHTS, "w"))
     onnx.save(model, path, save_as_external_data=external, location="weights.bin", size_threshold=0)
     return path
+
+
+def save_endless(path):
+    return save_text(
+        path,
+        """g (float[3] x) => (float[3] y) { y = Loop("", "", x) <body = b (int64 t, bool go, float[3] v) =>
+            (bool on, float[3] w) { on = Identity(go) w = Neg(v) }> }""",
+    )
+
+
+def save_hungry(path):
+    """Holds 1.2 GB for ever."""
+    return save_text(
+        path,
+        """g (float[1] x) => (float[?] y) { size = Constant<value_ints = [300000000]>() large = Expand(x, size)
+            y = Loop("", "", large) <body = b (int64 t, bool go, float[?] v) => (bool on, float[?] w) {
+                on = Identity(go) w = Neg(v) }> }""",
+    )
+
+
+def busy_child(parent=None, seconds=0.0):
+    """The process that runs a model for `parent`, once it has had this much processor time."""
+    found = []
+
+    def is_there():
+        with suppress(psutil.Error):
+            children = (
+                each for each in psutil.Process(parent).children() if "ascend_onnx._processes.child" in each.cmdline()
+            )
+            found.extend(each for each in children if sum(each.cpu_times()[:2]) >= seconds)
+        return found
+
+    wait_until(is_there)
+    return found[0]
 
 
 def save_fill(path):

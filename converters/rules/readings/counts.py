@@ -32,7 +32,7 @@ def _summed_flags(facts: Facts, total: ir.Value) -> ir.Value | None:
 
 
 class Counts:
-    """`must_equal` grows by what each positive answer relies on."""
+    """Tells whether a size is the number of a mask's true flags. What it assumes is collected in `must_equal`."""
 
     def __init__(self, facts: Facts, mask: Mask) -> None:
         self._facts, self._mask = facts, mask

@@ -6,7 +6,7 @@ from ascend_onnx.ops.domain.definition import Size
 
 
 def _input_dimension(context: Context, size: Size) -> str | None:
-    """The dimension of the model's inputs that the size is, if the inputs keep their word."""
+    """The named dimension of the model's inputs that the size equals, if inputs have their declared shapes."""
     facts = context.facts
     for value in context.model.graph.inputs:
         for axis, own in enumerate(facts[value].shape or ()):

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
-from ascend_onnx.converters.rules.readings.edge_terms import Applied, Operand, Row, Term, cut, expanded, reshaped
+from ascend_onnx.converters.rules.readings.edge_terms import Applied, Row, RowSource, Term, cut, expanded, reshaped
 from ascend_onnx.converters.rules.readings.slicing import Pairs, slicing_of
 from ascend_onnx.converters.rules.readings.spans import WHOLE, spans_taken
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable, plain_gather_axis
@@ -55,8 +55,8 @@ class _Index:
         return editor.indices(self.view)
 
 
-def _number(number: float) -> Operand:
-    return Operand(lambda editor: editor.constant(np.array(number, np.float32)), (), is_shared=True)
+def _number(number: float) -> RowSource:
+    return RowSource(lambda editor: editor.constant(np.array(number, np.float32)), (), is_shared=True)
 
 
 def row_of(facts: Facts, value: ir.Value | None) -> Row:
@@ -68,8 +68,8 @@ def row_of(facts: Facts, value: ir.Value | None) -> Row:
     return fact.shape[1:]
 
 
-def operand_for(facts: Facts, value: ir.Value) -> Operand:
-    return Operand(_Given(value), row_of(facts, value))
+def operand_for(facts: Facts, value: ir.Value) -> RowSource:
+    return RowSource(_Given(value), row_of(facts, value))
 
 
 def check_width(row: Row) -> None:
@@ -109,14 +109,14 @@ def _gather(context: Context, node: ir.Node, row: Row) -> EdgeStep:
     # Where the table repeats another, the gathered rows are repeated instead.
     repetition = seen_as(facts.current(view)) if (view := facts[table].view) is not None else None
     rows = operand_for(facts, repetition.reads[0] if repetition else table)
-    gathered: Term = Applied("Gather", (rows, Operand(_Index(index), ())), rows.row)
+    gathered: Term = Applied("Gather", (rows, RowSource(_Index(index), ())), rows.row)
     if repetition:
         gathered, must_equal = repetition.apply(gathered), must_equal + repetition.must_equal
     return EdgeStep(node, (), partial(reshaped, gathered, row), must_equal)
 
 
 def _arithmetic(facts: Facts, node: ir.Node, row: Row) -> EdgeStep | None:
-    reads, shared = list[ir.Value](), dict[int, Operand]()
+    reads, shared = list[ir.Value](), dict[int, RowSource]()
     for at, value in enumerate(node.inputs):
         shape = facts[value].shape
         if value is None or shape is None or facts[value].type != FLOAT:
@@ -128,7 +128,7 @@ def _arithmetic(facts: Facts, node: ir.Node, row: Row) -> EdgeStep | None:
         if is_per_edge:
             reads.append(value)
         else:
-            shared[at] = Operand(_Given(value), shape, is_shared=True)
+            shared[at] = RowSource(_Given(value), shape, is_shared=True)
 
     def apply(*terms: Term) -> Term:
         remaining = iter(terms)

@@ -8,13 +8,13 @@ from typing import Any
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.editor import Draft, Editor
-from ascend_onnx.ops.domain.edge_programs import Step
+from ascend_onnx.ops.domain.edge_programs import ProgramStep
 
 Row = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Operand:
+class RowSource:
     """A tensor with a row for each edge, or for each entry of a table."""
 
     draft: Draft
@@ -35,13 +35,13 @@ class Applied:
         return self.op == "Gather" or any(map(has_gather, self.reads))
 
     @cached_property
-    def streams(self) -> frozenset[Operand]:
+    def streams(self) -> frozenset[RowSource]:
         """The operands that it reads one row after the other."""
         parts = (each.streams if isinstance(each, Applied) else {each} for each in self.reads if self.op != "Gather")
         return frozenset(each for part in parts for each in part if not each.is_shared)
 
 
-Term = Operand | Applied
+Term = RowSource | Applied
 
 
 def has_gather(term: Term) -> bool:
@@ -69,7 +69,7 @@ def _slice_step(term: Term, axis: int, start: int, end: int) -> Term:
     return Applied("Slice", (term,), _cut_row(term.row, axis, end - start), (len(term.row) + axis + 1, start, end))
 
 
-def _cut_shared(operand: Operand, axis: int, start: int, end: int) -> Operand:
+def _cut_shared(operand: RowSource, axis: int, start: int, end: int) -> RowSource:
     def draft(editor: Editor) -> ir.Value:
         return editor.op("Slice", editor.value(operand.draft), [start], [end], [axis])
 
@@ -105,7 +105,7 @@ def cut(term: Term, axis: int, start: int, end: int) -> Term:
     """A part of each row, along an axis that counts from the end. As far as can be, the rest is never computed."""
     if end - start == term.row[axis]:
         return term
-    if isinstance(term, Operand):
+    if isinstance(term, RowSource):
         return (_cut_shared if term.is_shared else _slice_step)(term, axis, start, end)
     if (axis, start, end) not in term._cuts:
         term._cuts[axis, start, end] = _cut_early(term, axis, start, end)
@@ -119,10 +119,10 @@ def program_for(result: Applied) -> tuple[str, list[Draft]]:
     names: dict[Term, str] = {}
 
     def name_of(term: Term) -> str:
-        if isinstance(term, Operand):
+        if isinstance(term, RowSource):
             return operands.setdefault(term.draft, f"x{len(operands)}")
         if term not in names:
-            step = Step(term.op, tuple(map(name_of, term.reads)), term.numbers)
+            step = ProgramStep(term.op, tuple(map(name_of, term.reads)), term.numbers)
             names[term] = steps.setdefault(str(step), f"t{len(steps)}")
         return names[term]
 

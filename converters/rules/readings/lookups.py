@@ -13,7 +13,10 @@ from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.views import View
+from ascend_onnx.ops.domain.bag_bodies import REDUCE_OPS
 from ascend_onnx.ops.element_types import DTYPES, FLOAT16
+
+MODES = {op_type: mode for mode, op_type in REDUCE_OPS.items()}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,13 @@ class Lookup:
     ids: View
     weights: View | None  # over the axes of `ids`, and perhaps larger by broadcasting
     nodes: tuple[ir.Node, ...]
+
+
+def reduced_axes(facts: Facts, node: ir.Node) -> list[int] | None:
+    """None unless they are constant and given."""
+    axes = facts.attribute(node, "axes") if len(node.inputs) < 2 else facts[node.inputs[1]].items
+    axes = [] if axes is None else list(getattr(axes, "flat", axes))
+    return axes if axes and all(isinstance(each, int) for each in axes) else None
 
 
 def bag_inputs(

@@ -110,7 +110,7 @@ def _serves_only_as_a_mask(context: Context, listing: ir.Node) -> bool:
 
 
 def whole_masking_of(context: Context, node: ir.Node) -> Masking | None:
-    """None also where the coordinates must be built anyway, for another reader."""
+    """As `masking_of`, but None if another node reads the coordinates too, since they must then be built anyway."""
     masking = masking_of(context.facts, node)
     if masking is None or masking.listing in context.excluded:
         return None

@@ -14,7 +14,10 @@ _MAX_FOLLOWERS = 16
 
 
 def untransposed(facts: Facts, value: ir.Value) -> Iterator[tuple[ir.Value, list[int]]]:
-    """Tensors with the value's elements, the best first, each with the value's axis that lies at each of its own."""
+    """The value, and the tensors that it is a transposition of, the best first.
+
+    Each comes with a list that says, for each of its axes, which axis of the value that is.
+    """
     view = facts.plain_view(value)
     assert view is not None
     view = facts.current(view)
@@ -29,7 +32,10 @@ def untransposed(facts: Facts, value: ir.Value) -> Iterator[tuple[ir.Value, list
 def transposes_after(
     context: Context, node: ir.Node, order: Sequence[int | None], *, past_scatters: bool = False
 ) -> tuple[ir.Node, ...] | None:
-    """The followers that bring the output's axes into `order`: none if they are so already, None if none do."""
+    """The Transposes after the node that bring its output's axes into `order`.
+
+    Empty if they are in that order already, and None if no such Transposes follow.
+    """
     shape = context.facts[node.outputs[0]].shape or ()
 
     def without_ones(axes: Sequence[int | None]) -> list[int | None]:

@@ -23,7 +23,7 @@ _LEAST_SCATTER_ND_SLICE = 8
 
 
 def suits_shortcuts(context: Context, node: ir.Node, data: Sizes) -> bool:
-    """Only the general spelling survives empty data, or a fixed shape that onnxruntime infers wrongly."""
+    """Whether the function body may use a fast spelling. Those fail on empty data and on some fixed shapes."""
     is_open = node.graph in context.function_graphs or any(
         context.facts.follows_inputs(size, context.model.graph) for size in data
     )

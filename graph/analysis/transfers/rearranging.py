@@ -152,7 +152,10 @@ def _reshape(step: Step) -> Fact:
 
 
 def _zero_is_harmless(old: Sizes, wanted: list[Size], axis: int) -> bool:
-    """A 0 in Reshape's shape copies the old size. Whether that one is then 0 too, in every run that succeeds."""
+    """Whether a computed size of 0 in Reshape's shape really gives 0.
+
+    To Reshape, a 0 means the input's size on that axis, so that size must then be 0 too.
+    """
     size, copied = wanted[axis], old[axis]
     if size == copied or _divides(size, copied):
         return True

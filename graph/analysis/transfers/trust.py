@@ -68,7 +68,7 @@ def _is_small_whole_number(fact: Fact) -> bool:
 
 
 def _has_plain_windows(step: Step) -> bool:
-    """The two weigh automatic padding differently against the other attributes."""
+    """Whether onnx and onnxruntime agree on the padding. They differ where `auto_pad` meets other attributes."""
     auto_pad = step.attribute("auto_pad", "NOTSET")
     if auto_pad == "NOTSET":
         return True

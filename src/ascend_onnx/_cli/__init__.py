@@ -53,10 +53,10 @@ def lower(
 ) -> None:
     """Replace ascend nodes with standard operators, for tools that take no custom domain."""
     from ascend_onnx.converters.lower import lower_stored
-    from ascend_onnx.graph.io import atomic, light_models
+    from ascend_onnx.graph.io import atomic, lazy_weights
 
     atomic.check_writable(output)
-    written = lower_stored(light_models.load_lightly(model)).save(output)
+    written = lower_stored(lazy_weights.load_lazily(model)).save(output)
     say(f"Wrote {' and '.join(map(str, written))}")
 
 
@@ -109,9 +109,9 @@ def verify(
     """
     from ascend_onnx._cli.conversion_screen import show_caveats
     from ascend_onnx.converters.verify import findings_on
-    from ascend_onnx.graph.io.light_models import load_lightly
+    from ascend_onnx.graph.io.lazy_weights import load_lazily
 
-    first, second = load_lightly(original), load_lightly(converted)
+    first, second = load_lazily(original), load_lazily(converted)
     given = read_feeds(first.proto, single_inputs, input_file)
     with showing_steps() as progress:
         findings = findings_on(first, second, given, parse_dims(dims), converted, lambda _, step: progress(step.doing))

@@ -46,11 +46,11 @@ def command(
     from ascend_onnx.converters.convert import stored_result
     from ascend_onnx.converters.examination import Examination, Request
     from ascend_onnx.converters.profile import timing_seconds_for
-    from ascend_onnx.graph.io import light_models, signature
+    from ascend_onnx.graph.io import lazy_weights, signature
 
     if output is None and not dry_run:
         raise InputError("say where to write the result with -o OUT, or pass --dry-run")
-    original = light_models.load_lightly(model)
+    original = lazy_weights.load_lazily(model)
     spared = feed_files(original.proto, single_inputs, input_file)
     if output is not None and not dry_run:
         original.check_target(output, spared)

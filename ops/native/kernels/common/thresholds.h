@@ -1,5 +1,5 @@
 // Every size at which a kernel changes its way. None of them changes a result.
-// `python benchmarks/strategies.py` shows what the choices gain on the machine at hand.
+// `python benchmarks/operators.py strategies` shows what the choices gain on the machine at hand.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,8 @@
 // Divides a list of edges among threads by target, so that all edges into one target stay on one thread, in order.
 // Include after target.h.
 //
-// A pool does not say how many threads it has. So one task starts with every target, and hands half of what it has
-// left to each task that turns up meanwhile. On one thread nobody does, and nothing is spent on dividing.
+// A pool does not say how many threads it has. So the first task starts with every target. Whenever another task
+// starts, it gets half of the targets that are left. With one thread none does, so no time goes into dividing.
 #pragma once
 
 namespace ascend::ASCEND_TARGET {

@@ -22,7 +22,7 @@ _MAX_STEPS = 16
 
 @dataclass(frozen=True)
 class Box:
-    """All that has axes has those of the outermost scatter's data."""
+    """A write into a box. Its spans and views all count axes as the outermost scatter's data does."""
 
     nodes: tuple[ir.Node, ...]  # the scatters, the outermost first
     data: Sizes
@@ -109,7 +109,7 @@ def _own_box(context: Context, node: ir.Node | None) -> Box | None:
 
 
 def _plainly(facts: Facts, value: ir.Value | None) -> View | None:
-    """None unless the value is a tensor with its axes in another order, and with others of size 1."""
+    """The tensor of which the value is a transposition, perhaps with new axes of size 1. None if there is none."""
     view = facts.plain_view(value)
     view = view and facts.current(view)
     return view if view is not None and is_plain(view) else None

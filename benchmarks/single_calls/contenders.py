@@ -1,8 +1,7 @@
 """Each library's best ways to compute a case. NumPy and PyTorch write into a buffer that is already there."""
 
 import ctypes
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -10,16 +9,10 @@ import numpy as np
 import onnx
 import onnxruntime_extensions as extensions
 import torch
-from operator_cases import Arrays, Case
+from common.runtimes import Call, in_onnxruntime
 
 import ascend_onnx
-from ascend_onnx.graph.io.files import StoredModel
-from ascend_onnx.graph.runtime.session import open_session
-
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or the import sends a usage event
-import openvino  # noqa: E402
-
-Call = Callable[[], Any]
+from single_calls.cases import Arrays, Case
 
 _LARGEST_INDEX = 1 << 27  # forms that need an index per element stop here
 _LARGEST_FOR_PYTHON_OP = 1 << 20
@@ -83,11 +76,6 @@ def standard_models(case: Case, inputs: Arrays) -> Iterator[onnx.ModelProto]:
         yield model_of(case, inputs, _with_scatter_nd(case))
 
 
-def in_onnxruntime(model: onnx.ModelProto, inputs: Arrays, threads: int) -> Call:
-    session = open_session(StoredModel(model), kernels=True, optimize=True, threads=threads)
-    return lambda: session.run(None, inputs)[0]
-
-
 def as_array_call(case: Case, inputs: Arrays) -> Call | None:
     """Ours, called as NumPy and PyTorch are. GatherReduce has no array call."""
     out, dim, classes = np.empty(case.shape, case.dtype), case.dim, case.shape[case.dim]
@@ -100,18 +88,6 @@ def as_array_call(case: Case, inputs: Arrays) -> Call | None:
         "IndexReduce": lambda: ascend_onnx.index_reduce(data, dim, index, source, out=out),
     }
     return calls.get(case.op)
-
-
-@cache
-def _openvino_core() -> Any:
-    return openvino.Core()
-
-
-def in_openvino(model: onnx.ModelProto, inputs: Arrays, threads: int) -> Call:
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-    core = _openvino_core()
-    request = core.compile_model(core.read_model(model.SerializeToString()), "CPU", settings).create_infer_request()
-    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 
 def in_numpy(case: Case, inputs: Arrays) -> Call:

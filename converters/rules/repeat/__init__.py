@@ -6,7 +6,7 @@ from ascend_onnx.converters.engine import float16
 from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.repeats import Pieces, run_ends_of
+from ascend_onnx.converters.rules.repeat.repeats import Pieces, run_ends_of
 from ascend_onnx.graph.analysis.addressing import plain_gather_axis
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product

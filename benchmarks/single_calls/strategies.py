@@ -4,17 +4,16 @@ The gain is the time with the strategy avoided over the time with it, in one ses
 next choice, and so no row.
 """
 
-import argparse
 from collections import defaultdict
 from functools import partial
 from statistics import geometric_mean
 
-import operator_contenders as contenders
-from harness import best_in_bursts, hardware
-from operator_cases import SIZES, all_cases
-from operator_contenders import Call
+from common.runtimes import Call, in_onnxruntime
+from common.timing import best_in_bursts
 
 from ascend_onnx.ops.arrays.binding import last_strategy, prefer_strategy
+from single_calls import contenders
+from single_calls.cases import SIZES, Case
 
 
 def avoiding(strategy: str | None, call: Call) -> str:
@@ -24,28 +23,20 @@ def avoiding(strategy: str | None, call: Call) -> str:
     return last_strategy()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=0.2, help="time spent on each case")
-    options = parser.parse_args()
+def report(cases: list[Case], seconds: float, threads: int) -> None:
     gains = defaultdict(list)
     # In the smallest cases the session's own time hides the kernel's, and the largest take long.
-    for case in (each for each in all_cases() if each.size in SIZES[1:-1]):
+    for case in (each for each in cases if each.size in SIZES[1:-1]):
         inputs = case.inputs()
-        call = contenders.in_onnxruntime(contenders.our_model(case, inputs), inputs, threads=options.threads)
+        call = in_onnxruntime(contenders.our_model(case, inputs), inputs, threads=threads)
         chosen = avoiding(None, call)
         if avoiding(chosen, call) == chosen:
             continue
         calls = {"with": partial(avoiding, None, call), "without": partial(avoiding, chosen, call)}
-        times = best_in_bursts(calls, options.seconds)
+        times = best_in_bursts(calls, seconds)
         gains[case.op, chosen].append(times["without"] / times["with"])
-
-    print(f"{hardware()}\n\n| Operator | Strategy | Cases | Gain | Least | Most |\n|---|---|--:|--:|--:|--:|")
+    prefer_strategy(None)
+    print("| Operator | Strategy | Cases | Gain | Least | Most |\n|---|---|--:|--:|--:|--:|")
     for (op, strategy), ratios in gains.items():
         figures = " | ".join(f"{summary(ratios):.2f}x" for summary in (geometric_mean, min, max))
         print(f"| {op} | `{strategy}` | {len(ratios)} | {figures} |")
-
-
-if __name__ == "__main__":
-    main()

@@ -70,14 +70,14 @@ def _place_of(tensor: onnx.TensorProto) -> frozenset[tuple[str, str]]:
     return frozenset((entry.key, entry.value) for entry in tensor.external_data)
 
 
-class Disguises:
-    """For one model's way there and back."""
+class Packer:
+    """Packs one model before onnx-ir reads it, and unpacks it afterwards."""
 
     def __init__(self) -> None:
         self._originals: dict[frozenset[tuple[str, str]], onnx.TensorProto] = {}
 
-    def put_on(self, stored: StoredModel) -> onnx.ModelProto:
-        """A copy, unless the model needs none."""
+    def pack(self, stored: StoredModel) -> onnx.ModelProto:
+        """A packed copy, or the model itself if nothing in it needs packing."""
         tensors = external_data.external_tensors(stored.proto)
         if not tensors and not any(map(_needs_packing, walk.bodies(stored.proto))):
             return stored.proto
@@ -92,7 +92,7 @@ class Disguises:
             _pack(body)
         return model
 
-    def take_off(self, model: onnx.ModelProto) -> None:
+    def unpack(self, model: onnx.ModelProto) -> None:
         for body in walk.bodies(model):
             _unpack(body)
         for tensor in external_data.external_tensors(model):

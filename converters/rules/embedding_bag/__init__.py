@@ -9,10 +9,10 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.bags import Bags, Pooled, is_empty
+from ascend_onnx.converters.rules.embedding_bag.bags import Bags, Pooled, is_empty
+from ascend_onnx.converters.rules.embedding_bag.loops import Vectors
 from ascend_onnx.converters.rules.readings.dimensions import how_to_equate
 from ascend_onnx.converters.rules.readings.lookups import Lookup, bag_inputs, lookup_of
-from ascend_onnx.converters.rules.readings.loops import Vectors
 from ascend_onnx.graph.analysis.sizes import is_static, tidy
 from ascend_onnx.ops.domain.bag_bodies import Mode
 from ascend_onnx.ops.domain.definition import Size
@@ -131,7 +131,7 @@ def _check_shape_with_no_bag(context: Context, bags: Bags) -> None:
 
 
 def _lookup_before(context: Context, bags: Bags) -> Lookup | None:
-    """Without one, the rows that the model has built anyway serve as the table."""
+    """The table and ids behind the Loop's rows. If no gather made the rows, they serve as the table themselves."""
     facts, source = context.facts, bags.source
     if source.ids or source.weights or (lookup := lookup_of(context, source.table, bags.iterations.loop)) is None:
         return None

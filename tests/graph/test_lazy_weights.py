@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 
 import ascend_onnx
 from ascend_onnx.converters.convert import stored_result
-from ascend_onnx.graph.io import light_models
-from ascend_onnx.graph.io.light_models import LightModel, load_lightly
+from ascend_onnx.graph.io import lazy_weights
+from ascend_onnx.graph.io.lazy_weights import LazyModel, load_lazily
 
 WEIGHTS = floats(200, 100)
 
@@ -45,55 +45,55 @@ def with_weights_everywhere():
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(light_models, "_LEAST_FILE_BYTES", 0)
+    monkeypatch.setattr(lazy_weights, "_LEAST_FILE_BYTES", 0)
     onnx.save(with_weights_everywhere(), tmp_path / "m.onnx")
     return tmp_path / "m.onnx"
 
 
 def test_large_tensors_stay_in_the_file_and_come_back_byte_for_byte(path):
-    light = load_lightly(path)
-    assert (len(light.spans), light.proto.ByteSize() < 3000) == (6, True)
-    light.save(copy := path.with_name("copy.onnx"))
+    lazy = load_lazily(path)
+    assert (len(lazy.spans), lazy.proto.ByteSize() < 3000) == (6, True)
+    lazy.save(copy := path.with_name("copy.onnx"))
     assert copy.read_bytes() == path.read_bytes()
 
 
 @pytest.mark.parametrize("name", ["out.onnx", "m.onnx", "out.textproto"])
 def test_converting_gives_the_same_file(path, name):
     ascend_onnx.convert(path).save(expected := path.with_name(f"expected.{name}"))
-    result = ascend_onnx.convert(load_lightly(path))
-    assert result.changed and isinstance(stored_result(result), LightModel)
+    result = ascend_onnx.convert(load_lazily(path))
+    assert result.changed and isinstance(stored_result(result), LazyModel)
     assert ascend_onnx.verify(path, stored_result(result)).status == "same"
     assert result.save(path.with_name(name)) == [path.with_name(name)]
     assert path.with_name(name).read_bytes() == expected.read_bytes()
 
 
 def test_a_source_that_changes_meanwhile_is_not_copied(path):
-    light = load_lightly(path)
+    lazy = load_lazily(path)
     os.utime(path, ns=(1, 1))
     with pytest.raises(ValueError, match="has changed since it was read"):
-        light.save(path.with_name("out.onnx"))
+        lazy.save(path.with_name("out.onnx"))
     assert [each.name for each in path.parent.iterdir()] == ["m.onnx"]
 
 
 def test_a_model_with_external_data_is_read_as_usual(path):
     onnx.save(with_weights_everywhere(), path, save_as_external_data=True)
-    assert not isinstance(load_lightly(path), LightModel)
+    assert not isinstance(load_lazily(path), LazyModel)
 
 
 @pytest.mark.parametrize("length", [1, 50, 100_000, -3])
 def test_a_truncated_file_is_named(path, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(ValueError, match=r"m\.onnx is truncated"):
-        load_lightly(path)
+        load_lazily(path)
 
 
 def test_a_forged_reference_reads_nothing(path):
     model = onnx.load(path)
     tensor = model.graph.initializer[2]
-    tensor.CopyFrom(load_lightly(path).proto.graph.initializer[0])
+    tensor.CopyFrom(load_lazily(path).proto.graph.initializer[0])
     onnx.save(model, path)
     with pytest.raises(ValueError, match="malformed location"):
-        load_lightly(path)
+        load_lazily(path)
 
 
 # Prints the peak memory, in KB, of a command and of the processes that it waits for.

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined
-from ascend_onnx.converters.rules.readings.loops import Branch, Iterations, Part, Test
+from ascend_onnx.converters.rules.embedding_bag.loops import Branch, Iterations, Part, Test
+from ascend_onnx.converters.rules.readings.lookups import MODES, reduced_axes
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
-from ascend_onnx.ops.domain.bag_bodies import REDUCE_OPS, Mode
+from ascend_onnx.ops.domain.bag_bodies import Mode
 from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import DOUBLE, FLOAT, INDEX_TYPES, INT64
-
-MODES = {op_type: mode for mode, op_type in REDUCE_OPS.items()}
 
 
 class Source(NamedTuple):
@@ -62,13 +61,6 @@ class Bags:
     pooled: tuple[Pooled | None, ...]  # for each branch; None: zeros
     row_shape: Sizes  # of one bag in the result
     concatenation: ir.Node | None  # None: the Loop stacks its results itself
-
-
-def reduced_axes(facts: Facts, node: ir.Node) -> list[int] | None:
-    """None unless they are constant and given."""
-    axes = facts.attribute(node, "axes") if len(node.inputs) < 2 else facts[node.inputs[1]].items
-    axes = [] if axes is None else list(getattr(axes, "flat", axes))
-    return axes if axes and all(isinstance(each, int) for each in axes) else None
 
 
 def _rank(facts: Facts, value: ir.Value | None) -> int | None:
@@ -178,7 +170,7 @@ def is_empty(branch: Branch, rows: Rows) -> bool:
 
 
 def _check_no_other_lookup(branch: Branch, pooled: Pooled | None) -> None:
-    """One that does not reach the result would still reject an index."""
+    """Declines if the body has a further gather. Even one whose result is unused would reject a bad index."""
     for rows in (each for each in branch.meanings.values() if isinstance(each, Rows)):
         is_part_of_it = pooled is not None and rows in (pooled.rows, _unweighted(pooled.rows))
         if not is_part_of_it and not is_empty(branch, rows):

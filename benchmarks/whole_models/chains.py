@@ -1,15 +1,16 @@
-"""How converting grows with a model's size: `python benchmarks/convert_scaling.py`. Each run is its own process."""
+"""How the time and the memory of converting grow with a model's size."""
 
 import resource
-import subprocess
-import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-SIZES = (10_000, 100_000)
+from ascend_onnx import convert
+
 # What one link of the chain is: nodes from `{0}` to `{1}`, with `{2}` to keep names apart.
 LINKS = {
     "plain nodes, one rewrite": [("Relu", ["{0}"], "{1}", {})],
@@ -41,24 +42,22 @@ def chain(kind: str, size: int) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
 
 
-def convert_once(kind: str, size: int) -> None:
-    from ascend_onnx import convert
-
+def cost(kind: str, size: int) -> tuple[float, int]:
+    """The processor time, and the rise in peak memory."""
     convert(chain(kind, 10))
     before, model = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, chain(kind, size)
     start = time.process_time()
-    rewrites = len(convert(model).rewrites)
-    print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before, rewrites)
+    convert(model)
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
 
 
-def main() -> None:
-    print("| Chain | 10,000 nodes | 100,000 nodes | Time ratio | Memory ratio |\n|---|--:|--:|--:|--:|")
-    for kind in LINKS:
-        commands = ([sys.executable, __file__, kind, str(size)] for size in SIZES)
-        small, large = (list(map(float, subprocess.check_output(each).split())) for each in commands)
-        ratios = f"{large[0] / small[0]:.1f}x | {large[1] / small[1]:.1f}x"
-        print(f"| {kind} | {small[0]:.1f} s | {large[0]:.1f} s | {ratios} |", flush=True)
-
-
-if __name__ == "__main__":
-    convert_once(sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else main()
+def report(nodes: int) -> None:
+    print(f"| Chain | {nodes:,} nodes | {10 * nodes:,} nodes | Time ratio | Memory ratio |\n|---|--:|--:|--:|--:|")
+    # A process for each run, since the peak of memory never falls.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes:
+        for kind in LINKS:
+            (few, small), (many, large) = (processes.submit(cost, kind, size).result() for size in (nodes, 10 * nodes))
+            print(
+                f"| {kind} | {few:.1f} s | {many:.1f} s | {many / few:.1f}x | {large / max(small, 1):.1f}x |",
+                flush=True,
+            )

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined, element_readers
 from ascend_onnx.converters.rules.readings.edge_steps import LEAST_ROW, EdgeStep, operand_for, step_of
-from ascend_onnx.converters.rules.readings.edge_terms import Applied, Operand, Term, has_gather, unreshaped
+from ascend_onnx.converters.rules.readings.edge_terms import Applied, RowSource, Term, has_gather, unreshaped
 from ascend_onnx.converters.rules.readings.slicing import Pairs
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import SCATTERS
@@ -21,7 +21,7 @@ _MOST_STEPS, _MOST_READERS, _MOST_VIEWS = 48, 64, 256
 
 
 @dataclass(frozen=True)
-class Edges:
+class EdgeWork:
     term: Term
     nodes: tuple[ir.Node, ...] = ()  # whose work the term does
     must_equal: Pairs = ()
@@ -52,7 +52,7 @@ class EdgeReader:
 
     def __init__(self, context: Context, sink: ir.Node) -> None:
         self._context, self._facts, self._sink = context, context.facts, sink
-        self._read: dict[ir.Value, Edges] = {}
+        self._read: dict[ir.Value, EdgeWork] = {}
         self._steps_left = _MOST_STEPS
 
     def step(self, value: ir.Value) -> EdgeStep | None:
@@ -109,14 +109,14 @@ class EdgeReader:
         streams = term.streams if isinstance(term, Applied) else ()
         return passes == 1 or (has_gather(term) and sum(math.prod(each.row) >= LEAST_ROW for each in streams) <= 1)
 
-    def apply(self, step: EdgeStep) -> Edges:
+    def apply(self, step: EdgeStep) -> EdgeWork:
         parts = [self.read(each) for each in step.reads]
         nodes = dict.fromkeys(filter(None, (step.node, *(node for part in parts for node in part.nodes))))
         must_equal = dict.fromkeys((*step.must_equal, *(pair for part in parts for pair in part.must_equal)))
         term = step.apply(*(part.term for part in parts))
-        return Edges(term, tuple(nodes), tuple(must_equal), any(part.saves_a_tensor for part in parts))
+        return EdgeWork(term, tuple(nodes), tuple(must_equal), any(part.saves_a_tensor for part in parts))
 
-    def _fused(self, value: ir.Value) -> Edges | None:
+    def _fused(self, value: ir.Value) -> EdgeWork | None:
         step = self.step(value) if self._steps_left > 0 else None
         if step is None:
             return None
@@ -126,7 +126,7 @@ class EdgeReader:
             return None
         self._steps_left -= 1
         found = self.apply(step)
-        if isinstance(unreshaped(found.term), Operand):
+        if isinstance(unreshaped(found.term), RowSource):
             return None
         if step.node is None:
             return found
@@ -136,7 +136,7 @@ class EdgeReader:
             return None
         return replace(found, saves_a_tensor=found.saves_a_tensor or vanishes)
 
-    def read(self, value: ir.Value) -> Edges:
+    def read(self, value: ir.Value) -> EdgeWork:
         if value not in self._read:
-            self._read[value] = self._fused(value) or Edges(operand_for(self._facts, value))
+            self._read[value] = self._fused(value) or EdgeWork(operand_for(self._facts, value))
         return self._read[value]

@@ -94,7 +94,7 @@ class Iterations:
         if not len(self.body.inputs) == len(loop.inputs) >= 2 or len(self.body.outputs) != len(loop.outputs) + 1:
             raise Declined("its inputs and outputs do not fit its body")
         meanings: dict[ir.Value | None, object] = {self.body.inputs[0]: Number(self.counter), self.body.inputs[1]: True}
-        # A carried integer is taken for a second counter, and then found to be one.
+        # Assume that each carried integer counts the iterations. That is checked once the body has been read.
         for inner, first in zip(self.body.inputs[2:], loop.inputs[2:], strict=True):
             if facts[first].type == INT64 and (start := self.number(Branch(), first)) is not None:
                 meanings[inner] = Number(start + self.counter)
@@ -285,7 +285,7 @@ class Iterations:
         return Vectors(editor, self, count)
 
     def require_use(self, sizes: Sequence[Size]) -> None:
-        """An entry that may not exist must still be read, or its error would be lost."""
+        """Declines if an entry that may be out of range is read and then unused: the rewrite would lose its error."""
         used = set().union(*map(symbols_in, sizes))
         if any(symbol not in used and not self._exists(entry) for entry, symbol in self._entries.items()):
             raise Declined("it may read past the end of its offsets")
@@ -309,7 +309,7 @@ class Vectors:
             if not holds:
                 return editor.op("Not", self._passes_one(test.negated()))
             if op_type == "Equal" and self.iterations.counter in (left, right):
-                # Compared as it is, the counter would pass for the classes of a one-hot.
+                # A plain comparison with the counter would look like a one-hot, and be rewritten again.
                 return editor.op("Equal", editor.op("Sub", editor.size(left), editor.size(right)), 0)
             return editor.op(op_type, editor.size(left), editor.size(right))
 

@@ -9,17 +9,17 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
+from ascend_onnx.converters.rules.edge_fusion.edges import EdgeReader, EdgeWork
 from ascend_onnx.converters.rules.readings.edge_steps import CUTS, UNARY, check_width, row_of, seen_as
 from ascend_onnx.converters.rules.readings.edge_terms import (
     Applied,
-    Operand,
     Row,
+    RowSource,
     Term,
     program_for,
     reshaped,
     unreshaped,
 )
-from ascend_onnx.converters.rules.readings.edges import EdgeReader, Edges
 from ascend_onnx.converters.rules.readings.writes import Write
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown
@@ -38,14 +38,14 @@ def _is_tiny(count: Size, row: Row) -> bool:
 
 
 def _if_permitted(context: Context, match: Match) -> Match | None:
-    """Declining would keep the rules for the single nodes from their turn."""
+    """The match, or None if it is not allowed here. Declining would keep simpler rules from trying the node."""
     with suppress(Declined):
         context.permit(match.op, FLOAT, match.attributes)
         return match if context.opset >= FIRST_FUNCTION_OPSET else None
     return None
 
 
-def _reduction(context: Context, write: Write, edges: Edges, count: Size | None) -> Match | None:
+def _reduction(context: Context, write: Write, edges: EdgeWork, count: Size | None) -> Match | None:
     """`count` is the number of rows that the program gives. None: one, for all edges."""
     assert isinstance(edges.term, Applied)
     slicing, row, (program, drafts) = write.slicing, edges.term.row, program_for(edges.term)
@@ -86,7 +86,7 @@ def _messages(write: Write) -> View | None:
 def _is_weighted_gather(term: Term) -> bool:
     factors = term.reads if isinstance(term, Applied) and term.op == "Mul" else (term,)
     steps = [each for each in map(unreshaped, factors) if isinstance(each, Applied)]
-    return len(steps) == 1 and steps[0].op == "Gather" and isinstance(steps[0].reads[0], Operand)
+    return len(steps) == 1 and steps[0].op == "Gather" and isinstance(steps[0].reads[0], RowSource)
 
 
 def match_reduce(context: Context, write: Write, *, also_simple: bool = True) -> Match | None:
@@ -95,24 +95,24 @@ def match_reduce(context: Context, write: Write, *, also_simple: bool = True) ->
     row = messages.shape[1:]
     if messages.uniform:
         single = messages.arranged([None] * len(messages.shape))
-        value = Operand(lambda editor: editor.tensor(single, FLOAT), (1,) * len(row))
-        return _reduction(context, write, Edges(Applied("Expand", (value,), row, row)), None)
+        value = RowSource(lambda editor: editor.tensor(single, FLOAT), (1,) * len(row))
+        return _reduction(context, write, EdgeWork(Applied("Expand", (value,), row, row)), None)
     step = seen_as(messages)
     if step is None or context.facts[step.reads[0]].type != FLOAT:
         return None
     edges = EdgeReader(context, write.slicing.node).apply(step)
     result = unreshaped(edges.term)
-    if isinstance(result, Operand) or (_is_weighted_gather(result) and not also_simple):
+    if isinstance(result, RowSource) or (_is_weighted_gather(result) and not also_simple):
         return None
     return _reduction(context, write, edges, messages.source.shape[0])
 
 
 def match_reduce_unless_simple(context: Context, write: Write) -> Match | None:
-    """GatherReduce is faster on what it can do."""
+    """As `match_reduce`, but leaves the simple cases to GatherReduce, which is faster on them."""
     return match_reduce(context, write, also_simple=False)
 
 
-def _map(context: Context, node: ir.Node, edges: Edges) -> Match | None:
+def _map(context: Context, node: ir.Node, edges: EdgeWork) -> Match | None:
     term, shape = edges.term, context.facts[node.inputs[0] if node.op_type == "ReduceSum" else node.outputs[0]].shape
     assert shape is not None
     if not isinstance(term, Applied) or not term.gathers or not edges.saves_a_tensor or _is_tiny(shape[0], shape[1:]):

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.edge_obstacles import why_not_fused
+from ascend_onnx.converters.rules.gather.edge_obstacles import why_not_fused
 from ascend_onnx.converters.rules.readings.slicing import Slicing
 from ascend_onnx.converters.rules.readings.transposes import reordered, transposes_after, untransposed
 from ascend_onnx.graph.analysis.facts import Facts

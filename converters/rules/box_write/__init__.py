@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.boxes import (
+from ascend_onnx.converters.rules.box_write.boxes import (
     Box,
     box_of,
     is_plain,

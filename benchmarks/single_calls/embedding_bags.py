@@ -1,15 +1,10 @@
-"""Times EmbeddingBag against PyTorch's embedding_bag, and a converted DLRM against its export at small batches.
+"""Times EmbeddingBag against PyTorch's embedding_bag.
 
 Both sides read the same table. Each call takes the next of several sets of ids, so that the rows of a large table are
 not in the cache from the call before.
 """
 
-import argparse
-import io
-import logging
-import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import cycle, product
 from typing import Any
 
@@ -17,14 +12,10 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import torch
-from harness import best_in_bursts, hardware, verdict
+from common.timing import best_in_bursts, verdict
 from torch import nn
-from whole_models.recommenders import dlrm
 
 import ascend_onnx
-from ascend_onnx.graph.io.files import StoredModel
-from ascend_onnx.graph.runtime.session import open_session
-from ascend_onnx.graph.wording import duration
 
 BAGS, MEAN_LENGTH, ID_SETS = 2048, 40, 32
 WAYS = {"sum": ("sum", False), "weighted sum": ("sum", True), "mean": ("mean", False), "max": ("max", False)}
@@ -71,9 +62,9 @@ def contenders(table: np.ndarray, mode: str, weighted: bool, threads: int) -> di
     return {"ours": lambda: session.run(None, next(ours)), "torch": lambda: in_torch(next(theirs))}
 
 
-def against_pytorch(seconds: float) -> None:
+def report(table_rows: tuple[int, ...], seconds: float) -> None:
     print("| Rows | Width | Threads | " + " | ".join(WAYS) + " |\n|--:|--:|--:|" + "--:|" * len(WAYS))
-    for rows, width in product((10_000, 5_000_000), (16, 64, 128)):
+    for rows, width in product(table_rows, (16, 64, 128)):
         table = np.random.default_rng(0).random((rows, width), np.float32)
         for threads in (1, 2):
             torch.set_num_threads(threads)
@@ -81,59 +72,3 @@ def against_pytorch(seconds: float) -> None:
             times = [best_in_bursts(contenders(table, *way, threads), seconds, pause) for way in WAYS.values()]
             cells = (f"{each['torch'] / each['ours']:.2f}x {verdict(each['ours'], each['torch'])}" for each in times)
             print(f"| {rows:,} | {width} | {threads} | {' | '.join(cells)} |", flush=True)
-
-
-def dlrm_feeds(batch: int) -> Feeds:
-    return {name: each.numpy() for name, each in dlrm(batch).inputs.items()}
-
-
-def exported_dlrm(dynamo: bool) -> onnx.ModelProto:
-    network, feeds, _ = dlrm(3)
-    model, arguments, axes = network.eval(), tuple(feeds.values()), ({0: "batch"}, {1: "ids"}, {1: "batch"})
-    options = {"input_names": list(feeds), "opset_version": 18, "dynamo": dynamo}
-    logging.disable(logging.WARNING)
-    with warnings.catch_warnings(action="ignore"):
-        if dynamo:
-            return torch.onnx.export(model, arguments, dynamic_shapes=axes, verbose=False, **options).model_proto
-        torch.onnx.export(
-            model, arguments, file := io.BytesIO(), dynamic_axes=dict(zip(feeds, axes, strict=True)), **options
-        )
-    return onnx.load_from_string(file.getvalue())
-
-
-def whole_dlrm(seconds: float) -> None:
-    print("| Exporter | Batch | Original | With the library | Without |\n|---|--:|--:|--:|--:|")
-    for exporter in ("TorchScript", "dynamo"):
-        original = exported_dlrm(dynamo=exporter == "dynamo")
-        converted = ascend_onnx.convert(original).model
-        ways = {"original": (original, False), "with": (converted, True), "without": (converted, False)}
-        sessions = {
-            name: open_session(StoredModel(model), kernels=kernels, optimize=True)
-            for name, (model, kernels) in ways.items()
-        }
-        for batch in (1, 16, 256):
-            feeds = dlrm_feeds(batch)
-            calls = {name: partial(session.run, None, feeds) for name, session in sessions.items()}
-            before, *after = best_in_bursts(calls, seconds).values()
-            print(
-                f"| {exporter} | {batch} | {duration(before)} | "
-                + " | ".join(f"{before / each:.1f}x" for each in after)
-                + " |"
-            )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1.0, help="time spent on each case")
-    parser.add_argument("--only", choices=("operator", "dlrm"))
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    print(f"{hardware()}, PyTorch {torch.__version__}")
-    for name, part in {"operator": against_pytorch, "dlrm": whole_dlrm}.items():
-        if options.only in (None, name):
-            print()
-            part(options.seconds)
-
-
-if __name__ == "__main__":
-    main()

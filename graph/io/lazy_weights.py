@@ -28,12 +28,12 @@ def _stamp(path: Path) -> tuple[int, int, int]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LightModel(StoredModel):
+class LazyModel(StoredModel):
     source: Path
     stamp: tuple[int, int, int]  # of the source, when it was read
     is_edited: bool = False
 
-    def with_proto(self, proto: onnx.ModelProto) -> "LightModel":
+    def with_proto(self, proto: onnx.ModelProto) -> "LazyModel":
         return replace(self, proto=proto, is_edited=True)
 
     def span_of(self, tensor: onnx.TensorProto) -> Span:
@@ -78,7 +78,7 @@ class LightModel(StoredModel):
         return [target]
 
 
-def _read_lightly(path: Path) -> LightModel | None:
+def _read_lazily(path: Path) -> LazyModel | None:
     source = real_path(path)
     stamp = _stamp(source)
     # onnx-ir and onnxruntime get the path as text.
@@ -89,14 +89,14 @@ def _read_lightly(path: Path) -> LightModel | None:
     if not proto.opset_import or not 0 < references == len(external_data.external_tensors(proto)):
         return None
     walk.check_structure(proto)
-    return LightModel(proto, source.parent, path, source=source, stamp=stamp)
+    return LazyModel(proto, source.parent, path, source=source, stamp=stamp)
 
 
-def load_lightly(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
+def load_lazily(model: ModelLike, base_dir: PathLike | None = None) -> StoredModel:
     """As `load`, but a large file with no external data takes little memory."""
     if isinstance(model, str | os.PathLike):
         model = hub.HubFile.parse(model).download_model() if hub.is_address(model) else model
         with suppress(OSError, ValueError, DecodeError, RecursionError):  # `load` says what is wrong
-            if light := _read_lightly(Path(model)):
-                return light
+            if lazy := _read_lazily(Path(model)):
+                return lazy
     return load(model, base_dir)

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.readings.features import Dense, Encoded, Features, features_of
+from ascend_onnx.converters.rules.one_hot_columns.features import Dense, Encoded, Features, features_of
 from ascend_onnx.converters.rules.readings.lookups import bag_inputs
 from ascend_onnx.graph.analysis.columns import column_of
 from ascend_onnx.graph.analysis.facts import Facts

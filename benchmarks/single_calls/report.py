@@ -6,8 +6,9 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from harness import verdict
-from operator_cases import AXES, OPS, SIZES
+from common.timing import verdict
+
+from single_calls.cases import AXES, OPS, SIZES
 
 Row = dict[str, Any]
 

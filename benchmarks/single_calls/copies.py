@@ -4,7 +4,6 @@ Ours run in a session. Both sides return a new tensor, or in the rows marked so,
 that of the data, or for a repeat that of the result. The last table holds ArgTopK against onnxruntime's TopK.
 """
 
-import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,14 +14,12 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import torch
-from harness import best_in_bursts, hardware, verdict
+from common.timing import best_in_bursts, verdict
 from onnx import helper
-from strategies import avoiding
 
 import ascend_onnx
 from ascend_onnx.ops.arrays.binding import prefer_strategy
-
-MEGABYTES = (1, 16, 64)
+from single_calls.strategies import avoiding
 
 
 @dataclass(frozen=True)
@@ -124,23 +121,20 @@ def strategy_gain(case: Case, seconds: float) -> str:
     return f"`{chosen}` {gain}".strip()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=0.4, help="time spent on each case")
-    seconds, rng = parser.parse_args().seconds, np.random.default_rng(0)
-    columns = [f"{size} MB, {threads} thread(s)" for size, threads in product(MEGABYTES, (1, 2))]
-    print(f"{hardware()}, PyTorch {torch.__version__}\n")
-    print(f"| Operator | Call | {' | '.join(columns)} | Strategy at 16 MB |\n|---|---|{'--:|' * len(columns)}---|")
+def report(megabytes: tuple[int, ...], seconds: float) -> None:
+    rng, middle = np.random.default_rng(0), len(megabytes) // 2
+    columns = [f"{size} MB, {threads} thread(s)" for size, threads in product(megabytes, (1, 2))]
+    print(f"| Operator | Call | {' | '.join(columns)} | Strategy at {megabytes[middle]} MB |")
+    print(f"|---|---|{'--:|' * len(columns)}---|")
     for family in (boxes, masks, repeats, nearest):
-        for sized in zip(*(family(rng, size) for size in MEGABYTES), strict=True):
+        for sized in zip(*(family(rng, size) for size in megabytes), strict=True):
             cells = [over_pytorch(case, threads, seconds) for case, threads in product(sized, (1, 2))]
             print(
-                "|", " | ".join([sized[0].op, sized[0].name, *cells, strategy_gain(sized[1], seconds)]), "|", flush=True
+                "|",
+                " | ".join([sized[0].op, sized[0].name, *cells, strategy_gain(sized[middle], seconds)]),
+                "|",
+                flush=True,
             )
-    print("\n| ArgTopK at 16 MB | Over onnxruntime's TopK |\n|---|--:|")
-    for case in nearest(rng, 16):
+    print(f"\n| ArgTopK at {megabytes[middle]} MB | Over onnxruntime's TopK |\n|---|--:|")
+    for case in nearest(rng, megabytes[middle]):
         print(f"| {case.name} | {lead(in_a_session(case, 1), in_a_session(case, 1, standard=True), seconds)} |")
-
-
-if __name__ == "__main__":
-    main()

@@ -94,7 +94,7 @@ def _taken_apart(context: Context, node: ir.Node, depth: int) -> Features | None
 
 
 def features_of(context: Context, value: ir.Value | None, depth: int = 0) -> Features | None:
-    """Only what nothing else reads is taken apart."""
+    """The value's features, column by column. A part that other nodes read too is kept whole."""
     if value is None or not (width := _width(context.facts, value)):
         return None
     node = value.producer()
