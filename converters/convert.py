@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count, product
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,9 @@ from ascend_onnx.converters.engine.emit import check_writable, emit
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
 from ascend_onnx.converters.engine.sharing import share_equal_nodes
 from ascend_onnx.converters.engine.well_formed import Fault, Inspection, Part
-from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS, Sweep
+from ascend_onnx.converters.keep import KeepPass
+from ascend_onnx.converters.rules import LAST_SWEEPS, MOVES, SWEEPS, Sweep
+from ascend_onnx.converters.rules.moves.narrowing import is_narrowed
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.addressing import Unreadable
@@ -89,6 +91,12 @@ def _default_reason(node: ir.Node) -> str:
     return f"no operator of the ascend domain does the work of {node.op_type}"
 
 
+def _takes_a_few_moved_rows(facts: Facts, node: ir.Node) -> bool:
+    return is_narrowed(node.outputs[0]) or (
+        is_narrowed(node.inputs[0]) and facts[node.inputs[1]].static_size is not None
+    )
+
+
 def _decline_if_free(facts: Facts, node: ir.Node) -> None:
     if facts[node.inputs[0]].items is not None and facts[node.outputs[0]].items is not None:
         raise Declined("it is arithmetic on shapes, which costs next to nothing")
@@ -135,15 +143,20 @@ class ConvertPass(ir.passes.InPlacePass):
         exclude_nodes: Iterable[str] = (),
         require_library: bool = False,
         reorder_sums: bool = False,
+        keep: Iterable[str] = (),
+        standard_only: bool = False,
     ) -> None:
         super().__init__()
         self._ops = list(OPS) if ops is None else as_names(ops)
         if unknown := [name for name in self._ops if name not in OPS]:
             raise InputError(f"there is no operator {unknown[0]!r} to convert to: choose from {', '.join(OPS)}")
+        self._keep, self._standard_only = KeepPass(as_names(keep)), standard_only
         self._exclude_nodes = set(as_names(exclude_nodes))
         self._require_library, self._reorder_sums = require_library, reorder_sums
         self._reordering: dict[ir.Node, Rewrite] = {}
         self._authors: dict[Part, Rewrite] = {}  # for what a rewrite has touched, the one that a user can exclude
+        self._original: set[ir.Node] = set()
+        self._moved: set[ir.Node] = set()  # the nodes that now give the result of a move
         self.rewrites: list[Rewrite] = []
         self.skipped: list[Skipped] = []
         self.needs_library = False
@@ -159,7 +172,8 @@ class ConvertPass(ir.passes.InPlacePass):
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         bundling.check_version(model)
         restore = structure.snapshot(model)
-        modified = self._convert(model)
+        has_other_outputs = self._keep.call(model).modified
+        modified = self._convert(model) or has_other_outputs
         if not modified:
             restore()
         return ir.passes.PassResult(model, modified)
@@ -175,17 +189,30 @@ class ConvertPass(ir.passes.InPlacePass):
             bundling.check_node(facts, node)
         body_shapes = BodyShapes(model, facts)
         kept = body_shapes.frozen | dict.fromkeys(excluded, "you excluded it")
-        self.rewrites, self._reordering, self._authors = [], {}, {}
+        self.rewrites, self._reordering, self._authors, self._moved = [], {}, {}, set()
+        self._original = set(original)
         names, unspent, row_shapes = Names(model), set(original), body_shapes.row_shapes()
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
         # The loop ends, because each later round either rewrites an original node for the first time, or is the last.
-        for number in count():
+        # Moves do not count towards these rounds. Each takes an index further along the graph, so they end too.
+        ops, rounds = [] if self._standard_only else self._ops, 0
+        while True:
             context = Context(
-                model, facts, names, self._ops, kept, self._require_library, row_shapes, bundling.DEFAULT_OPSET
+                model,
+                facts,
+                names,
+                ops,
+                kept,
+                self._require_library,
+                row_shapes,
+                bundling.DEFAULT_OPSET,
+                self._standard_only,
             )
-            context.leave_fused_nodes()
-            nodes = [node for node in structure.all_nodes(model) if number < _OPEN_ROUNDS or node in unspent]
-            anchors, reasons = self._round(context, nodes)
+            if not (anchors := self._sweep(context, MOVES, structure.all_nodes(model), {})):
+                context.leave_fused_nodes()
+                nodes = [node for node in structure.all_nodes(model) if rounds < _OPEN_ROUNDS or node in unspent]
+                anchors, reasons = self._round(context, nodes)
+                rounds += 1
             if not anchors:
                 break
             unspent -= anchors
@@ -203,7 +230,7 @@ class ConvertPass(ir.passes.InPlacePass):
             correct_declared_shapes(model, facts)
             if (fault := inspection.new_fault(facts)) is not None:
                 raise self._broken(fault)
-        left = (node for node in original if node in reasons)
+        left = (node for node in original if node in reasons and node not in self._moved)
         self.skipped = [Skipped(structure.label(node), reasons[node], node.op_type) for node in left]
         self.needs_library = bundling.needs_library(model, facts)
         return modified
@@ -221,6 +248,10 @@ class ConvertPass(ir.passes.InPlacePass):
     def _round(self, context: Context, nodes: list[ir.Node]) -> tuple[set[ir.Node], dict[ir.Node, str]]:
         """Tries every rule once. Returns the nodes that anchored a rewrite, and why others were left."""
         reasons = {node: _default_reason(node) for node in filter(_is_indexing, nodes)}
+        # A kernel would gain nothing on these few rows, and without one the model needs no library.
+        moved = {node for node in reasons if _takes_a_few_moved_rows(context.facts, node)}
+        reasons |= dict.fromkeys(moved, "it takes the rows of an index that has been moved already")
+        nodes = [node for node in nodes if node not in moved]
         anchors = self._sweep(context, SWEEPS, nodes, reasons) or self._sweep(context, LAST_SWEEPS, nodes, reasons)
         return anchors, reasons
 
@@ -241,7 +272,10 @@ class ConvertPass(ir.passes.InPlacePass):
 
     def _apply(self, context: Context, match: Match) -> bool:
         """False for a match that is only noted, because it would reorder a sum."""
-        label, *absorbed = map(structure.label, match.region.nodes)
+        anchor, *others = match.region.nodes
+        # A move may pass through the nodes that an earlier one wrote, which the user does not know.
+        own = [each for each in others if match.write is None or (each in self._original and each not in self._moved)]
+        label, *absorbed = map(structure.label, (anchor, *own))
         rewrite, is_allowed = Rewrite(match.op, label, tuple(absorbed)), self._reorder_sums or not match.reorders
         if is_allowed:
             self._emit(context, match, rewrite)
@@ -258,6 +292,10 @@ class ConvertPass(ir.passes.InPlacePass):
         replaced = [value for node in match.region.nodes for value in node.outputs]
         written = emit(context, match)
         self._authors.update(dict.fromkeys((*replaced, *written), author))
+        if match.write is not None:
+            self._moved.add(match.region.last)
+        for following in match.then:
+            self._emit(context, following, rewrite)
 
 
 @dataclass(frozen=True)
@@ -294,6 +332,8 @@ def convert(
     exclude_nodes: Iterable[str] = (),
     require_library: bool = False,
     reorder_sums: bool = False,
+    keep: Iterable[str] = (),
+    standard_only: bool = False,
     base_dir: PathLike | None = None,
 ) -> Conversion:
     """Rewrites a model, given as a path or a ModelProto, which is left untouched. Runs, prints and writes nothing.
@@ -301,10 +341,16 @@ def convert(
     `ops` limits the `ascend` operators that may be produced. `exclude_nodes` names nodes to leave alone.
     `require_library` also rewrites where the model's opset cannot express the operator's function.
     `reorder_sums` also allows rewrites that add floats in another order, and so change the last bits.
+    `keep` narrows outputs, each by an index such as "logits[:, -1]". `standard_only` writes no `ascend` node.
     `base_dir` is where a ModelProto's external data lies.
     """
     rewrite = ConvertPass(
-        ops=ops, exclude_nodes=exclude_nodes, require_library=require_library, reorder_sums=reorder_sums
+        ops=ops,
+        exclude_nodes=exclude_nodes,
+        require_library=require_library,
+        reorder_sums=reorder_sums,
+        keep=keep,
+        standard_only=standard_only,
     )
     result, changed = roundtrip.apply(rewrite, load(model, base_dir))
     return Conversion(

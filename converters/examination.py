@@ -2,18 +2,23 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from time import monotonic
 
 from ascend_onnx.converters.convert import Conversion, convert, stored_result
+from ascend_onnx.converters.keep import narrowed, suggestion
 from ascend_onnx.converters.trial import UNCHANGED, Progress, Trial
 from ascend_onnx.graph import walk
+from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import Feeds
-from ascend_onnx.graph.verify.findings import Findings, Stage
+from ascend_onnx.graph.verify.findings import KEPT, REORDERED, Findings, Stage
 from ascend_onnx.graph.verify.verdict import Verification
 from ascend_onnx.graph.wording import some_of
 
+TIMING_SECONDS = 3.0  # for a model that has a rival
 _SEARCH_SECONDS = 60  # after this long, the nodes to exclude are not narrowed down any further
 _SEARCHING = Stage("looking for the rewrite at fault")
 
@@ -27,6 +32,13 @@ class Request:
     exclude_nodes: Sequence[str] = ()
     require_library: bool = False
     reorder_sums: bool = False
+    keep: Sequence[str] = ()
+    standard_only: bool = False
+
+    @cached_property
+    def reference(self) -> StoredModel:
+        """What the result must agree with: the original, with the indices to keep applied to its outputs."""
+        return narrowed(self.original, self.keep)
 
     def convert(self) -> Conversion:
         return convert(
@@ -35,6 +47,8 @@ class Request:
             exclude_nodes=self.exclude_nodes,
             require_library=self.require_library,
             reorder_sums=self.reorder_sums,
+            keep=self.keep,
+            standard_only=self.standard_only,
         )
 
 
@@ -61,26 +75,41 @@ class Examination:
     def findings(
         self, result: Conversion, *, timing_seconds: float | None, threads: int = 1, profiled: bool = False
     ) -> Findings:
-        """A profile also tells what reordered sums would gain."""
+        """A profile also tells what reordered sums, or keeping one token, would gain."""
         trial = replace(self._trial(result), timing_seconds=timing_seconds, threads=threads, profiled=profiled)
         if not result.changed and timing_seconds is None:
             return Findings(UNCHANGED)
+        rivals, suggested = {}, self._suggested_keep(result) if profiled else None
         if profiled and result.reorderable:
-            trial = replace(trial, reordered=stored_result(replace(self.request, reorder_sums=True).convert()))
-        findings = self._run(trial, self.progress)
+            rivals[REORDERED] = stored_result(replace(self.request, reorder_sums=True).convert())
+        if suggested is not None:
+            rivals[KEPT] = suggested[1]
+        if rivals and timing_seconds is not None:
+            trial = replace(trial, timing_seconds=max(timing_seconds, TIMING_SECONDS))
+        findings = self._run(replace(trial, rivals=rivals), self.progress)
+        findings.suggested_keep = suggested and suggested[0]
         if findings.differs:
             self.progress(findings, _SEARCHING)
             findings.verification = _blaming(findings.verification, result, self._nodes_at_fault(result, findings))
         return findings
 
+    def _suggested_keep(self, result: Conversion) -> tuple[str, StoredModel] | None:
+        """An index into an output that would move, and the model that it gives."""
+        if self.request.keep or (index := suggestion(self.request.original)) is None:
+            return None
+        with suppress(InputError):
+            if len((kept := replace(self.request, keep=[index]).convert()).rewrites) > len(result.rewrites):
+                return index, stored_result(kept)
+        return None
+
     def _trial(self, result: Conversion) -> Trial:
         converted = stored_result(result) if result.changed else None
         rewrites = frozenset(self._rewritten_nodes(result))
-        return Trial(self.request.original, converted, self.given, self.dims, result.needs_library, rewrites)
+        return Trial(self.request.reference, converted, self.given, self.dims, result.needs_library, rewrites)
 
     def _rewritten_nodes(self, result: Conversion) -> list[str]:
         """A rewrite may also start at a node that another has made. The user cannot exclude that one."""
-        labels = set(map(walk.label, walk.own_nodes(self.request.original.proto)))
+        labels = set(map(walk.label, walk.own_nodes(self.request.reference.proto)))
         return list(dict.fromkeys(each.node for each in result.rewrites if each.node in labels))
 
     def _run(self, trial: Trial, progress: Progress) -> Findings:

@@ -1,12 +1,13 @@
 """Answers whether converting helps a model, and if not, what takes its time."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from ascend_onnx.converters.convert import Conversion, as_names, stored_result
-from ascend_onnx.converters.examination import Examination, Request
+from ascend_onnx.converters.examination import TIMING_SECONDS, Examination, Request
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.graph.io import signature
@@ -15,11 +16,10 @@ from ascend_onnx.graph.io.lazy_weights import load_lazily
 from ascend_onnx.graph.runtime.breakdown import Cost
 from ascend_onnx.graph.runtime.gain import Gain
 from ascend_onnx.graph.verify.baseline import NoInputs
-from ascend_onnx.graph.verify.findings import ORIGINAL, REORDERED, WITH_LIBRARY, Findings
+from ascend_onnx.graph.verify.findings import KEPT, ORIGINAL, REORDERED, WITH_LIBRARY, Findings
 from ascend_onnx.graph.verify.verdict import Verification
 from ascend_onnx.graph.wording import duration, visible
 
-_TIMING_SECONDS = 3.0
 _ROWS_SHOWN = 5
 _NAMED_SHARE = 0.15  # besides the costliest operator type, the summary names the second if it takes this much
 
@@ -38,6 +38,8 @@ class Profile:
     nodes: dict[str, float]  # and of each of those
     verification: Verification
     generated_inputs: dict[str, list[int]]
+    suggested_keep: str | None  # an index for `keep`, where an output has a row for each token
+    gain_with_keep: Gain | None
 
     def table(self) -> list[str]:
         """The costliest operator types, before and after, side by side."""
@@ -95,13 +97,18 @@ def profile_from(findings: Findings, original: StoredModel, result: Conversion) 
     after = findings.after.costs(min(findings.times[WITH_LIBRARY])) if findings.after else []
     gain, reordered = findings.gain(WITH_LIBRARY), findings.gain(REORDERED)
     summary = _summary(gain, reordered, before, after, rewritten)
+    keep, kept = findings.suggested_keep, findings.gain(KEPT)
+    if keep is not None and kept is not None:
+        summary += f" If you read only one token, --keep {shlex.quote(keep)} makes it {kept}."
     verification, shapes = findings.verification, findings.generated_inputs
-    return Profile(summary, before, after, gain, reordered, rewritten, left_alone, nodes, verification, shapes)
+    return Profile(
+        summary, before, after, gain, reordered, rewritten, left_alone, nodes, verification, shapes, keep, kept
+    )
 
 
 def timing_seconds_for(result: Conversion) -> float:
     """A model that has no rival needs less."""
-    return _TIMING_SECONDS if result.changed or result.reorderable else _TIMING_SECONDS / 6
+    return TIMING_SECONDS if result.changed else TIMING_SECONDS / 6
 
 
 def profile(
@@ -114,6 +121,8 @@ def profile(
     exclude_nodes: Iterable[str] = (),
     require_library: bool = False,
     reorder_sums: bool = False,
+    keep: Iterable[str] = (),
+    standard_only: bool = False,
     base_dir: PathLike | None = None,
 ) -> Profile:
     """Converts a model, verifies the result, and times and profiles both. Prints and writes nothing.
@@ -128,7 +137,9 @@ def profile(
     given, sizes = signature.fit(original.proto, feeds or {}), dict(dims or {})
     signature.check_dimensions(original.proto, sizes)
     wanted = None if ops is None else as_names(ops)
-    request = Request(original, wanted, as_names(exclude_nodes), require_library, reorder_sums)
+    request = Request(
+        original, wanted, as_names(exclude_nodes), require_library, reorder_sums, as_names(keep), standard_only
+    )
     result = request.convert()
     examination = Examination(request, [given], sizes)
     findings = examination.findings(result, timing_seconds=timing_seconds_for(result), threads=threads, profiled=True)

@@ -15,7 +15,7 @@ from ascend_onnx.graph.runtime import breakdown, timing
 from ascend_onnx.graph.runtime.session import Feeds, open_session
 from ascend_onnx.graph.verify import verifier
 from ascend_onnx.graph.verify.baseline import Baseline, NoBaseline
-from ascend_onnx.graph.verify.findings import ORIGINAL, REORDERED, WITH_LIBRARY, WITHOUT_LIBRARY, Findings, Stage
+from ascend_onnx.graph.verify.findings import ORIGINAL, WITH_LIBRARY, WITHOUT_LIBRARY, Findings, Stage
 from ascend_onnx.graph.verify.verdict import Verification
 from ascend_onnx.graph.verify.ways import Way
 from ascend_onnx.ops.domain.definition import DOMAIN
@@ -43,7 +43,7 @@ class Trial:
     timing_seconds: float | None = None  # None: no timing
     threads: int = 1
     profiled: bool = False
-    reordered: StoredModel | None = None  # one more model to time
+    rivals: Mapping[str, StoredModel] = field(default_factory=dict)  # more models to time, by the name of their way
     only_load: bool = False
 
     def run_here(self, progress: Progress) -> Findings:
@@ -121,7 +121,7 @@ def _ways(trial: Trial, model: StoredModel) -> Generator[Stage, None, list[Way]]
 
 
 def _timing(trial: Trial, seconds: float, feeds: Feeds, findings: Findings) -> Iterator[Stage]:
-    models = {ORIGINAL: trial.original, WITH_LIBRARY: trial.converted, REORDERED: trial.reordered}
+    models = {ORIGINAL: trial.original, WITH_LIBRARY: trial.converted, **trial.rivals}
     models[WITHOUT_LIBRARY] = None if trial.needs_library else trial.converted
     stock = {WITHOUT_LIBRARY} if _has_ascend_nodes(trial.original) else {WITHOUT_LIBRARY, ORIGINAL}
     openers = {

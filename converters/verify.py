@@ -8,6 +8,7 @@ from typing import Any
 
 from ascend_onnx.converters.convert import convert, stored_result
 from ascend_onnx.converters.engine import bundling
+from ascend_onnx.converters.keep import kept_in, narrowed
 from ascend_onnx.converters.lower import lower_stored
 from ascend_onnx.converters.trial import Progress, Trial
 from ascend_onnx.graph import walk
@@ -40,12 +41,14 @@ def _conversions(original: StoredModel, other: StoredModel, needs_library: bool)
     with suppress(InputError, BrokenResult):
         yield (converted := stored_result(convert(original, require_library=needs_library, reorder_sums=reordered)))
         yield lower_stored(converted)
+        yield stored_result(convert(original, reorder_sums=reordered, standard_only=True))
 
 
 def findings_on(
     original: StoredModel, other: StoredModel, given: Feeds, dims: Mapping[str, int], name: str, progress: Progress
 ) -> Findings:
     signature.check_dimensions(original.proto, dims)
+    original = narrowed(original, kept_in(other.proto))
     needs_library = _needs_library(other)
     findings = Trial(original, other, [given], dims, needs_library, name=name).run_apart(progress)
     verdict = findings.verification
@@ -71,7 +74,8 @@ def verify(
     """Compares two models bit for bit: their outputs, and each region in which they differ.
 
     `.status` is same, different or not-verified. If `convert` reordered sums in the second model, floats are held to
-    a tolerance, and the best status is close.
+    a tolerance, and the best status is close. If it narrowed an output, that is compared with the same index into
+    the original's.
     Inputs that `feeds` lacks are generated, with the sizes in `dims` for named dimensions.
     `base_dir` is where the external data of a ModelProto lies.
     """

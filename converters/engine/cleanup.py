@@ -103,7 +103,7 @@ def _sweep(context: Context, checked: Container[Hashable], graph: ir.Graph) -> N
     for node in reversed(list(graph)):
         outputs = node.outputs
         if any(each in released for each in outputs) and not any(each.is_graph_output() for each in outputs):
-            is_absorbed = node in context.changes.absorbed and (len(outputs) == 1 or node.op_type == "Split")
+            is_absorbed = node in context.changes.absorbed and node.op_type not in ("TopK", "Loop")
             is_intermediate = is_absorbed or node.op_type in _INTERMEDIATES
             if is_intermediate and any(each.uses() for each in outputs) and _dispensable(context, checked, node):
                 for output in outputs:

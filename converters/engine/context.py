@@ -1,10 +1,11 @@
 """What the rules of one round share: the facts, the user's choices, fresh names and the record of changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from typing import Any, TypeVar, cast
 
 import onnx_ir as ir
 
@@ -15,6 +16,8 @@ from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.ops.domain.definition import DOMAIN, FIRST_FUNCTION_OPSET, Attributes, Malformed, Operand, Sizes
 from ascend_onnx.ops.domain.registry import BY_NODE_TYPE, OPS
 from ascend_onnx.ops.element_types import type_name
+
+Shared = TypeVar("Shared")
 
 
 class Declined(Exception):
@@ -69,6 +72,7 @@ class Context:
     # What a Loop that runs zero times takes for the shape of each of its body's stacked outputs.
     row_shapes: Mapping[ir.Value, Sizes] = field(default_factory=dict)
     implied_opset: int = 0  # the one that a model gets which imports no standard opset
+    standard_only: bool = False
 
     def __post_init__(self) -> None:
         self.call_depths = structure.call_depths(self.model)
@@ -80,9 +84,16 @@ class Context:
         self.changes = Changes()
         # What a reading has found out about all the readers of a node, so that each of them need not look again.
         self.verdicts: dict[Hashable, bool] = {}
+        self._shared: dict[Hashable, Any] = {}
         self.variants = defaultdict[str, set[Hashable]](set)  # those that each operator's nodes have
         for node in structure.all_nodes(self.model):
             self.note_variant(node)
+
+    def shared(self, key: Hashable, make: Callable[[], Shared]) -> Shared:
+        """Something that a rule makes once for the whole round."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast(Shared, self._shared[key])
 
     def note_variant(self, node: ir.Node) -> None:
         if node.domain == DOMAIN and (op := BY_NODE_TYPE.get(node.op_type)) is not None and op.name_count > 1:
@@ -107,6 +118,8 @@ class Context:
     def permit(self, op_type: str, element: int | None, attributes: Attributes) -> None:
         """Declines unless a rewrite may produce this operator here."""
         op = OPS[op_type]
+        if self.standard_only:
+            raise Declined(f"it would become {op_type}, and you asked for standard nodes only")
         if op_type not in self.allowed_ops:
             raise Declined(f"{op_type} is not among the operators that you asked for")
         if element is None:

@@ -12,7 +12,7 @@ from ascend_onnx.converters.engine import opsets
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.equalities import Equalities
 from ascend_onnx.graph.analysis import structure
-from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static, terms
+from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, Recipe, is_static, terms
 from ascend_onnx.graph.analysis.transfers.elementwise import ELEMENTWISE
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, View
 from ascend_onnx.ops.domain.builder import Builder, Literal, Reference, unused_outputs
@@ -77,6 +77,7 @@ class Editor(Builder[ir.Value]):
         self._arrays: dict[ir.Value, Array] = {}  # what each constant holds
         self._types: dict[ir.Value | None, int | None] = {}  # of the new values
         self._drafted: dict[Hashable, Any] = {}
+        self._substitutes: dict[Size, Size] = {}
         self.equalities = Equalities(self.facts.symbols)
 
     def node(
@@ -91,6 +92,23 @@ class Editor(Builder[ir.Value]):
             self._admit(node)
         self._nodes.append(node)
         return outputs[-1]
+
+    def copy_of(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
+        """The outputs of the same node on other inputs of the same types. The model has it, so its opset does too."""
+        outputs = [ir.Value(name=self.value_name() if each.name else "") for each in node.outputs]
+        attributes = [attribute_for(name, value) for name, value in self.facts.attributes[node].items()]
+        name = self.context.names.fresh(f"{self._stem}/{node.op_type}")
+        self._nodes.append(ir.Node(node.domain, node.op_type, inputs, attributes, outputs=outputs, name=name))
+        self._types.update((new, self.facts[old].type) for new, old in zip(outputs, node.outputs, strict=True))
+        return outputs
+
+    def is_new(self, value: ir.Value) -> bool:
+        return (maker := value.producer()) is not None and maker.graph is None
+
+    def branch(self, condition: ir.Value, then: Callable[[], ir.Value], otherwise: Callable[[], ir.Value]) -> ir.Value:
+        """A plain If, for a condition that only a run decides."""
+        first, second = (self._subgraph((), lambda write=write: [write()]) for write in (then, otherwise))
+        return self.op("If", condition, then_branch=first, else_branch=second)
 
     def _admit(self, node: ir.Node) -> None:
         """Declines a standard node that the model could not load with, and notes the type of any other."""
@@ -146,6 +164,16 @@ class Editor(Builder[ir.Value]):
         """Says which value holds a symbol that no tensor's shape gives. A longer vector gives a size per element."""
         self._sizes[symbol] = value
 
+    def substitute(self, symbol: Size, size: Size) -> None:
+        """For a symbol whose tensor is to go. Once the new nodes are in the graph, this holds for other editors too."""
+        self._substitutes[symbol] = size
+
+    def size_of_axis(self, value: ir.Value, axis: int) -> Size:
+        """A new symbol, which is read from this very value."""
+        symbol = self.facts.symbols.fresh()
+        self.facts.symbols.origins[symbol] = AxisOf(value, axis)
+        return symbol
+
     def constant(self, value: Literal) -> ir.Value:
         array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
         key = (array.dtype, array.shape, array.tobytes())
@@ -192,6 +220,8 @@ class Editor(Builder[ir.Value]):
         return reduce(lambda left, right: self.op("Add", left, right), summands)
 
     def _symbol(self, symbol: Size) -> ir.Value:
+        if symbol in self._substitutes:
+            return self.size(self._substitutes[symbol])
         origin = self.facts.symbols.origins.get(symbol)
         # A size that only the node's own output gives would make the node depend on itself.
         if origin is None or (isinstance(origin, AxisOf | ItemOf) and origin.value.producer() is self._node):
@@ -203,6 +233,8 @@ class Editor(Builder[ir.Value]):
         if isinstance(origin, ItemOf):
             return self.op("Gather", self.flatten(self.int64(origin.value)), [origin.position])
         operands = [self.size(each) for each in origin.operands]
+        if origin.kind == "same":
+            return operands[0]
         if origin.kind in ("min", "max"):
             return reduce(self.least if origin.kind == "min" else self.greatest, operands)
         if origin.kind == "slice":
@@ -228,6 +260,8 @@ class Editor(Builder[ir.Value]):
         """Whether one Shape node can give both."""
         origin, before = map(self.facts.symbols.origins.get, (size, previous))
         if not isinstance(before, AxisOf) or self.opset < 15 or before.value.producer() is self._node:
+            return False
+        if size in self._substitutes or previous in self._substitutes:
             return False
         return origin == AxisOf(before.value, before.axis + 1)
 
@@ -365,8 +399,10 @@ class Editor(Builder[ir.Value]):
 
         Its output stays the same object, so that its readers need no change.
         """
-        is_last = bool(self._nodes) and result in self._nodes[-1].outputs[: len(target.outputs)]
-        if not is_last:
+        origins = self.facts.symbols.origins
+        origins.update({symbol: Recipe("same", (size,)) for symbol, size in self._substitutes.items()})
+        outputs = self._nodes[-1].outputs if self._nodes else ()
+        if result not in outputs or len(outputs) > len(target.outputs) or (result.uses() and len(outputs) == 1):
             self.op("Identity", result)
         last = self._nodes.pop()
         self.context.changes.released.update(structure.values_read_by(target))
@@ -385,7 +421,7 @@ class Editor(Builder[ir.Value]):
 
         needed = []
         for node in reversed(self._nodes):
-            if structure.is_needed(node.outputs[-1]) or node.outputs[-1] in self.pins:
+            if any(map(structure.is_needed, node.outputs)) or node.outputs[-1] in self.pins:
                 needed.append(node)
             else:
                 detach(node)

@@ -60,6 +60,8 @@ def _check_function(context: Context, match: Match) -> None:
 
 
 def _standard_node(editor: Editor, match: Match) -> ir.Value:
+    if match.write is not None:
+        return match.write(editor)
     first, *others = match.inputs(editor)
     assert first is not None
     return editor.node(match.op, [editor.guarded(first), *others], match.attributes)
@@ -75,7 +77,10 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
     attributes, inputs = op.complete(match.attributes), list(match.inputs(editor))
     widened = float16.runs_widened(context, region.anchor, region.followers)
     element = int(ir.DataType.FLOAT) if widened else match.element
-    if region.anchor.domain in ("", ML):  # no runtime loads the others, so any result is a gain
+    if context.standard_only or region.anchor.domain in (
+        "",
+        ML,
+    ):  # no runtime loads the others, so any result is a gain
         context.permit(op.name, element, attributes)
 
     elements = []

@@ -60,6 +60,7 @@ class _Search:
 
     def __init__(self, facts: Facts, links: Links, fusion: Fusion) -> None:
         self._facts, self._links, self._fusion = facts, links, fusion
+        self.joints: set[tuple[ir.Value, ir.Node | None]] = set()
 
     def _rank(self, value: ir.Value) -> int | None:
         shape = self._facts[value].shape
@@ -98,7 +99,11 @@ class _Search:
                 if following not in seen:
                     seen.add(following)
                     pending.append(following)
-        return structure.reachable((each for each in seen if each.is_member and each.matched == len(chain)), steps_back)
+        found = structure.reachable(
+            (each for each in seen if each.is_member and each.matched == len(chain)), steps_back
+        )
+        self.joints.update((place.value, onward.value.producer()) for onward, place in steps_back if onward in found)
+        return found
 
 
 def _must_stay(fusion: Fusion, place: _Place) -> bool:
@@ -106,7 +111,7 @@ def _must_stay(fusion: Fusion, place: _Place) -> bool:
 
 
 class Fusions:
-    """`reasons` has the nodes that must stay as they are."""
+    """`reasons` has the nodes that must stay as they are. `joints` has each value within a chain, with its reader."""
 
     def __init__(self, model: ir.Model, facts: Facts) -> None:
         nodes = structure.all_nodes(model)
@@ -115,11 +120,14 @@ class Fusions:
         for node in nodes:
             by_type[node.op_type].append(node)
         self.reasons: dict[ir.Node, str] = {}
+        self.joints: set[tuple[ir.Value, ir.Node | None]] = set()
         for fusion in FUSIONS:
             starts = (node for op_type in fusion.chain[0].op_types for node in by_type[op_type])
-            for place in _Search(facts, self._links, fusion).places(starts):
+            search = _Search(facts, self._links, fusion)
+            for place in search.places(starts):
                 if _must_stay(fusion, place) and (member := place.value.producer()) is not None:
                     self.reasons.setdefault(member, f"onnxruntime may fuse it into {fusion.name}")
+            self.joints |= search.joints
 
     def opened_by(self, new: ir.Value, old: ir.Value) -> str | None:
         """What onnxruntime could newly fuse if `new` took the place of `old`. None if nothing."""

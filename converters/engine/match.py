@@ -55,9 +55,17 @@ class Match:
     new_shape: Sizes | None = None  # of the outputs, where their readers need only a part of the old ones
     rounds: bool = False  # it computes new floats, and so rounds also where its inputs are exact
     reorders: bool = False  # it adds floats in another order, which the user must allow
+    # Writes all the new nodes, and gives the result. Then `op` only names the match in reports.
+    write: Callable[[Editor], ir.Value] | None = None
+    then: tuple["Match", ...] = ()  # these read what this one writes, and are emitted right after it
 
     def check_gain(self, facts: Facts) -> None:
         """Raises `Declined` where the rewrite would be exact, but no faster."""
+
+
+def standard_match(region: Region, op: str, write: Callable[[Editor], ir.Value], *, reorders: bool = False) -> Match:
+    """For a rewrite into any number of standard nodes."""
+    return Match(region, op, None, lambda editor: (), domain="", write=write, reorders=reorders)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,12 @@ class Scopes:
         self._owners = {body: node for node in structure.all_nodes(model) for body in structure.subgraphs(node)}
         self._names_in = cache(_names_defined_in)
 
+    def sees(self, graph: ir.Graph | None, value: ir.Value) -> bool:
+        """Whether the value belongs to the graph, or to one around it."""
+        while graph is not value.graph and graph in self._owners:
+            graph = self._owners[graph].graph
+        return graph is not None and graph is value.graph
+
     def hider(self, value: ir.Value, graph: ir.Graph | None) -> ir.Node | None:
         """The outermost node whose body would take the value's name for its own, if `graph` used that name."""
         found = None

@@ -30,6 +30,7 @@ from ascend_onnx.converters.rules import (
     where_fill,
 )
 from ascend_onnx.converters.rules.embedding_bag.bags import bags_of
+from ascend_onnx.converters.rules.moves import distances, earlier, later, picks, repeated_heads
 from ascend_onnx.converters.rules.readings.hot import hot_of
 from ascend_onnx.converters.rules.readings.masks import whole_masking_of
 from ascend_onnx.converters.rules.readings.slicing import slicing_of
@@ -55,6 +56,16 @@ _WRITES = (
 _SELECTIONS: Sweep = (
     Idiom(("GatherND",), _itself, (repeat.match_runs,)),
     Idiom(("Gather", "GatherND"), whole_masking_of, (masked_select.match,)),
+)
+
+# These come before all others. They leave less to compute, and the other rules would take the gathers that they move.
+MOVES: tuple[Sweep, ...] = (
+    (Idiom((*GATHERS, "Slice"), picks.pick_of, (earlier.match, later.match_layers)),),
+    (
+        Idiom(("Gemm", "MatMul"), _itself, (later.match_joined,)),
+        Idiom(("MatMul",), _itself, (repeated_heads.match,)),
+        Idiom(("Einsum",), _itself, (distances.match,)),
+    ),
 )
 
 # Each sweep visits the whole model before the next one starts. Where two rules could take the same node, the one that

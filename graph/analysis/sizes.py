@@ -6,7 +6,7 @@ Every symbol has an origin, from which nodes can recompute it.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -36,7 +36,7 @@ class ItemOf:
 
 @dataclass(frozen=True)
 class Recipe:
-    kind: str  # "broadcast", "min", "max", or "slice": the length that (size, start, end, step) leave
+    kind: str  # "broadcast", "min", "max", "same", or "slice": the length that (size, start, end, step) leave
     operands: tuple[Size, ...]
     depth: int = 1  # how many recipes stand in a row
 
@@ -170,7 +170,23 @@ class Symbols:
         size = self.derive("broadcast", _only, *sorted(parts, key=str), recipe="broadcast")
         if size not in (left, right) and size in self._nominal and self.agree(left, right):
             self._nominal[size] = self.nominal(left)  # their parts need not agree with each other
+        elif size not in (left, right) and size in self._nominal:
+            names = {self.nominal(each) for each in parts}
+            if len(whole := {self._before_cutting(each, names) for each in parts}) == 1:
+                self._nominal[size] = whole.pop()
         return size
+
+    def _before_cutting(self, size: Size, names: Container[Size]) -> Size:
+        """The nominal size, or for `min(n, limit)` that of `n`, if it is among these names.
+
+        Such is a table of positions, cut to the number of tokens. It broadcasts with them only if it is as long.
+        """
+        origin = self.origins.get(size)
+        if isinstance(origin, Recipe) and origin.kind == "min":
+            limit, wanted = origin.operands
+            if is_static(limit) and limit > 0 and self.nominal(wanted) in names:
+                return self.nominal(wanted)
+        return self.nominal(size)
 
     def longest(self, sizes: Iterable[Size], expected: Size) -> Size:
         """The largest of several sizes that should all equal `expected`.

@@ -12,6 +12,7 @@ from ascend_onnx.graph.verify.verdict import Verification
 
 # The ways in which a model is timed.
 ORIGINAL, WITH_LIBRARY, WITHOUT_LIBRARY, REORDERED = "original", "with library", "without library", "reordered"
+KEPT = "kept"
 VERIFIED = "verified"
 
 
@@ -35,6 +36,7 @@ class Findings:
     input_shapes: dict[str, list[int]] = field(default_factory=dict)  # of the inputs to time on
     generated_inputs: dict[str, list[int]] = field(default_factory=dict)  # those of them that the user did not give
     times: dict[str, Stretches] = field(default_factory=dict)
+    suggested_keep: str | None = None  # the index with which the way KEPT was converted
     before: Breakdown | None = None
     after: Breakdown | None = None
     notes: list[str] = field(default_factory=list)

@@ -37,7 +37,7 @@ class _Gather(Match):
         if self.saves_a_transpose or node.op_type == "GatherElements" or slicing.batched:
             return
         if facts[indices].static_size in (0, 1):
-            raise Declined("it takes a single slice, which onnxruntime does well and fuses with its neighbours")
+            raise Declined("it takes a single slice, and no work before it is needed for the other slices alone")
         is_prefix = isinstance(slicing.index.source, Iota) and slicing.index.source.is_plain
         if node.op_type == "Gather" and (is_prefix or facts.is_a(indices.producer(), "Range")):
             raise Declined("it takes a range, which onnxruntime turns into a Slice")
@@ -46,11 +46,11 @@ class _Gather(Match):
             is_narrow = dtype is not None and is_static(inner) and inner * dtype.itemsize <= _NARROW_SLICE_BYTES
             is_computed = data.producer() is not None and not facts[data].fixed
             if not is_computed and not (is_narrow and facts[data].fixed):
-                plain = "it is a plain embedding look-up, which onnxruntime does at full speed and may fuse"
+                plain = "it is a plain embedding look-up of wide rows, and our kernel would copy the same bytes"
                 raise Declined(self.why_not_fused() or plain)
             are_few = (facts[indices].static_size or _LEAST_PICKS) < _LEAST_PICKS
             if are_few and not (is_computed and is_narrow):
-                raise Declined("it looks up so few rows that onnxruntime does it as fast")
+                raise Declined("it looks up so few rows that a call of our kernel would take longer")
 
 
 def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[int]) -> Match | None:

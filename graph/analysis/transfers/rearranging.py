@@ -275,7 +275,7 @@ def _concat(step: Step) -> Fact:
     return fact
 
 
-def _slice_range(size: int, start: int, end: int, stride: int) -> range:
+def slice_range(size: int, start: int, end: int, stride: int) -> range:
     start, end = (bound + size if bound < 0 else bound for bound in (start, end))
     if stride > 0:
         return range(min(max(start, 0), size), min(max(end, 0), size), stride)
@@ -288,7 +288,7 @@ def _slice_length(symbols: Symbols, size: Size, start: Size, end: Size, stride: 
 
     def length(size: Size, start: Size, end: Size, stride: int) -> Size:
         if all(map(is_static, (size, start, end))):
-            return len(_slice_range(size, start, size if unbounded else end, stride))
+            return len(slice_range(size, start, size if unbounded else end, stride))
         if stride != 1 or not (unbounded or end == size) or not is_static(start) or start < 0:
             return None
         rest = tidy(size - start)
@@ -343,7 +343,7 @@ def _slice(step: Step) -> Fact:
         shape[axis] = length = _slice_length(step.symbols, size, start, end, stride)
         if items is not None:
             static = length is not None and is_static(start) and is_static(end)
-            items = items.take(np.array(_slice_range(size, start, end, stride), int), axis) if static else None
+            items = items.take(np.array(slice_range(size, start, end, stride), int), axis) if static else None
         if length is None:
             is_view = False
         elif view.axes[axis] is not None and (length != size or stride != 1):

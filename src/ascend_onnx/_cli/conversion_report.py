@@ -5,6 +5,7 @@ from typing import Any
 
 from ascend_onnx._cli.inputs import verdict_with_advice
 from ascend_onnx.converters.convert import Conversion, Rewrite, Skipped, stored_result
+from ascend_onnx.converters.keep import kept_in
 from ascend_onnx.converters.profile import Profile, profile_from
 from ascend_onnx.converters.trial import UNCHANGED
 from ascend_onnx.graph import walk
@@ -12,6 +13,7 @@ from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.gain import Gain
 from ascend_onnx.graph.verify.findings import ORIGINAL, WITH_LIBRARY, WITHOUT_LIBRARY, Findings
 from ascend_onnx.graph.verify.verdict import Verification
+from ascend_onnx.ops.domain.definition import DOMAIN
 
 FORMAT = 1
 
@@ -42,6 +44,8 @@ class Report:
     skipped: list[Skipped]
     reordered: list[Rewrite]
     reorderable: list[Rewrite]
+    kept: list[str]  # the indices by which the result's outputs are narrowed
+    is_standard: bool  # the result has no `ascend` node
     output: str | None = None  # None: nothing was written
     files: list[str] = field(default_factory=list)  # all that were written
     verification: Verification = field(default_factory=lambda: Verification("not-verified", "you passed --no-verify"))
@@ -54,8 +58,10 @@ class Report:
 
 def describe(name: str, original: StoredModel, result: Conversion) -> Report:
     before, after = (sum(1 for _ in walk.own_nodes(each.proto)) for each in (original, stored_result(result)))
+    proto = stored_result(result).proto
+    is_standard = all(node.domain != DOMAIN for node in walk.nodes(proto))
     lists = (result.rewrites, result.skipped, result.reordered, result.reorderable)
-    return Report(name, result.changed, result.needs_library, before, after, *lists)
+    return Report(name, result.changed, result.needs_library, before, after, *lists, kept_in(proto), is_standard)
 
 
 def _times(findings: Findings, threads: int) -> Times | None:

@@ -19,7 +19,11 @@ def _list_by_op(rewrites: list[Rewrite]) -> None:
 
 def _show_rewrites(report: Report) -> None:
     if not report.rewrites:
-        say("Nothing to rewrite" + ("; completed the model's ascend nodes" if report.changed else ""), "bold")
+        say(
+            "Nothing to rewrite"
+            + ("; completed the model's ascend nodes" if report.changed and not report.kept else ""),
+            "bold",
+        )
         return
     sizes = f"{report.nodes_before:,} nodes became {report.nodes_after:,}"
     say(f"Rewrote {counted(len(report.rewrites), 'subgraph')}; {sizes}", "bold")
@@ -53,7 +57,7 @@ def show_caveats(verdict: Verification, optimised: Verification | None) -> None:
 
 def _show_verification(report: Report) -> None:
     status, reason = report.verification.status, report.verification.reason
-    ways = "" if report.needs_library else ", with the library and without, and lowered"
+    ways = "" if report.needs_library or report.is_standard else ", with the library and without, and lowered"
     if status == "same":
         say(f"Verified: the same bits{ways}" + (f" ({reason})" if reason else ""), "green")
     elif status == "close":
@@ -65,19 +69,21 @@ def _show_verification(report: Report) -> None:
     show_caveats(report.verification, report.optimised)
 
 
-def _show_times(times: Times) -> None:
+def _show_times(times: Times, is_standard: bool) -> None:
     say(f"Time on {counted(times.threads, 'thread')}, best run", "bold")
     rows = (
         ("original", times.original, ""),
-        ("converted, with the library", times.with_library, times.gain),
+        ("converted" if is_standard else "converted, with the library", times.with_library, times.gain),
         ("converted, without the library", times.without_library, times.gain_without_library),
     )
     for way, seconds, gain in rows:
-        if seconds is not None:
+        if seconds is not None and not (is_standard and way.endswith("without the library")):
             say(f"  {way:<32}{duration(seconds):>10}   {gain}".rstrip())
 
 
 def show(report: Report) -> None:
+    for index in report.kept:
+        say(f"The result returns {index}", "bold")
     _show_rewrites(report)
     _show_reordering(report)
     _show_skipped(report)
@@ -87,7 +93,7 @@ def show(report: Report) -> None:
     if report.changed:
         _show_verification(report)
     if report.timing is not None:
-        _show_times(report.timing)
+        _show_times(report.timing, report.is_standard)
     if report.profile is not None:
         say("Costliest operators", "bold")
         for line in report.profile.table():
@@ -97,4 +103,6 @@ def show(report: Report) -> None:
         say(f"Note: {note}", "yellow")
     if report.needs_library:
         say("The result runs only with the kernel library (ascend-onnx library-path).", "yellow")
+    if report.changed and report.is_standard:
+        say("The result has no ascend node, so it needs no library.")
     say(f"Wrote {' and '.join(report.files) or 'nothing'}")

@@ -36,6 +36,15 @@ def command(
     ] = None,
     require_library: RequireLibrary = False,
     reorder_sums: ReorderSums = False,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--keep", metavar="INDEX", help="Compute only this part of an output: 'logits[:, -1]'. Repeatable."
+        ),
+    ] = None,
+    standard_only: Annotated[
+        bool, typer.Option("--standard-only", help="Write standard nodes only, for any runtime and no library.")
+    ] = False,
     threads: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Threads for the timing.")] = 1,
     single_inputs: Input = None,
     input_file: Inputs = None,
@@ -57,7 +66,7 @@ def command(
     given, sizes = read_feeds(original.proto, single_inputs, input_file), parse_dims(dims)
     signature.check_dimensions(original.proto, sizes)
     wanted = [name.strip() for each in ops for name in each.split(",")] if ops else None
-    request = Request(original, wanted, exclude_nodes or (), require_library, reorder_sums)
+    request = Request(original, wanted, exclude_nodes or (), require_library, reorder_sums, keep or (), standard_only)
     target = None if dry_run else output
 
     with showing_steps() as progress:

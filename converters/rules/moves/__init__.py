@@ -1,0 +1,1 @@
+"""Moves an index through the graph, to where the least is computed. All that these rules write is standard ONNX."""

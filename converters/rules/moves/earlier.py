@@ -1,0 +1,227 @@
+"""A pick of a few rows moves up the graph, so that the other rows are never computed."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+
+from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.engine.match import Match, Region, standard_match
+from ascend_onnx.converters.rules.moves.axes import Place, is_weight
+from ascend_onnx.converters.rules.moves.cone import Cone, Planner, Rows
+from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed
+from ascend_onnx.converters.rules.moves.picks import Pick, pick_of
+from ascend_onnx.converters.rules.moves.sizes import typical_count
+from ascend_onnx.graph.analysis.sizes import is_static
+from ascend_onnx.ops.domain.definition import Size
+from ascend_onnx.ops.element_types import DTYPES, Array
+
+# About 15 microseconds, which is what the nodes for sizes and checks take.
+_LEAST_SAVING = 50_000
+_COST_OF_A_SLICE = 10  # for onnxruntime's Gather to find it
+# So many rows are taken to be fewer than an axis of open length has.
+_FEW_ROWS = 8
+# With 64 columns or fewer, onnxruntime may sum a product in longer blocks.
+_LEAST_COLUMNS = 128
+_MOST_TAKERS = 64
+
+
+@dataclass(frozen=True)
+class _Move:
+    """The `picks` are all that read the cone's root. If there are several, their positions are constant."""
+
+    picks: list[Pick]
+    cone: Cone
+    picks_columns: bool  # of a matrix product's weights
+
+    @property
+    def listed(self) -> Array | None:
+        lists = [each.listed for each in self.picks if each.listed is not None]
+        return np.concatenate(lists) if lists else None
+
+    @property
+    def count(self) -> Size:
+        return self.picks[0].count if self.listed is None else len(self.listed)
+
+    @property
+    def static_rows(self) -> int | None:
+        """How many rows are computed, if that is known.
+
+        onnxruntime multiplies a single row by another kernel, which rounds differently. So a product gets one row
+        where the original had one, and otherwise at least two.
+        """
+        if not is_static(self.count) or (self.cone.products and not is_static(self.cone.length)):
+            return None
+        return int(max(self.count, _LEAST_COLUMNS if self.picks_columns else 2) if self.cone.products else self.count)
+
+    @property
+    def is_padded(self) -> bool:
+        return bool(self.cone.products) and self.static_rows != self.count
+
+
+def _padded(editor: Editor, move: _Move, positions: ir.Value, length: Size) -> ir.Value:
+    """The positions of the rows to compute."""
+    if move.static_rows is not None:
+        return editor.op(
+            "Gather", positions, np.arange(move.static_rows) % move.count, axis=int(move.picks[0].batch is not None)
+        )
+    last = int(move.picks[0].batch is not None)
+    if move.count == 1:
+        twice = editor.op("Concat", positions, positions, axis=last)
+        return editor.op("Slice", twice, [0], editor.size(length), [last])
+    checked = editor.op("Gather", editor.count_up(editor.size(length)), positions)  # since some may be dropped
+    wanted = editor.op(
+        "Where", editor.op("Equal", editor.size(length), 1), 1, editor.greatest(editor.size(move.count), 2)
+    )
+    return editor.op("Slice", editor.op("Concat", checked, checked, axis=last), [0], wanted, [last])
+
+
+def _weight_columns(editor: Editor, value: ir.Value, axis: int, positions: Array) -> ir.Value:
+    """As a constant, because onnxruntime multiplies by any other matrix in blocks of another length."""
+    tensor = editor.facts[value].stored
+    assert tensor is not None
+    try:
+        whole = np.asarray(tensor.numpy(), DTYPES[int(tensor.dtype)]).reshape(tensor.shape.numpy())
+        return editor.constant(whole.take(positions, axis))
+    except (ValueError, TypeError, OSError, IndexError):
+        raise Declined("its weights cannot be read, or its index is out of range") from None
+
+
+def _narrowed_root(editor: Editor, move: _Move) -> ir.Value:
+    narrowing = Narrowing(editor, move.cone)
+    positions = move.picks[0].positions(editor)
+    if (listed := move.listed) is not None:
+        positions = editor.constant(listed)
+    if move.is_padded:
+        positions = _padded(editor, move, positions, narrowing.computable(move.cone.length))
+    narrowing.require_named_sizes()
+    positions = editor.guarded(positions)
+    count = move.static_rows
+    if count is None:
+        count = editor.size_of_axis(positions, int(move.picks[0].batch is not None))
+
+    def narrow(value: ir.Value, rows: Rows) -> ir.Value:
+        if listed is not None and move.picks_columns and is_weight(editor.facts, value) and not rows.place.is_folded:
+            return _weight_columns(editor, value, rows.place.axis, np.resize(listed, count))
+        return narrowing.gathered(value, rows, positions, count)
+
+    return narrowing.write(count, narrow)
+
+
+def _in_the_shape_of_its_index(editor: Editor, pick: Pick, rows: ir.Value) -> ir.Value:
+    if not pick.shape:
+        return editor.squeeze(rows, [pick.axis])
+    shape = editor.op("Shape", rows)
+    before, after = editor.part(shape, [0], [pick.axis]), editor.part(shape, [pick.axis + 1])
+    return editor.reshape(rows, editor.join(before, editor.shape(pick.shape), after))
+
+
+def _taken(editor: Editor, move: _Move, number: int, root: ir.Value) -> ir.Value:
+    """One pick's own result, from the rows that have been computed."""
+    pick, sizes = move.picks[number], Planner.of(editor.context).sizes
+    if len(move.picks) == 1 and not move.is_padded:
+        result = root if len(pick.shape) == 1 else _in_the_shape_of_its_index(editor, pick, root)
+    else:
+        first = sum(each.count for each in move.picks[:number])
+        if is_static(pick.count):
+            places = editor.constant(first + np.arange(pick.count).reshape(pick.shape))
+        else:
+            places = editor.reshape(editor.count_up(editor.size(pick.count)), editor.shape(pick.shape))
+        if move.is_padded and move.static_rows is None and move.count != 1:  # one row may have to serve them all
+            length = editor.scalar(editor.size(sizes.computable(move.cone.length, pick.node.graph)))
+            places = editor.op("Mul", places, editor.int64(editor.differ(length, 1)))
+        result = editor.op("Gather", root, places, axis=pick.axis)
+    for axis, (start, end, stride) in pick.other_cuts:
+        result = editor.op("Slice", result, [start], [end], [axis], [stride])
+    return result
+
+
+def _all_picks(context: Context, planner: Planner, first: Pick) -> list[Pick] | None:
+    """None unless the data has no other readers than constant picks on the same axis."""
+    readers = planner.element_readers(first.data)
+    if first.data.is_graph_output() or len(readers) > _MOST_TAKERS:
+        return None
+    if len(readers) == 1:
+        return [first]
+    if any(at or not planner.is_movable(node, first.node.graph) for node, at in readers):
+        return None
+    nodes = sorted((node for node, _ in readers), key=planner.order.__getitem__)
+    if nodes[0] is not first.node or any(each in context.fusions.reasons for each in nodes):
+        return None
+    picks = [pick_of(context, node) for node in nodes]
+    fitting = [
+        each
+        for each in picks
+        if each and each.listed is not None and each.axis == first.axis and each.node.op_type in ("Gather", "Slice")
+    ]
+    return fitting if len(fitting) == len(picks) else None
+
+
+def _column_products(cone: Cone, planner: Planner) -> list[ir.Node]:
+    def last_axis(node: ir.Node) -> int:
+        return len(planner.sizes.shape(node.outputs[0]) or ()) - 1
+
+    return [node for node in cone.products if cone.rows[node.outputs[0]].place.axis == last_axis(node)]
+
+
+def _plan(context: Context, planner: Planner, picks: list[Pick]) -> _Move:
+    first = picks[0]
+    length = (planner.sizes.shape(first.data) or ())[first.axis]
+    rows = Rows(Place(first.axis), None if first.batch is None else Place(first.batch))
+    takers = [(each.node, 0) for each in picks]
+    cone = planner.cone(first.data, rows, length, takers)
+    columns = _column_products(cone, planner)
+    # In a function, a weight that the caller passes would stop being a constant.
+    can_fold = first.listed is not None and is_static(length) and first.node.graph not in context.function_graphs
+    if columns and not (can_fold and all(context.facts[each.inputs[1]].fixed for each in columns)):
+        cone, columns = planner.cone(first.data, rows, length, takers, stops=columns), []
+    return _Move(picks, cone, picks_columns=bool(columns))
+
+
+def _widens_a_table(context: Context, cone: Cone) -> bool:
+    def width(value: ir.Value) -> int:
+        return DTYPES[context.facts[value].type or 0].itemsize
+
+    is_narrower = any(
+        is_weight(context.facts, value) and width(value) < width(cone.root) for _, value, _ in cone.sources
+    )
+    return is_narrower and context.facts[cone.root].fixed and not cone.products
+
+
+def _pays(context: Context, planner: Planner, move: _Move) -> bool:
+    cone, bounds = move.cone, [each.most for each in move.picks]
+    work, length = sum(map(planner.cost, cone.nodes)), typical_count([cone.length])
+    most = None if None in bounds else move.static_rows or max(sum(filter(None, bounds)), 2)
+    if context.facts[cone.root].fixed:
+        # onnxruntime computes other constants once, while loading. A narrow table stays so, to save memory.
+        return _widens_a_table(context, cone) and work >= _LEAST_SAVING and (most is None or most < length)
+    if most is None or 0 in bounds or (not is_static(cone.length) and most > _FEW_ROWS) or 4 * most > 3 * length:
+        return False
+    gathering = 0
+    for _, value, rows in cone.sources:
+        shape = planner.sizes.shape(value) or ()
+        gathering += typical_count(shape) + _COST_OF_A_SLICE * typical_count(shape[: rows.place.axis + 1])
+    return work - (work + gathering) * most // length >= _LEAST_SAVING
+
+
+def match(context: Context, pick: Pick) -> Match | None:
+    planner = Planner.of(context)
+    if is_narrowed(pick.data, pick.axis) or not planner.is_movable(pick.data.producer(), pick.node.graph):
+        return None
+    if pick.node in context.fusions.reasons or (picks := _all_picks(context, planner, pick)) is None:
+        return None
+    move = _plan(context, planner, picks)
+    if not move.cone.nodes or not _pays(context, planner, move):
+        return None
+    roots: list[ir.Value] = []
+
+    def write(number: int, editor: Editor) -> ir.Value:
+        if number == 0:
+            roots[:] = [_narrowed_root(editor, move)]
+        return _taken(editor, move, number, roots[0])
+
+    others = [standard_match(Region(each.node), "Gather", partial(write, at)) for at, each in enumerate(picks) if at]
+    first = standard_match(Region(pick.node, tuple(move.cone.nodes)), "Gather", partial(write, 0))
+    return replace(first, then=tuple(others))
