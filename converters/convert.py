@@ -71,8 +71,11 @@ class Skipped(_NodeAndReason):
         return f"Skipped(node={self.node!r}, reason={self.reason!r}, op_type={self.op_type!r})"
 
 
-def as_names(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def as_names(names: Iterable[str] | None) -> list[str]:
+    listed = [names] if isinstance(names, str) else list(names or ())
+    if strays := [each for each in listed if not isinstance(each, str)]:
+        raise TypeError(f"names and indices are given as text, not as {type(strays[0]).__name__}")
+    return listed
 
 
 def _is_indexing(node: ir.Node) -> bool:
@@ -92,9 +95,11 @@ def _default_reason(node: ir.Node) -> str:
 
 
 def _takes_a_few_moved_rows(facts: Facts, node: ir.Node) -> bool:
-    return is_narrowed(node.outputs[0]) or (
-        is_narrowed(node.inputs[0]) and facts[node.inputs[1]].static_size is not None
-    )
+    if any(map(is_narrowed, node.outputs)):
+        return True
+    if not facts.is_a(node, "Gather") or not is_narrowed(data := node.inputs[0]):
+        return False
+    return facts[node.inputs[1]].static_size is not None or facts.maker(data, "DequantizeLinear") is not None
 
 
 def _decline_if_free(facts: Facts, node: ir.Node) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ MARK = "ascend.kept"
 
 Entry = int | slice | list[int]
 _WHOLE, _LOWEST, _HIGHEST = slice(None), -(2**63), 2**63 - 1
+_WIDEST_STATE = 2048  # a longer row is taken to have a score for each word
 _FORM = "an output's name, then integers, slices or one list of integers in brackets, as in logits[:, -1]"
 
 
@@ -126,12 +128,14 @@ def _apply(model: ir.Model, keep: _Keep) -> None:
         sizes = [each if is_static(each := facts.symbols.nominal(size)) else None for size in known]
     entries = keep.for_shape(sizes)
 
-    target = ir.Node("", "Identity", [output], name=names.fresh(f"{name}/keep"))
+    # With the index in it, this name never means another value after a second index on the same output.
+    stem = f"{name}_keep_{zlib.crc32(keep.text.encode(errors='replace')):08x}"
+    target = ir.Node("", "Identity", [output], name=names.fresh(stem))
     model.graph.append(target)
     narrowed = target.outputs[0]
     for at in [at for at, each in enumerate(model.graph.outputs) if each is output]:
         model.graph.outputs[at] = narrowed
-    output.name = names.fresh(f"{name}_whole")
+    output.name = names.fresh(f"{stem}_whole")
     narrowed.name, narrowed.type, narrowed.doc_string = name, output.type, output.doc_string
 
     editor, value = Editor(Context(model, facts, names), target), output
@@ -198,14 +202,15 @@ def narrowed(model: StoredModel, keep: Sequence[str]) -> StoredModel:
     return roundtrip.apply(KeepPass(keep), model)[0] if keep else model
 
 
-def suggestion(model: StoredModel) -> str | None:
-    """An index for the first output with a row for each token: the last of logits, or else the first."""
-    graph = roundtrip.to_ir(model)
-    facts = analyse(graph)
-    shapes = [facts[each].shape or () for each in graph.graph.inputs if facts[each].type in INDEX_TYPES]
-    tokens = [shape[1] for shape in shapes if len(shape) == 2 and shape[1] != 1]
-    for output in graph.graph.outputs:
+def suggestion(stored: StoredModel) -> str | None:
+    """An index for the first output with a row for each token: the last token of logits, or else the first."""
+    facts = analyse(model := roundtrip.to_ir(stored))
+    given = [facts[each] for each in model.graph.inputs]
+    # Ids are [batch, tokens], and their embeddings have one axis more.
+    tokens = [each.shape[1] for each in given if each.shape and len(each.shape) == 2 + (each.type not in INDEX_TYPES)]
+    for output in model.graph.outputs:
         shape = facts[output].shape or ()
         if len(shape) == 3 and output.producer() and any(facts.symbols.agree(shape[1], each) for each in tokens):
-            return f"{output.name}[:, {-1 if 'logits' in (output.name or '') else 0}]"
+            are_logits = "logits" in (output.name or "") or (is_static(shape[2]) and shape[2] > _WIDEST_STATE)
+            return f"{output.name}[:, {-1 if are_logits else 0}]"
     return None

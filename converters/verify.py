@@ -48,7 +48,8 @@ def findings_on(
     original: StoredModel, other: StoredModel, given: Feeds, dims: Mapping[str, int], name: str, progress: Progress
 ) -> Findings:
     signature.check_dimensions(original.proto, dims)
-    original = narrowed(original, kept_in(other.proto))
+    for index in kept_in(other.proto):  # one by one, since a later conversion may have narrowed an output further
+        original = narrowed(original, [index])
     needs_library = _needs_library(other)
     findings = Trial(original, other, [given], dims, needs_library, name=name).run_apart(progress)
     verdict = findings.verification

@@ -252,8 +252,30 @@ def sorted_prefix(draw: Draw) -> Drawn:
     return draw.model(text, {"x": draw.scores(rows, length)}, "K", k=[draw.size("K", length)])
 
 
+def one_token(draw: Draw) -> Drawn:
+    batch, tokens, width = draw.shape("BTW", 100)
+    width = draw.given("W", min(16 * width, 1024))
+    text = "(float[B,T,W] x) => (float[B,W] y) { p = MatMul(x, w) h = Tanh(p) y = Gather<axis=1>(h, nought) }"
+    return draw.model(text, {"x": draw.floats(batch, tokens, width)}, "W", w=draw.floats(width, width))
+
+
+def widened_table(draw: Draw) -> Drawn:
+    rows, width = draw.shape("NW")
+    text = "(int64[K] i) => (float[K,W] y) { wide = DequantizeLinear(table, half) y = Gather(wide, i) }"
+    feeds = {"i": draw.indices(rows, draw.size_beside("K", width))}
+    return draw.model(text, feeds, "W", table=np.ones((rows, width), np.int8))
+
+
+def layer_on_edges(draw: Draw) -> Drawn:
+    nodes, edges, width = draw.size_beside("N", 1000), draw.size_beside("E", 1000), draw.size("W", 256, 16)
+    text = "(float[N,W] x, int64[E] i) => (float[E,W] y) { g = Gather(x, i) p = MatMul(g, w) y = Relu(p) }"
+    feeds = {"x": draw.floats(nodes, width), "i": draw.indices(nodes, edges)}
+    return draw.model(text, feeds, "W", w=draw.floats(width, width))
+
+
 # By the file in converters/rules/. No CPU runtime loads the node that npu_one_hot.py rewrites.
 IDIOMS: dict[str, tuple[Callable[[Draw], Drawn], ...]] = {
+    "moves": (one_token, widened_table, layer_on_edges),
     "one_hot": (one_hot, one_hot_by_comparing),
     "table_product": (one_hot_times_a_table,),
     "one_hot_columns": (encoded_columns,),

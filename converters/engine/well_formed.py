@@ -12,6 +12,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine import bundling, opsets
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
+from ascend_onnx.graph.analysis.transfers.inference import schema_for
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.domain.definition import DOMAIN
 
@@ -121,11 +122,16 @@ class Inspection:
         graphs = [graph for root in _roots(model) for graph in structure.graphs_within(root)]
         self._ports = {graph: _ports(graph, lists_initializers=self._lists_initializers) for graph in graphs}
         self._nodes = {node: _identity(node) for graph in graphs for node in graph}
+        self._operators = {(node.domain, node.op_type) for node in self._nodes}
 
     def _port_faults(self, graph: ir.Graph) -> Iterator[Fault]:
         now = _ports(graph, lists_initializers=self._lists_initializers)
         if not _are_kept(self._ports.get(graph, now), now):
             yield Fault(f"the inputs or outputs of the graph {graph.name!r} have changed", tuple(graph.outputs))
+
+    def _is_copied_without_a_schema(self, node: ir.Node, imports: Mapping[str, int]) -> bool:
+        has_schema = node.domain == DOMAIN or schema_for(node.op_type, node.domain, imports.get(node.domain, 0))
+        return not has_schema and (node.domain, node.op_type) in self._operators
 
     def _faults(self, facts: Facts) -> Iterator[Fault | None]:
         yield from _structure_faults(self._model)
@@ -134,6 +140,8 @@ class Inspection:
             for graph in structure.graphs_within(root):
                 yield from self._port_faults(graph)
                 new = (node for node in graph if self._nodes.get(node) != _identity(node))
+                # onnx knows none of onnxruntime's own operators. A rewrite only copies those from the original.
+                new = (node for node in new if not self._is_copied_without_a_schema(node, imports))
                 yield from (_node_fault(facts, node, imports) for node in new)
 
     def new_fault(self, facts: Facts) -> Fault | None:

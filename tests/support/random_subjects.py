@@ -8,6 +8,7 @@ import onnx
 from model_tools import parse
 from random_edges import Layer
 from random_idioms import IDIOMS, Sketch
+from random_moves import MOVING
 
 
 @dataclass(frozen=True)
@@ -136,9 +137,14 @@ def npu_one_hot(seed, opset):
     return _written(text, opset, lambda n: {"i": rng.integers(0, 22, n)}, imports=', "npu": 1')
 
 
+def _moving(draw):
+    return lambda seed, opset: Subject(*draw(seed, opset))
+
+
 _WRITTEN = (scattered_mean, link_scores, padded_pooling, encoded_columns, listed_flags, box_read_back)
 # Each takes a seed and an opset from 13 on, which it may raise.
 SUBJECTS = {
     **{name: _sketched(idiom) for name, idiom in IDIOMS.items()},
     **{each.__name__: each for each in (graph_layer, *_WRITTEN, looked_up_by_product, npu_one_hot)},
+    **{each.__name__: _moving(each) for each in MOVING},
 }

@@ -24,6 +24,7 @@ from ascend_onnx.ops.element_types import BOOL, DOUBLE, FLOAT
 _LANES = 16
 # onnxruntime rounds float16 according to a node's neighbours, which a move changes.
 _EXACT_TYPES = {FLOAT, DOUBLE, BOOL, *INTEGER_TYPES}
+_MOST_LOOKS = 64
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 PRODUCTS = ("MatMul", "FusedMatMul", "Gemm")
 
@@ -75,6 +76,7 @@ class Passage:
         shape = self.shape(at)
         axis = self.place.axis - len(self.result) + len(shape)
         if axis < 0 or shape[axis] == 1:
+            _require(axis < 0 or not _may_be_unreduced(self.step.facts, self.step.input(at), axis - len(shape)))
             return None
         _require(shape[axis] == self.result[self.place.axis])
         return self.on(axis)
@@ -91,6 +93,22 @@ class Passage:
 def _require(condition: object) -> None:
     if not condition:
         raise Unknown
+
+
+def _may_be_unreduced(facts: Facts, value: ir.Value | None, axis: int) -> bool:
+    """Old releases of onnxruntime do not reduce an empty tensor along a negative axis, so a size of 1 may be any."""
+    pending = [value]
+    for _ in range(_MOST_LOOKS):
+        if not pending:
+            return False
+        shape, node = facts[each := pending.pop()].shape or (), each and each.producer()
+        if not isinstance(node, ir.Node) or node not in facts.attributes or len(shape) < -axis or facts[each].fixed:
+            continue
+        if node.op_type.startswith("Reduce"):
+            return True
+        if RULES.get((node.domain, node.op_type)) in (_exact_elements, _approximate_elements, _division, _where):
+            pending += node.inputs
+    return True
 
 
 def is_weight(facts: Facts, value: ir.Value | None) -> bool:
@@ -127,7 +145,7 @@ def _division(passage: Passage) -> Places:
 
 
 @_rule("Exp", "Log", "Tanh", "Sigmoid", "Erf", "Gelu", "Softplus", "Elu", "HardSigmoid", "Reciprocal", "Pow")
-@_rule("Sin", "Cos", "Min", "Max", "Clip", "PRelu", "Sum")
+@_rule("Sin", "Cos", "Min", "Max", "Clip", "PRelu")
 @_rule("Gelu", "FastGelu", "BiasGelu", "QuickGelu", domain=MICROSOFT)
 def _approximate_elements(passage: Passage) -> Places:
     """Also those that treat NaN or the sign of a zero in one way in a vector, and in another way after it."""
@@ -196,7 +214,6 @@ def _reduction(passage: Passage) -> Places:
 def _check_product(passage: Passage, columns: Size) -> None:
     """With a single column, the rows take the place of columns in a kernel that sums them in groups."""
     step = passage.step
-    _require(step.fact(0).type == FLOAT)
     is_packed = is_weight(step.facts, step.input(1)) and len(passage.shape(1)) == 2
     # As in attention: there is one key only if there is one query, and then no row is left out.
     has_no_fewer = step.symbols.nonnegative(tidy(columns - passage.length))
@@ -209,7 +226,9 @@ def _matrix_product(passage: Passage) -> Places:
     step, rank = passage.step, len(passage.result)
     _require(min(len(passage.shape(0)), len(passage.shape(1))) >= 2)
     _require(not any(step.attribute(name, 0) for name in ("transA", "transBatchA", "transBatchB")))
-    _check_product(passage, passage.result[-1])
+    if passage.place.axis >= rank - 2 or passage.broadcast(1) is None:  # or else each product keeps its size
+        _check_product(passage, passage.result[-1])
+    _require(step.fact(0).type == FLOAT)
     if passage.place.axis == rank - 1:
         return [None, passage.on(len(passage.shape(1)) - (2 if step.attribute("transB", 0) else 1))]
     if passage.place.axis == rank - 2:
@@ -220,7 +239,7 @@ def _matrix_product(passage: Passage) -> Places:
 @_rule("Gemm")
 def _gemm(passage: Passage) -> Places:
     step = passage.step
-    _require(not step.attribute("transA", 0))
+    _require(step.fact(0).type == FLOAT and not step.attribute("transA", 0))
     _check_product(passage, passage.result[-1])
     bias = [passage.broadcast(2)] if len(step.node.inputs) > 2 else []
     if passage.place.axis == 0:

@@ -15,7 +15,8 @@ from ascend_onnx.ops.domain.definition import Size
 
 # Costs are counted in passes over one element, of about a third of a nanosecond.
 _PRODUCTS_PER_PASS = 16
-_FREE = (*RESHAPES, "Identity", "Transpose")  # other rules take a Transpose into a gather
+# Other rules take a Transpose into a gather. Two picks that counted as work would overtake each other for ever.
+_FREE = (*RESHAPES, "Identity", "Transpose", "Gather", "Slice")
 _MOST_RETREATS = 32
 
 # The nodes that read only some rows of a value, each with the place of that input. None for all its readers.

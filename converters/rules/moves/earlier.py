@@ -12,7 +12,7 @@ from ascend_onnx.converters.engine.match import Match, Region, standard_match
 from ascend_onnx.converters.rules.moves.axes import Place, is_weight
 from ascend_onnx.converters.rules.moves.cone import Cone, Planner, Rows
 from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed
-from ascend_onnx.converters.rules.moves.picks import Pick, pick_of
+from ascend_onnx.converters.rules.moves.picks import FEW_ROWS, Pick, pick_of
 from ascend_onnx.converters.rules.moves.sizes import typical_count
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.ops.domain.definition import Size
@@ -21,8 +21,6 @@ from ascend_onnx.ops.element_types import DTYPES, Array
 # About 15 microseconds, which is what the nodes for sizes and checks take.
 _LEAST_SAVING = 50_000
 _COST_OF_A_SLICE = 10  # for onnxruntime's Gather to find it
-# So many rows are taken to be fewer than an axis of open length has.
-_FEW_ROWS = 8
 # With 64 columns or fewer, onnxruntime may sum a product in longer blocks.
 _LEAST_COLUMNS = 128
 _MOST_TAKERS = 64
@@ -57,17 +55,23 @@ class _Move:
         return int(max(self.count, _LEAST_COLUMNS if self.picks_columns else 2) if self.cone.products else self.count)
 
     @property
+    def index_axis(self) -> int:
+        """The one along which the positions list the rows."""
+        return int(self.picks[0].batch is not None)
+
+    @property
     def is_padded(self) -> bool:
         return bool(self.cone.products) and self.static_rows != self.count
 
 
 def _padded(editor: Editor, move: _Move, positions: ir.Value, length: Size) -> ir.Value:
     """The positions of the rows to compute."""
+    last = move.index_axis
     if move.static_rows is not None:
-        return editor.op(
-            "Gather", positions, np.arange(move.static_rows) % move.count, axis=int(move.picks[0].batch is not None)
-        )
-    last = int(move.picks[0].batch is not None)
+        return editor.op("Gather", positions, np.arange(move.static_rows) % move.count, axis=last)
+    if move.count == 1 and editor.opset < 10:
+        zeros = editor.op("Slice", editor.filled(editor.size(length), 0), starts=[0], ends=[2])
+        return editor.op("Gather", positions, zeros, axis=last)
     if move.count == 1:
         twice = editor.op("Concat", positions, positions, axis=last)
         return editor.op("Slice", twice, [0], editor.size(length), [last])
@@ -100,7 +104,7 @@ def _narrowed_root(editor: Editor, move: _Move) -> ir.Value:
     positions = editor.guarded(positions)
     count = move.static_rows
     if count is None:
-        count = editor.size_of_axis(positions, int(move.picks[0].batch is not None))
+        count = editor.size_of_axis(positions, move.index_axis)
 
     def narrow(value: ir.Value, rows: Rows) -> ir.Value:
         if listed is not None and move.picks_columns and is_weight(editor.facts, value) and not rows.place.is_folded:
@@ -121,7 +125,9 @@ def _in_the_shape_of_its_index(editor: Editor, pick: Pick, rows: ir.Value) -> ir
 def _taken(editor: Editor, move: _Move, number: int, root: ir.Value) -> ir.Value:
     """One pick's own result, from the rows that have been computed."""
     pick, sizes = move.picks[number], Planner.of(editor.context).sizes
-    if len(move.picks) == 1 and not move.is_padded:
+    # onnxruntime would move a DequantizeLinear past a reshape, and fuse it with the nodes after. A Gather stops that.
+    dequantizes = any(node.op_type == "DequantizeLinear" for node in move.cone.nodes)
+    if len(move.picks) == 1 and not move.is_padded and not dequantizes:
         result = root if len(pick.shape) == 1 else _in_the_shape_of_its_index(editor, pick, root)
     else:
         first = sum(each.count for each in move.picks[:number])
@@ -194,10 +200,12 @@ def _pays(context: Context, planner: Planner, move: _Move) -> bool:
     cone, bounds = move.cone, [each.most for each in move.picks]
     work, length = sum(map(planner.cost, cone.nodes)), typical_count([cone.length])
     most = None if None in bounds else move.static_rows or max(sum(filter(None, bounds)), 2)
+    if not work:
+        return False
     if context.facts[cone.root].fixed:
         # onnxruntime computes other constants once, while loading. A narrow table stays so, to save memory.
         return _widens_a_table(context, cone) and work >= _LEAST_SAVING and (most is None or most < length)
-    if most is None or 0 in bounds or (not is_static(cone.length) and most > _FEW_ROWS) or 4 * most > 3 * length:
+    if most is None or 0 in bounds or (not is_static(cone.length) and most > FEW_ROWS) or 4 * most > 3 * length:
         return False
     gathering = 0
     for _, value, rows in cone.sources:

@@ -10,13 +10,16 @@ from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.rules.readings.slicing import Slicing, slicing_of
 from ascend_onnx.graph.analysis.addressing import Unreadable
+from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.transfers.rearranging import slice_bounds, slice_range
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown
 from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.element_types import Array
 
+FEW_ROWS = 8  # so many are taken to be fewer than an axis of open length has
 _MOST_LISTED = 1 << 16
+_MOST_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Pick:
     # The positions as an int64 vector, or with `batch` as a matrix. Some may be negative, or out of range.
     positions: Callable[[Editor], ir.Value]
     listed: Array | None = None  # the same, if they are constant
-    most: int | None = None  # how many there can be
+    most: int | None = None  # how many there can be, for estimates
     batch: int | None = None  # the axis along which they change
     # The bounds of a Slice on its other axes.
     other_cuts: tuple[tuple[int, tuple[int, int, int]], ...] = ()
@@ -64,33 +67,45 @@ def _of_slicing(context: Context, slicing: Slicing) -> Pick | None:
     return None if count is None else Pick(slicing.node, slicing.dim, shape, positions, listed, most, batch)
 
 
-def _most_in_slice(start: int, end: int, stride: int) -> int | None:
+def _is_negated(facts: Facts, value: ir.Value | None) -> bool:
+    for _ in range(_MOST_STEPS):
+        if (node := facts.maker(value, "Neg", "Cast", "Identity", "Reshape", "Unsqueeze", "Squeeze")) is None:
+            break
+        if node.op_type == "Neg":
+            return True
+        value = node.inputs[0]
+    return False
+
+
+def _most_in_slice(step: Step, start: Size, end: int, stride: int) -> int | None:
     """Whatever the length of the axis."""
-    if stride < 0:
-        return None
-    if start < 0:
+    if not is_static(start):
+        is_tail = stride == 1 and end >= 2**31 - 1 and _is_negated(step.facts, step.input(1))
+        return FEW_ROWS if is_tail else None  # `x[-n:]`. It never takes more than there is, and mostly one.
+    if stride > 0 and start < 0:
         return len(range(start, min(end, 0), stride))
-    return len(range(start, end, stride)) if end >= 0 else None
+    return len(range(start, end, stride)) if (start < 0) == (end < 0) else None
 
 
 def _of_slice(context: Context, node: ir.Node) -> Pick | None:
     step, result = Step(context.facts, node), context.facts[node.outputs[0]].shape
     bounds, shape = slice_bounds(step), step.shape(0)
-    cuts = [(axis, each) for axis, each in bounds.items() if result and result[axis] != shape[axis]]
-    if result is None or not cuts or not all(is_static(size) for _, each in cuts for size in each):
+    if result is None or not (cuts := [(axis, each) for axis, each in bounds.items() if result[axis] != shape[axis]]):
         return None
     (axis, (start, end, stride)), *others = cuts
+    if not all(is_static(size) for _, each in others for size in each) or not is_static(end):
+        return None
     if stride < 0 and end >= 2**31 - 1:  # onnxruntime reads that as "to the start"
         return None
-    is_listed = is_static(shape[axis]) and is_static(result[axis]) and result[axis] <= _MOST_LISTED
+    is_listed = all(map(is_static, (shape[axis], start, result[axis]))) and result[axis] <= _MOST_LISTED
     listed = np.array(slice_range(shape[axis], start, end, stride), np.int64) if is_listed else None
 
     def positions(editor: Editor) -> ir.Value:
         if listed is not None:
             return editor.constant(listed)
-        return editor.op("Slice", editor.count_up(editor.size(shape[axis])), [start], [end], [0], [stride])
+        return editor.op("Slice", editor.count_up(editor.size(shape[axis])), editor.size(start), [end], [0], [stride])
 
-    most = _most_in_slice(start, end, stride) if listed is None else len(listed)
+    most = _most_in_slice(step, start, end, stride) if listed is None else len(listed)
     return Pick(node, axis, (result[axis],), positions, listed, most, other_cuts=tuple(others))
 
 
