@@ -97,9 +97,9 @@ def _default_reason(node: ir.Node) -> str:
 def _takes_a_few_moved_rows(facts: Facts, node: ir.Node) -> bool:
     if any(map(is_narrowed, node.outputs)):
         return True
-    if not facts.is_a(node, "Gather") or not is_narrowed(data := node.inputs[0]):
-        return False
-    return facts[node.inputs[1]].static_size is not None or facts.maker(data, "DequantizeLinear") is not None
+    # Only a gather that was moved down takes more rows than it reads, and its index is a vector that a Slice chose.
+    is_after_a_move = facts.is_a(node, "Gather", "GatherElements") and is_narrowed(node.inputs[0])
+    return is_after_a_move and facts.maker(node.inputs[1], "Slice") is None
 
 
 def _decline_if_free(facts: Facts, node: ir.Node) -> None:

@@ -9,9 +9,11 @@ from ascend_onnx.converters.rules.moves import earlier
 from ascend_onnx.converters.rules.moves.axes import RULES
 
 MS = "com.microsoft."
-UNARY = ("Neg", "Abs", "Sqrt", "Floor", "Ceil", "LeakyRelu", "Relu", "IsNaN", "IsInf", "Cast<to=11>")
+UNARY = ("Neg", "Abs", "Sqrt", "LeakyRelu", "Relu", "IsNaN", "IsInf", "Cast<to=11>")
 BINARY = ("Add", "Sub", "Mul", "Div", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 APPROXIMATE = (
+    "Floor",
+    "Ceil",
     "Exp",
     "Log",
     "Tanh",
@@ -94,10 +96,10 @@ def test_a_row_keeps_its_bits(nodes, width):
     moved, rng = trial(nodes, width), np.random.default_rng(1)
     (rewrite,) = moved.result.rewrites
     assert {"h", "n" if nodes.startswith("n") else "h"} <= set(rewrite.absorbed)
-    for batch, tokens in ((1, 1), (1, 2), (3, 1), (1, 13), (2, 29)):
+    for batch, tokens in ((1, 1), (1, 2), (3, 1), (3, 3), (1, 13), (2, 29), (3, 14)):
         for odd in (False, True):
             x, z = (numbers(rng, batch, tokens, width, odd=odd) for _ in range(2))
-            for at in {0, tokens // 2, -1}:
+            for at in {0, tokens // 2, -1, -min(2, tokens), -min(3, tokens)}:
                 moved.agrees(x=x, z=z, at=np.array(at))
 
 

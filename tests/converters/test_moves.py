@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import old_faults
 import onnx
 import pytest
 from every_way import hold
@@ -33,12 +34,14 @@ def test_every_pick_moves_through_every_layer(layer, pick):
         trial.agrees(**token_feeds(*sizes))
     trial.check(token_feeds(2, 5, stray=10))
     rows = rows_of_products(trial.model, token_feeds(1, 50))
-    assert max(rows) <= (50 if pick == "one column" else 8)
+    assert max(rows) <= (50 if pick == "one column" else 10)
 
 
 @pytest.mark.parametrize(("draw", "seed"), [(draw, seed) for draw in MOVING[1:] for seed in range(4)])
 def test_the_other_moves(draw, seed):
     model, feeds, options = draw(seed, 18)
+    if any(each.data_type == onnx.TensorProto.FLOAT16 for each in model.graph.initializer):
+        old_faults.FLOAT16_BESIDE_A_LIBRARY.skip_test()
     result = hold(Subject(model, feeds, options | {"standard_only": True}))
     assert len(result.rewrites) == 1
     assert bool(result.reordered) == bool(options)

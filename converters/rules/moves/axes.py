@@ -86,8 +86,13 @@ class Passage:
 
     def require_whole_vectors(self) -> None:
         """Then each element has the same place in a vector, whichever rows are computed."""
-        run = product([self.place.inner, *self.result[self.place.axis + 1 :]])
-        _require(run is not None and exact_quotient(run, _LANES) is not None)
+        _require(not ends_within_a_vector(self.result, self.place))
+
+
+def ends_within_a_vector(shape: Sizes, place: Place) -> bool:
+    """Whether a row may. The root in a normalisation always does, so a move takes special care of Sqrt."""
+    run = product([place.inner, *shape[place.axis + 1 :]])
+    return run is None or exact_quotient(run, _LANES) is None
 
 
 def _require(condition: object) -> None:
@@ -132,8 +137,9 @@ def _rule(*op_types: str, domain: str = "") -> Callable[[Rule], Rule]:
     return register
 
 
-@_rule("Add", "Sub", "Mul", "Neg", "Abs", "Sqrt", "Floor", "Ceil", "Identity", "Cast", "IsNaN", "IsInf", "LeakyRelu")
+@_rule("Add", "Sub", "Mul", "Neg", "Abs", "Identity", "Cast", "IsNaN", "IsInf", "LeakyRelu")
 @_rule("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor", "Not", "Relu")
+@_rule("Sqrt")  # but see `ends_within_a_vector`
 def _exact_elements(passage: Passage) -> Places:
     return [passage.broadcast(at) for at in range(len(passage.step.node.inputs))]
 
@@ -145,7 +151,7 @@ def _division(passage: Passage) -> Places:
 
 
 @_rule("Exp", "Log", "Tanh", "Sigmoid", "Erf", "Gelu", "Softplus", "Elu", "HardSigmoid", "Reciprocal", "Pow")
-@_rule("Sin", "Cos", "Min", "Max", "Clip", "PRelu")
+@_rule("Sin", "Cos", "Min", "Max", "Clip", "PRelu", "Floor", "Ceil")
 @_rule("Gelu", "FastGelu", "BiasGelu", "QuickGelu", domain=MICROSOFT)
 def _approximate_elements(passage: Passage) -> Places:
     """Also those that treat NaN or the sign of a zero in one way in a vector, and in another way after it."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context, Declined
-from ascend_onnx.converters.rules.moves.axes import PRODUCTS, RESHAPES, Place, places_in_inputs
+from ascend_onnx.converters.rules.moves.axes import PRODUCTS, RESHAPES, Place, ends_within_a_vector, places_in_inputs
 from ascend_onnx.converters.rules.moves.sizes import NamedSizes, typical_count
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.ops.domain.definition import Size
@@ -156,6 +156,13 @@ class Planner:
                 return cone
             stops |= blocked
         raise Declined("onnxruntime may fuse the nodes before it")
+
+    def ragged_roots(self, cone: Cone) -> list[ir.Node]:
+        """The Sqrts whose result depends on a row's distance from the tensor's end."""
+        roots = ((node, node.outputs[0]) for node in cone.nodes if node.op_type == "Sqrt")
+        return [
+            node for node, value in roots if ends_within_a_vector(self.sizes.shape(value) or (), cone.rows[value].place)
+        ]
 
     def cost(self, node: ir.Node) -> int:
         if node.op_type in _FREE:

@@ -9,9 +9,10 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region, standard_match
+from ascend_onnx.converters.rules.moves import extra_rows
 from ascend_onnx.converters.rules.moves.axes import Place, is_weight
 from ascend_onnx.converters.rules.moves.cone import Cone, Planner, Rows
-from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed
+from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed, name_as_narrowed
 from ascend_onnx.converters.rules.moves.picks import FEW_ROWS, Pick, pick_of
 from ascend_onnx.converters.rules.moves.sizes import typical_count
 from ascend_onnx.graph.analysis.sizes import is_static
@@ -33,6 +34,7 @@ class _Move:
     picks: list[Pick]
     cone: Cone
     picks_columns: bool  # of a matrix product's weights
+    keeps_its_tail: bool  # for the sake of a Sqrt
 
     @property
     def listed(self) -> Array | None:
@@ -45,11 +47,9 @@ class _Move:
 
     @property
     def static_rows(self) -> int | None:
-        """How many rows are computed, if that is known.
-
-        onnxruntime multiplies a single row by another kernel, which rounds differently. So a product gets one row
-        where the original had one, and otherwise at least two.
-        """
+        """How many rows are computed, if that is known. `extra_rows` says why a product needs two."""
+        if self.keeps_its_tail:
+            return None
         if not is_static(self.count) or (self.cone.products and not is_static(self.cone.length)):
             return None
         return int(max(self.count, _LEAST_COLUMNS if self.picks_columns else 2) if self.cone.products else self.count)
@@ -61,25 +61,7 @@ class _Move:
 
     @property
     def is_padded(self) -> bool:
-        return bool(self.cone.products) and self.static_rows != self.count
-
-
-def _padded(editor: Editor, move: _Move, positions: ir.Value, length: Size) -> ir.Value:
-    """The positions of the rows to compute."""
-    last = move.index_axis
-    if move.static_rows is not None:
-        return editor.op("Gather", positions, np.arange(move.static_rows) % move.count, axis=last)
-    if move.count == 1 and editor.opset < 10:
-        zeros = editor.op("Slice", editor.filled(editor.size(length), 0), starts=[0], ends=[2])
-        return editor.op("Gather", positions, zeros, axis=last)
-    if move.count == 1:
-        twice = editor.op("Concat", positions, positions, axis=last)
-        return editor.op("Slice", twice, [0], editor.size(length), [last])
-    checked = editor.op("Gather", editor.count_up(editor.size(length)), positions)  # since some may be dropped
-    wanted = editor.op(
-        "Where", editor.op("Equal", editor.size(length), 1), 1, editor.greatest(editor.size(move.count), 2)
-    )
-    return editor.op("Slice", editor.op("Concat", checked, checked, axis=last), [0], wanted, [last])
+        return bool(self.cone.products) and not self.keeps_its_tail and self.static_rows != self.count
 
 
 def _weight_columns(editor: Editor, value: ir.Value, axis: int, positions: Array) -> ir.Value:
@@ -98,20 +80,30 @@ def _narrowed_root(editor: Editor, move: _Move) -> ir.Value:
     positions = move.picks[0].positions(editor)
     if (listed := move.listed) is not None:
         positions = editor.constant(listed)
-    if move.is_padded:
-        positions = _padded(editor, move, positions, narrowing.computable(move.cone.length))
+    axis, length, places = move.index_axis, narrowing.computable(move.cone.length), None
+    if move.keeps_its_tail:
+        positions, places = extra_rows.with_the_same_tail(editor, positions, axis, move.count, length)
+    elif move.is_padded and move.static_rows is not None:
+        positions = extra_rows.repeated_to(editor, positions, axis, move.count, move.static_rows)
+    elif move.is_padded:
+        positions = extra_rows.one_or_several(editor, positions, axis, move.count, length)
     narrowing.require_named_sizes()
     positions = editor.guarded(positions)
     count = move.static_rows
     if count is None:
-        count = editor.size_of_axis(positions, move.index_axis)
+        count = editor.size_of_axis(positions, axis)
 
     def narrow(value: ir.Value, rows: Rows) -> ir.Value:
         if listed is not None and move.picks_columns and is_weight(editor.facts, value) and not rows.place.is_folded:
             return _weight_columns(editor, value, rows.place.axis, np.resize(listed, count))
         return narrowing.gathered(value, rows, positions, count)
 
-    return narrowing.write(count, narrow)
+    root, rows = narrowing.write(count, narrow), move.cone.rows[move.cone.root]
+    if places is None:
+        return root
+    picked = narrowing.gathered(move.cone.root, rows, places, move.count, instead=root)
+    name_as_narrowed(editor, picked, move.cone.root, rows.place.axis)
+    return picked
 
 
 def _in_the_shape_of_its_index(editor: Editor, pick: Pick, rows: ir.Value) -> ir.Value:
@@ -183,7 +175,10 @@ def _plan(context: Context, planner: Planner, picks: list[Pick]) -> _Move:
     can_fold = first.listed is not None and is_static(length) and first.node.graph not in context.function_graphs
     if columns and not (can_fold and all(context.facts[each.inputs[1]].fixed for each in columns)):
         cone, columns = planner.cone(first.data, rows, length, takers, stops=columns), []
-    return _Move(picks, cone, picks_columns=bool(columns))
+    if columns and (roots := planner.ragged_roots(cone)):
+        cone = planner.cone(first.data, rows, length, takers, stops=roots)
+        columns = _column_products(cone, planner)
+    return _Move(picks, cone, picks_columns=bool(columns), keeps_its_tail=bool(planner.ragged_roots(cone)))
 
 
 def _widens_a_table(context: Context, cone: Cone) -> bool:
@@ -207,7 +202,7 @@ def _pays(context: Context, planner: Planner, move: _Move) -> bool:
         return _widens_a_table(context, cone) and work >= _LEAST_SAVING and (most is None or most < length)
     if most is None or 0 in bounds or (not is_static(cone.length) and most > FEW_ROWS) or 4 * most > 3 * length:
         return False
-    gathering = 0
+    gathering, most = 0, most + extra_rows.MOST_FOR_A_TAIL * move.keeps_its_tail
     for _, value, rows in cone.sources:
         shape = planner.sizes.shape(value) or ()
         gathering += typical_count(shape) + _COST_OF_A_SLICE * typical_count(shape[: rows.place.axis + 1])

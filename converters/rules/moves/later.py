@@ -85,7 +85,11 @@ def _last_layer(context: Context, planner: Planner, pick: Pick, length: Size) ->
         wanted = [Rows(Place(axes[each])) if each in axes else None for each in node.inputs]
         rank = len(context.facts[value].shape or ())
         axis = next((each for each in range(rank) if planner.reads(node, Rows(Place(each)), length) == wanted), None)
-        if axis is None or (node.op_type in PRODUCTS and (axis == rank - 1 or not _is_deep(planner, node))):
+        if (
+            axis is None
+            or node.op_type == "Sqrt"
+            or (node.op_type in PRODUCTS and (axis == rank - 1 or not _is_deep(planner, node)))
+        ):
             break
         axes[value], has_product = axis, has_product or node.op_type in PRODUCTS
         unread -= sum(map(bool, wanted))

@@ -52,16 +52,21 @@ class Narrowing:
                 if own != named:
                     self._editor.require_equal((self._editor.size_of_axis(value, axis), named))
 
-    def gathered(self, value: ir.Value, rows: Rows, positions: ir.Value, count: Size) -> ir.Value:
-        """The rows at `positions`, which is a vector, or a matrix with a row for each entry of the batch."""
-        editor, place = self._editor, rows.place
+    def gathered(
+        self, value: ir.Value, rows: Rows, positions: ir.Value, count: Size, instead: ir.Value | None = None
+    ) -> ir.Value:
+        """The rows at `positions`, which is a vector, or a matrix with a row for each entry of the batch.
+
+        They are taken from the value, or `instead` from a tensor that differs only in its number of rows.
+        """
+        editor, place, data = self._editor, rows.place, instead or value
         if rows.batch is not None:
             shape, axes = self.shape(value, place, count), (rows.batch.axis, place.axis)
             ordered = editor.transpose(positions, [0, 1] if axes[0] < axes[1] else [1, 0])
             spread = editor.unsqueeze(ordered, [axis for axis in range(len(shape)) if axis not in axes])
-            return editor.op("GatherElements", value, editor.op("Expand", spread, editor.shape(shape)), axis=place.axis)
+            return editor.op("GatherElements", data, editor.op("Expand", spread, editor.shape(shape)), axis=place.axis)
         if not place.is_folded:
-            return editor.op("Gather", value, positions, axis=place.axis)
+            return editor.op("Gather", data, positions, axis=place.axis)
         shape = self.shape(value)
         parts = map(self.computable, (place.outer, self._cone.length, place.inner))
         unfolded = editor.reshape(value, editor.shape((*shape[: place.axis], *parts, *shape[place.axis + 1 :])))
