@@ -94,12 +94,10 @@ def _default_reason(node: ir.Node) -> str:
     return f"no operator of the ascend domain does the work of {node.op_type}"
 
 
-def _takes_a_few_moved_rows(facts: Facts, node: ir.Node) -> bool:
+def _was_moved(facts: Facts, node: ir.Node) -> bool:
     if any(map(is_narrowed, node.outputs)):
         return True
-    # Only a gather that was moved down takes more rows than it reads, and its index is a vector that a Slice chose.
-    is_after_a_move = facts.is_a(node, "Gather", "GatherElements") and is_narrowed(node.inputs[0])
-    return is_after_a_move and facts.maker(node.inputs[1], "Slice") is None
+    return facts.is_a(node, "Gather", "GatherElements") and is_narrowed(node.inputs[0])
 
 
 def _decline_if_free(facts: Facts, node: ir.Node) -> None:
@@ -253,8 +251,8 @@ class ConvertPass(ir.passes.InPlacePass):
     def _round(self, context: Context, nodes: list[ir.Node]) -> tuple[set[ir.Node], dict[ir.Node, str]]:
         """Tries every rule once. Returns the nodes that anchored a rewrite, and why others were left."""
         reasons = {node: _default_reason(node) for node in filter(_is_indexing, nodes)}
-        # A kernel would gain nothing on these few rows, and without one the model needs no library.
-        moved = {node for node in reasons if _takes_a_few_moved_rows(context.facts, node)}
+        # These gathers stay standard, so that the gain of a move needs no library.
+        moved = {node for node in reasons if _was_moved(context.facts, node)}
         reasons |= dict.fromkeys(moved, "it takes the rows of an index that has been moved already")
         nodes = [node for node in nodes if node not in moved]
         anchors = self._sweep(context, SWEEPS, nodes, reasons) or self._sweep(context, LAST_SWEEPS, nodes, reasons)

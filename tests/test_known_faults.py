@@ -162,6 +162,13 @@ def test_a_large_constant_in_a_branch_that_is_always_taken():
     assert assert_agrees(parse(text, yes=True), {"flags": floats(800) > 0}) == []
 
 
+def test_a_gather_of_dequantized_numbers_with_no_zero_point():
+    """onnxruntime would repeat the quantization after a Reshape of the function body, as uint8."""
+    text = "(int8[N, 64] q, int64[K] i) => (float[N, K] y) { x = DequantizeLinear(q, scale) y = Gather<axis=1>(x, i) }"
+    feeds = {"q": np.full((5, 64), -3, np.int8), "i": ints(1, 7)}
+    assert assert_agrees(parse(text, scale=np.float32(0.5)), feeds) == []
+
+
 # A lost rewrite
 
 

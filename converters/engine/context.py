@@ -107,6 +107,10 @@ class Context:
     def settled_depths(self) -> Counter[ir.Graph | None]:
         return settled_depths(self.model, self.facts)
 
+    def may_branch(self, node: ir.Node) -> bool:
+        """Whether a new If is safe here. onnxruntime can crash on one in a function or a branch that it inlines."""
+        return not self.settled_depths[node.graph] and node.graph not in self.function_graphs
+
     def leave_fused_nodes(self) -> None:
         """Excludes the nodes that onnxruntime would fuse with other roundings."""
         self.excluded = {**self.fusions.reasons, **self.excluded}

@@ -22,6 +22,7 @@ from ascend_onnx.ops.element_types import ALL_TYPES, DTYPES, INDEX_TYPES, ONNX_N
 INT64 = int(ir.DataType.INT64)
 _INTEGER_CONSTANT_OPSET = 9
 _GROWING = ("Range", "Expand", "Tile", "ConstantOfShape")
+_REARRANGING = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 _FEW_NUMBERS = 15  # as int64, they fit the 127 bytes that onnxruntime keeps inside a tensor's own record
 
 # A value that nodes will compute, once there is an editor to write them.
@@ -132,6 +133,13 @@ class Editor(Builder[ir.Value]):
                     return True
                 folded.update(node.outputs)
         return any(array.size > _FEW_NUMBERS for array in self._arrays.values())
+
+    def rearranges_a_dequantized_value(self) -> bool:
+        """Whether a new node, or its function body, may reshape the result of a DequantizeLinear with no zero point."""
+        readers = (node for node in self._nodes if node.domain == DOMAIN or node.op_type in _REARRANGING)
+        values = (self.facts[value].alias or value for node in readers for value in node.inputs)
+        makers = (self.facts.maker(value, "DequantizeLinear") for value in values)
+        return any(each is not None and not any(each.inputs[2:]) for each in makers)
 
     def value_name(self) -> str:
         """A name for a new value. It holds a hash of the node's name, so it never repeats one that a pass removed."""

@@ -105,6 +105,8 @@ def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
     finished = match.epilogue(editor, result) if match.epilogue else result
     if not match.reorders and (fusion := editor.context.fusions.opened_by(finished, match.region.last.outputs[0])):
         raise Declined(f"onnxruntime could then fuse the new nodes into {fusion}, which rounds differently")
+    if editor.rearranges_a_dequantized_value():
+        raise Declined("onnxruntime would quantize its input again among the new nodes, and lose negative numbers")
     # Release 1.26 loses such a constant when it replaces the If by its branch.
     if editor.context.settled_depths[match.region.anchor.graph] and editor.holds_a_large_constant():
         raise Declined(

@@ -9,7 +9,7 @@ import pytest
 from every_way import hold
 from model_tools import Trial, floats, outcome, pairs, parse, session
 from old_opsets import respell
-from random_moves import LAYERS, MOVING, PICKS, token_feeds, token_model, widened_table
+from random_moves import LAYERS, MOVING, PICKS, joined_edges, token_feeds, token_model, widened_table
 from random_subjects import Subject
 
 import ascend_onnx
@@ -50,10 +50,17 @@ def test_the_other_moves(draw, seed):
         assert len(ascend_onnx.convert(model).reorderable) == 1
 
 
-def test_a_layer_runs_on_the_nodes_or_on_the_edges_whichever_are_fewer():
-    model, (many_edges, few_edges, *_), _ = MOVING[2](0, 18)
-    moved = ascend_onnx.convert(model, standard_only=True).model
-    assert (rows_of_products(moved, many_edges), rows_of_products(moved, few_edges)) == ([30], [7])
+def test_a_joined_layer_runs_on_the_nodes_or_on_the_edges_whichever_are_fewer():
+    model, (many_edges, few_edges, *_), options = joined_edges(1, 18)
+    moved = ascend_onnx.convert(model, standard_only=True, **options).model
+    assert (rows_of_products(moved, many_edges), rows_of_products(moved, few_edges)) == ([30, 30], [7, 7])
+
+
+@pytest.mark.parametrize(("nodes", "edges", "expected"), [(300, 3000, [300]), (3000, 300, [300])])
+def test_with_fixed_sizes_a_layer_runs_on_the_fewer_rows(nodes, edges, expected):
+    text = f"(float[{nodes}, 256] x, int64[{edges}] i) => (y) {{ g = Gather(x, i) y = MatMul(g, w) }}"
+    feeds = {"x": floats(nodes, 256), "i": np.arange(edges) % nodes}
+    assert rows_of_products(Trial(parse(text, **WEIGHTS)).agrees(**feeds).model, feeds) == expected
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -87,6 +94,20 @@ def test_a_dequantized_table_before_a_reshape_keeps_its_negative_numbers():
 def test_an_empty_tensor_keeps_its_shape_after_a_mean():
     text = HEAD % ("y", "h = MatMul(x, w) m = ReduceMean(h, last) d = Sub(h, m) n = Neg(d) y = Gather<axis=2>(n, some)")
     Trial(parse(text, **WEIGHTS, last=[-1], some=[0, 1])).agrees(x=floats(0, 5, 256))
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize(
+    "nodes", ["g = Gather(x, i) r = MatMul(g, head)", "p = MatMul(x, head) r = Gather<axis=1>(p, zero)"]
+)
+def test_weights_of_an_outer_graph_are_summed_as_before(nodes, depth):
+    for level in range(depth):
+        branch = f"b () => (r{'r' * level}) {{ {nodes} }}"
+        nodes = f"rr{'r' * level} = If(go) <then_branch = {branch}, else_branch = {branch}>"
+    text = f"(float[N, 600] x, int64[E] i, bool go) => (y) {{ {nodes} y = Identity(r{'r' * depth}) }}"
+    trial = Trial(parse(text, head=floats(600, 1000), zero=0))
+    for edges in (1, 30):
+        trial.agrees(x=floats(9, 600), i=np.arange(edges) % 9, go=np.array(True))
 
 
 def test_it_stops_where_the_rows_mix():

@@ -125,6 +125,14 @@ def is_weight(facts: Facts, value: ir.Value | None) -> bool:
     )
 
 
+def has_its_matrix_at_hand(product: ir.Node) -> bool:
+    """onnxruntime packs a constant matrix from a node's own graph or the next outer one, and sums differently then.
+
+    So only the matrix of the own graph stays packed if the product goes into a branch, or gets a new constant.
+    """
+    return (matrix := product.inputs[1]) is not None and matrix.graph is product.graph
+
+
 Rule = Callable[[Passage], Places]
 RULES: dict[tuple[str, str], Rule] = {}
 
@@ -220,7 +228,9 @@ def _reduction(passage: Passage) -> Places:
 def _check_product(passage: Passage, columns: Size) -> None:
     """With a single column, the rows take the place of columns in a kernel that sums them in groups."""
     step = passage.step
-    is_packed = is_weight(step.facts, step.input(1)) and len(passage.shape(1)) == 2
+    is_packed = (
+        is_weight(step.facts, step.input(1)) and len(passage.shape(1)) == 2 and has_its_matrix_at_hand(step.node)
+    )
     # As in attention: there is one key only if there is one query, and then no row is left out.
     has_no_fewer = step.symbols.nonnegative(tidy(columns - passage.length))
     _require(is_packed or has_no_fewer or (is_static(columns) and columns > 1))

@@ -66,12 +66,8 @@ def match(context: Context, node: ir.Node) -> Match | None:
         return None
     if not facts.symbols.agree(shape[-2], pairs[0]) or (is_static(pairs[1]) and pairs[1] <= 2 * len(rows)):
         return None
-    if (
-        context.settled_depths[node.graph]
-        or node.graph in context.function_graphs
-        or facts[node.outputs[0]].type != FLOAT
-    ):
-        return None  # onnxruntime cannot always inline an If within another that it inlines
+    if not context.may_branch(node) or facts[node.outputs[0]].type != FLOAT:
+        return None
     last = len(shape) - 1
 
     def on_the_table(editor: Editor) -> ir.Value:

@@ -10,7 +10,7 @@ from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region, standard_match
 from ascend_onnx.converters.rules.moves import extra_rows
-from ascend_onnx.converters.rules.moves.axes import Place, is_weight
+from ascend_onnx.converters.rules.moves.axes import Place, has_its_matrix_at_hand, is_weight
 from ascend_onnx.converters.rules.moves.cone import Cone, Planner, Rows
 from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed, name_as_narrowed
 from ascend_onnx.converters.rules.moves.picks import FEW_ROWS, Pick, pick_of
@@ -24,6 +24,7 @@ _LEAST_SAVING = 50_000
 _COST_OF_A_SLICE = 10  # for onnxruntime's Gather to find it
 # With 64 columns or fewer, onnxruntime may sum a product in longer blocks.
 _LEAST_COLUMNS = 128
+_VOCABULARY = 8192  # a run seldom looks up more rows than a table of this many has
 _MOST_TAKERS = 64
 
 
@@ -60,6 +61,11 @@ class _Move:
         return int(self.picks[0].batch is not None)
 
     @property
+    def dequantizes(self) -> bool:
+        """Then a Gather must come last. onnxruntime would move a DequantizeLinear past a Reshape, and fuse it there."""
+        return any(node.op_type == "DequantizeLinear" for node in self.cone.nodes)
+
+    @property
     def is_padded(self) -> bool:
         return bool(self.cone.products) and not self.keeps_its_tail and self.static_rows != self.count
 
@@ -83,6 +89,10 @@ def _narrowed_root(editor: Editor, move: _Move) -> ir.Value:
     axis, length, places = move.index_axis, narrowing.computable(move.cone.length), None
     if move.keeps_its_tail:
         positions, places = extra_rows.with_the_same_tail(editor, positions, axis, move.count, length)
+    elif move.dequantizes and move.static_rows is None and not axis and typical_count([length]) < _VOCABULARY:
+        positions, places = extra_rows.picked_or_all(editor, positions, editor.size(length))
+    elif move.dequantizes:
+        places = editor.count_up(editor.size(editor.size_of_axis(positions, axis)))
     elif move.is_padded and move.static_rows is not None:
         positions = extra_rows.repeated_to(editor, positions, axis, move.count, move.static_rows)
     elif move.is_padded:
@@ -101,6 +111,7 @@ def _narrowed_root(editor: Editor, move: _Move) -> ir.Value:
     root, rows = narrowing.write(count, narrow), move.cone.rows[move.cone.root]
     if places is None:
         return root
+    rows = rows if move.keeps_its_tail else Rows(rows.place)
     picked = narrowing.gathered(move.cone.root, rows, places, move.count, instead=root)
     name_as_narrowed(editor, picked, move.cone.root, rows.place.axis)
     return picked
@@ -117,9 +128,7 @@ def _in_the_shape_of_its_index(editor: Editor, pick: Pick, rows: ir.Value) -> ir
 def _taken(editor: Editor, move: _Move, number: int, root: ir.Value) -> ir.Value:
     """One pick's own result, from the rows that have been computed."""
     pick, sizes = move.picks[number], Planner.of(editor.context).sizes
-    # onnxruntime would move a DequantizeLinear past a reshape, and fuse it with the nodes after. A Gather stops that.
-    dequantizes = any(node.op_type == "DequantizeLinear" for node in move.cone.nodes)
-    if len(move.picks) == 1 and not move.is_padded and not dequantizes:
+    if len(move.picks) == 1 and not move.is_padded:
         result = root if len(pick.shape) == 1 else _in_the_shape_of_its_index(editor, pick, root)
     else:
         first = sum(each.count for each in move.picks[:number])
@@ -173,7 +182,9 @@ def _plan(context: Context, planner: Planner, picks: list[Pick]) -> _Move:
     columns = _column_products(cone, planner)
     # In a function, a weight that the caller passes would stop being a constant.
     can_fold = first.listed is not None and is_static(length) and first.node.graph not in context.function_graphs
-    if columns and not (can_fold and all(context.facts[each.inputs[1]].fixed for each in columns)):
+    if columns and not (
+        can_fold and all(context.facts[each.inputs[1]].fixed and has_its_matrix_at_hand(each) for each in columns)
+    ):
         cone, columns = planner.cone(first.data, rows, length, takers, stops=columns), []
     if columns and (roots := planner.ragged_roots(cone)):
         cone = planner.cone(first.data, rows, length, takers, stops=roots)

@@ -1,4 +1,7 @@
-"""A row keeps its bits only if onnxruntime computes it by the same code. That can take more rows than are picked."""
+"""Which rows to compute for those that are picked.
+
+A row keeps its bits only if onnxruntime computes it by the same code, and that can take more rows.
+"""
 
 import numpy as np
 import onnx_ir as ir
@@ -53,3 +56,15 @@ def with_the_same_tail(
 
     is_early = editor.op("And", editor.op("Less", editor.op("Add", checked, _TAIL), whole), drops_some)
     return computed, editor.op("Where", is_early, editor.count_up(picks), editor.op("Sub", checked, dropped))
+
+
+def picked_or_all(editor: Editor, index: ir.Value, rows: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """As `with_the_same_tail`. Each run computes the picked rows, or else all of them if those are fewer."""
+    count = editor.op("Shape", index)
+    takes_all = editor.int64(editor.op("Less", rows, count))
+
+    def either(first: ir.Value, second: ir.Value, second_count: ir.Value) -> ir.Value:
+        end = editor.op("Add", count, editor.op("Mul", takes_all, second_count))
+        return editor.op("Slice", editor.join(first, second), editor.op("Mul", takes_all, count), end)
+
+    return either(index, editor.count_up(rows), rows), either(editor.count_up(count), index, count)

@@ -1,7 +1,6 @@
 """A gather that makes more rows than it reads moves down the graph: the layers after it run on the table instead."""
 
 import heapq
-from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
@@ -9,50 +8,23 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region, standard_match
-from ascend_onnx.converters.rules.moves.axes import PRODUCTS, RESHAPES, Place, is_weight
+from ascend_onnx.converters.rules.moves import extra_rows
+from ascend_onnx.converters.rules.moves.axes import PRODUCTS, RESHAPES, Place, has_its_matrix_at_hand, is_weight
 from ascend_onnx.converters.rules.moves.cone import Planner, Rows
 from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed, name_as_narrowed
 from ascend_onnx.converters.rules.moves.picks import Pick, pick_of
 from ascend_onnx.graph.analysis.facts import read
-from ascend_onnx.graph.analysis.sizes import is_static
+from ascend_onnx.graph.analysis.sizes import is_static, tidy
 from ascend_onnx.ops.domain.definition import Size
-from ascend_onnx.ops.element_types import FLOAT
+from ascend_onnx.ops.element_types import FLOAT, Array
 
 # A row must take this many products for each number that it gives, or gathering that number costs more than it saves.
 _LEAST_DEPTH = 32
 _LEAST_STATIC_SAVING = 1 << 20  # in products
 
 
-@dataclass(frozen=True)
-class _Detour:
-    """`f(table[index])` as `f(table[before])[after]`. Of the two, one is the index and the other takes every row."""
-
-    before: ir.Value | None
-    after: ir.Value
-
-    @classmethod
-    def of(cls, editor: Editor, pick: Pick) -> "_Detour":
-        """Where only a run can tell whether the table has fewer rows, that run decides."""
-        index, length = editor.guarded(pick.positions(editor)), (editor.facts[pick.data].shape or ())[pick.axis]
-        if is_static(length) and is_static(pick.count):
-            return cls(None, index)
-        count, rows = editor.op("Shape", index), editor.size(editor.size_of_axis(pick.data, pick.axis))
-        # A table of one row would take another kernel than the original's many.
-        on_table = editor.int64(editor.op("And", editor.op("Greater", count, rows), editor.op("Greater", rows, 1)))
-        start = editor.op("Mul", on_table, count)
-
-        def either(first: ir.Value, second: ir.Value, second_count: ir.Value) -> ir.Value:
-            end = editor.op("Add", count, editor.op("Mul", on_table, second_count))
-            return editor.op("Slice", editor.join(first, second), start, end)
-
-        return cls(either(index, editor.count_up(rows), rows), either(editor.count_up(count), index, count))
-
-    def table(self, editor: Editor, pick: Pick) -> ir.Value:
-        if self.before is None:
-            return pick.data
-        rows = editor.op("Gather", pick.data, self.before, axis=pick.axis)
-        name_as_narrowed(editor, rows, pick.node.outputs[0], pick.axis)
-        return rows
+def _has_fixed_sizes(context: Context, pick: Pick) -> bool:
+    return is_static(pick.count) and is_static((context.facts[pick.data].shape or ())[pick.axis])
 
 
 def _may_repeat_rows(context: Context, pick: Pick) -> bool:
@@ -66,8 +38,10 @@ def _may_repeat_rows(context: Context, pick: Pick) -> bool:
         return False
     if is_static(pick.count):
         return bool(is_static(length) and length > 1 and 2 * pick.count >= 3 * length)
+    symbols = context.facts.symbols
+    has_no_fewer = symbols.nonnegative(tidy(symbols.nominal(length) - symbols.nominal(pick.count)))
     # A stored vocabulary has more rows than are looked up.
-    return not context.facts[pick.data].fixed
+    return not has_no_fewer and not context.facts[pick.data].fixed
 
 
 def _last_layer(context: Context, planner: Planner, pick: Pick, length: Size) -> tuple[ir.Value, int] | None:
@@ -122,11 +96,28 @@ def match_layers(context: Context, pick: Pick) -> Match | None:
     if {value for _, value, _ in cone.sources} != {gathered} or _is_too_small(planner, cone.products):
         return None
 
+    is_fixed = _has_fixed_sizes(context, pick)
+    if not is_fixed and not (context.may_branch(pick.node) and all(map(has_its_matrix_at_hand, cone.products))):
+        return None
+
     def write(editor: Editor) -> ir.Value:
-        narrowing, detour = Narrowing(editor, cone), _Detour.of(editor, pick)
-        table = detour.table(editor, pick)
-        result = narrowing.write(editor.size_of_axis(table, pick.axis), lambda *_: table)
-        return editor.op("Gather", result, detour.after, axis=found[1])
+        narrowing, index = Narrowing(editor, cone), editor.guarded(pick.positions(editor))
+
+        def layers_on(rows: ir.Value) -> ir.Value:
+            return narrowing.write(editor.size_of_axis(rows, pick.axis), lambda *_: rows)
+
+        def on_the_table() -> ir.Value:
+            return editor.op("Gather", layers_on(pick.data), index, axis=found[1])
+
+        def as_exported() -> ir.Value:
+            return layers_on(editor.op("Gather", pick.data, index, axis=pick.axis))
+
+        if is_fixed:
+            return on_the_table()
+        rows, count = editor.size(editor.size_of_axis(pick.data, pick.axis)), editor.op("Shape", index)
+        # A table of one row would take another kernel than the original's many.
+        has_fewer = editor.op("And", editor.op("Less", rows, count), editor.op("Less", 1, rows))
+        return editor.branch(has_fewer, on_the_table, as_exported)
 
     return standard_match(Region(pick.node, followers=tuple(reversed(cone.nodes))), "Gather", write)
 
@@ -137,6 +128,16 @@ def _gathered_part(context: Context, value: ir.Value | None, reader: ir.Node) ->
         return None
     width = (context.facts[value].shape or ())[-1]
     return pick if pick.axis == 0 and width >= _LEAST_DEPTH and _may_repeat_rows(context, pick) else None
+
+
+def _gathered_product(editor: Editor, pick: Pick, matrix: Array) -> ir.Value:
+    """`table[index] @ matrix`, on the fewer rows. With no If, the gather can still be fused with the nodes after it."""
+    table, after = pick.data, editor.guarded(pick.positions(editor))
+    if not _has_fixed_sizes(editor.context, pick):
+        before, after = extra_rows.picked_or_all(editor, after, editor.size(editor.size_of_axis(table, 0)))
+        table = editor.op("Gather", table, before, axis=0)
+        name_as_narrowed(editor, table, pick.node.outputs[0], 0)
+    return editor.op("Gather", editor.op("MatMul", table, matrix), after, axis=0)
 
 
 def match_joined(context: Context, product: ir.Node) -> Match | None:
@@ -174,10 +175,7 @@ def match_joined(context: Context, product: ir.Node) -> Match | None:
         terms = []
         for pick, block in zip(picks, blocks, strict=True):
             if pick is not None:
-                detour = _Detour.of(editor, pick)
-                on_table = editor.op("MatMul", detour.table(editor, pick), block)
-                name_as_narrowed(editor, on_table, pick.node.outputs[0], 0)
-                terms.append(editor.op("Gather", on_table, detour.after, axis=0))
+                terms.append(_gathered_product(editor, pick, block))
         rest = [at for at, pick in enumerate(picks) if pick is None]
         offset, beta = next(iter(bias), None), facts.attribute(product, "beta", 1.0)
         if rest:

@@ -83,7 +83,7 @@ class Narrowing:
             return
         pairs = zip(old.shape, self.shape(old), strict=True)
         sizes: list[Size] = [None if isinstance(own, int) and own != size else own for own, size in pairs]
-        rows = count if is_static(count) else editor.once("rows", editor.value_name)
+        rows = count if is_static(count) else editor.once(("rows", count), editor.value_name)
         sizes[place.axis] = None if place.is_folded else rows
         new.type, new.shape = ir.TensorType(ir.DataType(known.type)), ir.Shape(sizes)
 
