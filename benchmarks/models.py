@@ -16,25 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from common.runtimes import Call, in_onnxruntime, in_openvino
 from common.timing import best_in_bursts, hardware
-from whole_models import MODELS, chains
-from whole_models.parts import Example
+from whole_models import MODELS, chains, experts
+from whole_models.parts import Example, export
 from whole_models.report import CONTENDERS, OURS, STOCK, Row, draw, family_table, model_table
 
 import ascend_onnx
 from ascend_onnx.graph.errors import brief
 
 PACKAGES = ("ascend-onnx", "onnxruntime", "openvino", "torch")
-
-
-def export(example: Example) -> onnx.ModelProto:
-    """With PyTorch's default exporter."""
-    axes = tuple((example.axes or {}).get(name, {0: "batch"}) for name in example.inputs)
-    options = {"input_names": list(example.inputs), "dynamic_shapes": axes, "opset_version": 18, "verbose": False}
-    return torch.onnx.export(example.network, tuple(example.inputs.values()), **options).model_proto
 
 
 def in_pytorch(example: Example, *, compiled: bool) -> Call:
@@ -101,12 +93,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
     parser.add_argument("--without", nargs="+", choices=CONTENDERS[2:], default=[], help="peers to leave out")
     parser.add_argument("--converting", action="store_true", help="time the converter itself, on long chains of nodes")
+    parser.add_argument("--experts", action="store_true", help="time a mixture of experts, and measure its memory")
     parser.add_argument(
         "--quick", action="store_true", help="one small model or short chains, only to see that it runs"
     )
     arguments = parser.parse_args()
     if arguments.converting:
         return chains.report(100 if arguments.quick else 10_000)
+    if arguments.experts:
+        return experts.report(0 if arguments.quick else arguments.seconds, is_small=arguments.quick)
     if arguments.quick:
         arguments.only, arguments.seconds, arguments.without = ["Two towers"], 0, ["torch.compile"]
     contenders = [each for each in CONTENDERS if each not in arguments.without]

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine import bundling
 from ascend_onnx.converters.engine.body_shapes import BodyShapes
 from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
-from ascend_onnx.converters.engine.context import Context, Declined, Names
+from ascend_onnx.converters.engine.context import Context, Declined, Names, Plain
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.emit import check_writable, emit
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
@@ -125,7 +125,8 @@ def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Matc
             _decline_if_free(context.facts, node)
     for idiom in idioms if is_understood else ():
         if (match := idiom.match(context, node)) is not None:
-            if reason := next(filter(None, map(context.excluded.get, match.region.nodes_at_any_depth)), None):
+            kept = context.kept if match.repeats_fusion else context.excluded
+            if reason := next(filter(None, map(kept.get, match.region.nodes_at_any_depth)), None):
                 raise Declined(reason)
             _decline_if_empty(context.facts, match.region)
             match.check_gain(context.facts)
@@ -261,7 +262,7 @@ class ConvertPass(ir.passes.InPlacePass):
     def _sweep(
         self, context: Context, sweeps: Iterable[Sweep], nodes: list[ir.Node], reasons: dict[ir.Node, str]
     ) -> set[ir.Node]:
-        anchors = set()
+        anchors, explained = set(), set()
         for sweep, node in product(sweeps, nodes):
             idioms = [idiom for idiom in sweep if idiom.starts_at(node)]
             if not idioms or node in context.changes.absorbed or node in context.changes.made:
@@ -270,7 +271,9 @@ class ConvertPass(ir.passes.InPlacePass):
                 if (match := _match_at(context, node, idioms)) is not None and self._apply(context, match):
                     anchors.add(node)
             except (Declined, Unreadable) as reason:
-                reasons[node] = str(reason)
+                if node not in explained or not isinstance(reason, Plain):
+                    reasons[node] = str(reason)
+                explained.add(node)
         return anchors
 
     def _apply(self, context: Context, match: Match) -> bool:

@@ -273,9 +273,26 @@ def layer_on_edges(draw: Draw) -> Drawn:
     return draw.model(text, feeds, "W", w=draw.floats(width, width))
 
 
+def experts(draw: Draw) -> Drawn:
+    height, width = draw.size("H", 512, 8), draw.size("W", 512, 8)
+    count, tokens = draw.size_beside("N", height * width), draw.size_beside("T", height * width)
+    text = "(int64[T] i, float[T,W,1] x) => (float[T,H,1] y) { picked = Gather(w, i) y = MatMul(picked, x) }"
+    feeds = {"i": draw.indices(count, tokens), "x": draw.floats(tokens, width, 1)}
+    return draw.model(text, feeds, "HW", w=draw.floats(count, height, width))
+
+
+def adapters(draw: Draw) -> Drawn:
+    height, width, tokens = draw.size("H", 1024, 8), draw.size("W", 512, 8), draw.size("T", 64)
+    count, batch = draw.size_beside("N", height * width), draw.size_beside("B", height * (width + tokens))
+    text = "(int64[B] i, float[B,T,H] x) => (float[B,T,W] y) { picked = Gather(w, i) y = MatMul(x, picked) }"
+    feeds = {"i": draw.indices(count, batch), "x": draw.floats(batch, tokens, height)}
+    return draw.model(text, feeds, "HW", w=draw.floats(count, height, width))
+
+
 # By the file in converters/rules/. No CPU runtime loads the node that npu_one_hot.py rewrites.
 IDIOMS: dict[str, tuple[Callable[[Draw], Drawn], ...]] = {
     "moves": (one_token, widened_table, layer_on_edges),
+    "indexed_product": (experts, adapters),
     "one_hot": (one_hot, one_hot_by_comparing),
     "table_product": (one_hot_times_a_table,),
     "one_hot_columns": (encoded_columns,),

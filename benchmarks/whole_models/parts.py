@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +14,22 @@ class Example(NamedTuple):
     network: nn.Module
     inputs: dict[str, Tensor]
     axes: dict[str, dict[int, str]] | None = None
+
+
+class FirstOutput(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x)[0]
+
+
+def export(example: Example) -> onnx.ModelProto:
+    """With PyTorch's default exporter."""
+    axes = tuple((example.axes or {}).get(name, {0: "batch"}) for name in example.inputs)
+    options = {"input_names": list(example.inputs), "dynamic_shapes": axes, "opset_version": 18, "verbose": False}
+    return torch.onnx.export(example.network, tuple(example.inputs.values()), **options).model_proto
 
 
 def mlp(*widths: int) -> nn.Sequential:

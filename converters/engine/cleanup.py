@@ -63,7 +63,7 @@ def _is_understood(context: Context, node: ir.Node) -> bool:
 def _dispensable(context: Context, checked: Container[Hashable], node: ir.Node) -> bool:
     return all(
         _is_understood(context, each)
-        and each not in context.excluded
+        and each not in context.kept
         and each.op_type not in RANDOM_OPS
         and not _rejects_indices(context, checked, each)
         for each in structure.with_bodies(node)

@@ -24,6 +24,10 @@ class Declined(Exception):
     """A rule leaves its node alone. The message is the reason, in the user's terms."""
 
 
+class Plain(Declined):
+    """The node is nothing special. This reason gives way to that of an earlier rule, which saw more in it."""
+
+
 class Names:
     """Names that no node or value of the model has."""
 
@@ -80,6 +84,7 @@ class Context:
         self.function_graphs = {
             graph: each for each in self.call_depths for graph in structure.graphs_within(each.graph)
         }
+        self.kept = self.excluded  # without those that `leave_fused_nodes` adds
         self.scopes = Scopes(self.model)
         self.changes = Changes()
         # What a reading has found out about all the readers of a node, so that each of them need not look again.
@@ -144,8 +149,8 @@ class Context:
         except Malformed as error:
             raise Declined(f"in {op_type}, {error}") from None
 
-    def sole_reader(self, value: ir.Value) -> ir.Node | None:
-        """The only node that reads the value's elements, if a rewrite may absorb it."""
+    def only_reader(self, value: ir.Value) -> ir.Node | None:
+        """The only node that reads the value's elements, if it lies in the same graph."""
         readers: set[ir.Node] = set()
         for node in element_readers(self.facts, value):
             readers.add(node)
@@ -154,8 +159,12 @@ class Context:
         if value.is_graph_output() or not readers:
             return None
         (reader,) = readers
-        usable = reader.graph is value.graph and reader not in self.excluded and self.facts.is_a(reader, reader.op_type)
-        return reader if usable else None
+        return reader if reader.graph is value.graph else None
+
+    def sole_reader(self, value: ir.Value) -> ir.Node | None:
+        """The same, if a rewrite may absorb it."""
+        reader = self.only_reader(value)
+        return reader if reader and reader not in self.excluded and self.facts.is_a(reader, reader.op_type) else None
 
 
 def element_readers(facts: Facts, value: ir.Value) -> Iterator[ir.Node]:

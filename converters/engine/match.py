@@ -55,6 +55,8 @@ class Match:
     new_shape: Sizes | None = None  # of the outputs, where their readers need only a part of the old ones
     rounds: bool = False  # it computes new floats, and so rounds also where its inputs are exact
     reorders: bool = False  # it adds floats in another order, which the user must allow
+    # The new node rounds as onnxruntime's own fusion of the region does, so it may take the nodes of that fusion.
+    repeats_fusion: bool = False
     # Writes all the new nodes, and gives the result. Then `op` only names the match in reports.
     write: Callable[[Editor], ir.Value] | None = None
     then: tuple["Match", ...] = ()  # these read what this one writes, and are emitted right after it

@@ -15,6 +15,7 @@ from ascend_onnx.converters.rules import (
     embedding_bag,
     gather,
     index_write,
+    indexed_product,
     masked_select,
     masked_write,
     mean_division,
@@ -95,6 +96,9 @@ SWEEPS: tuple[Sweep, ...] = (
         Idiom(("OneHot", "Equal", *SCATTERS), hot_of, (table_product.match, one_hot.match)),
         Idiom(SCATTERS, write_of, _WRITES),
     ),
+    # Matrices that are picked for a product. The rule that reorders sums is only noted, unless the user allows that.
+    (Idiom(("Gather", "GatherND"), indexed_product.products_of, (indexed_product.match_joined,)),),
+    (Idiom(("Gather", "GatherND"), indexed_product.products_of, (indexed_product.match,)),),
     # A gather by a mask or by repeats needs no index at all, which saves more than fusing it with its readers.
     _SELECTIONS,
     # Arithmetic on gathered rows. A sum goes first, since the steps before it would also match on their own.

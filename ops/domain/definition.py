@@ -206,6 +206,20 @@ def shapes_conflict(left: Sizes, right: Sizes) -> bool:
     return len(left) != len(right) or any(map(conflict, left, right))
 
 
+def _broadcast_size(left: Size, right: Size) -> Size:
+    if left in (1, right) or (isinstance(right, int) and right != 1):
+        return right
+    return left if right == 1 or isinstance(left, int) else None
+
+
+def broadcast_shape(left: Sizes, right: Sizes) -> Sizes:
+    rank = max(len(left), len(right))
+    pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in (left, right)), strict=True))
+    if any(conflict(*pair) and 1 not in pair for pair in pairs):
+        raise Malformed(f"the shapes {list(left)} and {list(right)} do not fit")
+    return tuple(_broadcast_size(*pair) for pair in pairs)
+
+
 def check_one_element(name: str, operand: Operand) -> None:
     if any(conflict(size, 1) for size in operand.shape or ()):
         raise Malformed(f"{name} must hold one element, but has shape {list(operand.shape or ())}")

@@ -24,9 +24,8 @@ from ascend_onnx.ops.domain.definition import (
     Kind,
     Malformed,
     Operand,
-    Size,
     Sizes,
-    conflict,
+    broadcast_shape,
     in_range,
     shapes_conflict,
 )
@@ -148,21 +147,12 @@ def _misfit(left: Sizes, right: Sizes) -> Malformed:
     return Malformed(f"the shapes {list(left)} and {list(right)} do not fit")
 
 
-def _broadcast_size(left: Size, right: Size) -> Size:
-    if left in (1, right) or (isinstance(right, int) and right != 1):
-        return right
-    return left if right == 1 or isinstance(left, int) else None
-
-
 def _broadcast(step: ProgramStep, left: Sizes, right: Sizes) -> Sizes:
     rank = max(len(left), len(right), 1)
     for name, shape in zip(step.reads, (left, right), strict=True):
         if len(shape) < rank and (name.startswith("t") or not (left or right)):
             raise Malformed(f"{name!r} has too low a rank")
-    pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in (left, right)), strict=True))
-    if any(conflict(*pair) and 1 not in pair for pair in pairs):
-        raise _misfit(left, right)
-    return tuple(_broadcast_size(*pair) for pair in pairs)
+    return broadcast_shape(left, right)
 
 
 def _row_axis(axis: int, shape: Sizes) -> int:

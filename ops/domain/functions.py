@@ -58,9 +58,11 @@ class _FunctionBuilder(Builder[str]):
         return self._outputs[key]
 
 
-def _has_value(b: _FunctionBuilder, attribute: Reference, value: int | str) -> str:
+def _has_value(b: _FunctionBuilder, attribute: Reference, value: float | str) -> str:
     if isinstance(value, int):
         return b.op("Equal", b.integer(attribute), int(value))
+    if isinstance(value, float):
+        return b.op("Equal", b.op("Constant", value_float=attribute), np.array([value], np.float32))
     # Equal takes strings only from opset 19 on.
     both = b.join(*(b.flatten(b.op("Constant", value_string=each)) for each in (attribute, value)))
     return b.op("Equal", b.op("Shape", b.op("Unique", both)), 1)

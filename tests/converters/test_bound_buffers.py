@@ -29,6 +29,7 @@ CASES = [
     Case("MaskedScatter", [SQUARE, OTHER > 5, OTHER]),
     Case("RepeatInterleave", [SQUARE, ORDER % 3], {"axis": 1}),
     Case("ArgTopK", [SQUARE, np.array(20)]),
+    Case("IndexMatMul", [np.float32([SQUARE, OTHER]), ORDER % 2, np.float32(OTHER[:, None])]),
     Case("EdgeMap", EDGES, PROGRAM),
     Case("EdgeReduce", [np.float32(OTHER.T.copy()), ORDER[::-1].copy(), *EDGES], PROGRAM | {"reduction": "add"}),
 ]
@@ -51,6 +52,8 @@ def test_every_operator_has_a_case():
 @pytest.mark.parametrize("shift", [0, 5, -5])
 @pytest.mark.parametrize(("case", "name"), [(case, name) for case in CASES for name in case.feeds])
 def test_the_output_may_overlap_any_input(case, name, shift, kernels):
+    if (case.op, name, kernels) == ("IndexMatMul", "x", False):
+        pytest.skip("the body is the original's MatMul, which does not allow this")
     expected, given = case.reference(), case.feeds[name]
     memory = np.zeros(expected.size + given.size + 10, np.int64)
     moved = memory[5 + shift :].view(given.dtype)[: given.size].reshape(given.shape)

@@ -331,6 +331,7 @@ void ask_edges(Choices& choose, const Operator& op, Type type, Request& request)
                         {choose.values(type, request.result), choose.indices(index, {targets}, length)});
 }
 
+// Every operator that runs without a host.
 const std::map<std::string, decltype(&ask_box)> kAskers = {
     {"OneHot", ask_one_hot},       {"GatherV2", ask_gather},        {"EmbeddingBag", ask_bags},
     {"IndexFill", ask_scatter},    {"IndexCopy", ask_scatter},      {"IndexReduce", ask_scatter},
@@ -373,7 +374,7 @@ int call(int (*entry)(const int64_t*, int64_t), const Words& words, int64_t coun
 
 // Runs the request with an output of its own, and then with one that overlaps an input.
 void fuzz_run(Choices& choose) {
-  const Operator& op = operators()[choose.below(operators().size())];
+  const Operator& op = operator_named(std::next(kAskers.begin(), choose.below(kAskers.size()))->first);
   const Type type = choose.one_of(op.element_types);
   Request request;
   for (const AttributeSpec& spec : op.attributes) {

@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 include_directories(${native})
 
 # These make the cases and the expected results. Under a sanitizer they would take most of the time.
-set(helpers random_cases.cc scalar_operators.cc scalar_copies.cc)
+set(helpers random_cases.cc scalar_operators.cc scalar_copies.cc scalar_products.cc)
 if(NOT MSVC)
   set_source_files_properties(${helpers} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()

@@ -30,6 +30,9 @@ constexpr bool passed_alike() {
 
 static_assert(ort::kApiVersion <= ORT_API_VERSION);
 static_assert(ort::kInvalidArgument == ORT_INVALID_ARGUMENT);
+static_assert(ort::kArenaAllocator == OrtArenaAllocator && ort::kDefaultMemory == OrtMemTypeDefault);
+static_assert(ort::kIntegerAttribute == ORT_OP_ATTR_INT && ort::kFloatAttribute == ORT_OP_ATTR_FLOAT);
+static_assert(ort::kTextAttribute == ORT_OP_ATTR_STRING);
 static_assert(INPUT_OUTPUT_REQUIRED == 0 && INPUT_OUTPUT_OPTIONAL == 1 && OrtMemTypeDefault == 0);
 
 #define CHECK_FUNCTION(name, place, Result, Parameters)                            \

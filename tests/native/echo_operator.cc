@@ -1,4 +1,5 @@
-// An operator with every kind of attribute and an optional input, for tests/ops/test_native_attributes.py.
+// For tests/ops/test_native_attributes.py: an operator with every kind of attribute and an optional input, and one that
+// borrows any kernel.
 #include "core/operator.h"
 
 namespace ascend {
@@ -16,6 +17,22 @@ void echo(const Attributes& attributes, Call& call) {
   std::copy(numbers.begin(), numbers.end(), reinterpret_cast<float*>(out));
 }
 
+// Borrows the host's operator that `text` names.
+struct Borrowed : Prepared {
+  std::unique_ptr<HostKernel> kernel;
+};
+
+std::unique_ptr<Prepared> borrow(const Attributes& attributes, const Host& host, Type type) {
+  auto borrowed = std::make_unique<Borrowed>();
+  borrowed->kernel = host.borrow({attributes.get<std::string>("text").c_str(), 13, type, 1});
+  return borrowed;
+}
+
+void run_borrowed(const Attributes&, Call& call) {
+  const Tensor& data = call.inputs[0];
+  call.prepared<Borrowed>().kernel->run(call, {data}, {call.output(data.shape), data.type, data.shape});
+}
+
 }  // namespace
 
 const std::vector<Operator>& operators() {
@@ -29,7 +46,17 @@ const std::vector<Operator>& operators() {
                                                {Type::kFloat32},
                                                /*may_run_in_place=*/false,
                                                echo,
-                                               {}}};
+                                               {}},
+                                              {"Borrow",
+                                               {{"data"}},
+                                               {{"text", std::string()}},
+                                               {Type::kFloat32},
+                                               /*may_run_in_place=*/false,
+                                               run_borrowed,
+                                               {},
+                                               Type::kAbsent,
+                                               1,
+                                               borrow}};
   return table;
 }
 

@@ -30,6 +30,7 @@ class RandomCases : RandomArrays {
     if (test.op.rfind("Masked", 0) == 0) return with_mask(test, values(type, shape), strays);
     if (test.op == "RepeatInterleave") return with_repeats(test, values(type, shape), strays);
     if (test.op == "ArgTopK") return with_k(test, values(type, shape), count);
+    if (test.op == "IndexMatMul") return with_matrices(test, type, geometry, strays);
     const bool scatters = op.may_run_in_place;
     attributes.wrap_negative = scatters || below(2);
     attributes.strict = below(2);
@@ -143,6 +144,23 @@ class RandomCases : RandomArrays {
       test.fault = Fault::kValue;
     }
     test.inputs = {data, vector_of(counts)};
+    return test;
+  }
+
+  // Large geometries get matrices that are just too small for the host to divide, so that our own tasks are used.
+  Case with_matrices(Case test, Type type, const Geometry& geometry, bool strays) {
+    const bool is_large = product(geometry.shape) > 20'000, on_left = below(2);
+    const int64_t height = is_large ? 96 : one_of<int64_t>({1, 5, 16, 64, 272});
+    const int64_t width = is_large ? 100 : one_of<int64_t>({1, 7, 33, 260});
+    const int64_t count = 1 + below(5), other = is_large || below(2) ? 1 : below(4);
+    const Shape batch = {is_large ? 30 : geometry.count % 9, 1 + below(2)};
+    Shape x_shape = below(4) ? batch : with_some_ones(batch);
+    x_shape.insert(x_shape.end(), {on_left ? width : other, on_left ? other : height});
+    test.attributes.on_left = on_left;
+    test.attributes.reorder = below(3) == 0;
+    test.inputs = {values(type, {count, height, width}),
+                   indices(one_of(index_types()), below(4) ? batch : with_some_ones(batch), count, true, strays),
+                   values(type, x_shape), Array(Type::kAbsent, {})};
     return test;
   }
 

@@ -38,12 +38,13 @@ struct Array {
 // The attributes of all operators. Each reads those that it has.
 struct Settings {
   int64_t axis = 0, batch_dims = 0, broadcast_batch = 0, wrap_negative = 0, strict = 0, mode = 0, weighted = 0;
-  int64_t broadcast = 0, cumulative = 0, largest = 0;
+  int64_t broadcast = 0, cumulative = 0, largest = 0, on_left = 0, reorder = 0;
   std::string reduction = "add", program;
 
   AttributeValue named(std::string_view name) const {
     if (name == "reduction") return reduction;
     if (name == "program") return program;
+    if (name == "scale") return 1.0f;
     const std::map<std::string_view, int64_t> numbers = {{"axis", axis},
                                                          {"dim", axis},
                                                          {"batch_dims", batch_dims},
@@ -55,6 +56,9 @@ struct Settings {
                                                          {"broadcast", broadcast},
                                                          {"cumulative", cumulative},
                                                          {"largest", largest},
+                                                         {"on_left", on_left},
+                                                         {"reorder", reorder},
+                                                         {"transposed_rank", 0},
                                                          {"spelling", 0}};
     return numbers.at(name);
   }
@@ -74,6 +78,11 @@ std::optional<Array> box_write(const Case& test);
 std::optional<Array> masked_select(const Case& test);
 std::optional<Array> masked_write(const Case& test);
 std::optional<Array> repeat_interleave(const Case& test);
+
+std::optional<Array> index_mat_mul(const Case& test);
+
+// Lends a MatMul of plain loops.
+const Host& plain_host();
 
 // What `start:end:step` picks.
 Shape positions_in_span(int64_t length, int64_t start, int64_t end, int64_t step);

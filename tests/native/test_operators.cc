@@ -115,7 +115,8 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
             Tally& tally) {
   TestCall call(op, test, type, mode, tally.passed % 3 == 0);
   try {
-    call.run_operator(Attributes(op, [&](const AttributeSpec& spec) { return test.attributes.named(spec.name); }));
+    const Attributes attributes(op, [&](const AttributeSpec& spec) { return test.attributes.named(spec.name); });
+    call.run_operator(attributes, op.prepare ? op.prepare(attributes, plain_host(), type).get() : nullptr);
   } catch (const Error& error) {
     return !expected && error.fault == test.fault;
   }

@@ -170,9 +170,10 @@ def test_an_index_with_bit_31_set_is_rejected(stray, place):
 @pytest.mark.parametrize("op", OPS)
 def test_no_branch_has_a_subgraph(op):
     """onnxruntime 1.32 can crash in settling such an If."""
-    calls = [{"program": "Neg x0", "broadcast": 1, "spelling": 0}] if op.startswith("Edge") else None
+    call = {"program": "Neg x0", "broadcast": 1, "spelling": 0, "on_left": 1, "transposed_rank": 3, "scale": 2.0}
+    calls = [call] if OPS[op].name_count > 1 else None
     types = (OPS[op].element_types, [onnx.TensorProto.FLOAT])
     model = onnx.ModelProto(functions=[function_for(OPS[op], 18, each, calls) for each in types])
     branches = [each.g for node in walk.nodes(model) if node.op_type == "If" for each in node.attribute]
-    assert branches or op in ("ArgTopK", "EdgeMap", "EdgeReduce")
+    assert branches or op == "ArgTopK" or calls
     assert not [node for branch in branches for node in branch.node if node.op_type in ("If", "Loop")]

@@ -1,4 +1,4 @@
-"""Attributes of every kind, and optional inputs, on their way from a node to C++."""
+"""Attributes of every kind, optional inputs and the host's kernels, on their way from a session to C++."""
 
 import shutil
 import subprocess
@@ -22,10 +22,10 @@ def echo(tmp_path_factory):
     flags = ["-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-Iops/native"]
     subprocess.run(["c++", *flags, *SOURCES, "-o", library], cwd=ROOT, check=True)
 
-    def run(node):
+    def run(node, op="Echo"):
         options = ort.SessionOptions()
         options.register_custom_ops_library(str(library))
-        model = parse(f"(float[3] x) => (float[N] y) {{ y = ascend.Echo{node} }}", imports=', "ascend": 1')
+        model = parse(f"(float[3] x) => (float[N] y) {{ y = ascend.{op}{node} }}", imports=', "ascend": 1')
         return ort.InferenceSession(model.SerializeToString(), options).run(None, {"x": floats(3)})[0].tolist()
 
     return run
@@ -47,3 +47,12 @@ def test_what_is_left_out_takes_its_default(echo, inputs):
 def test_a_wrong_attribute_is_named(echo, attributes, cause):
     with pytest.raises(RuntimeException, match=cause):
         echo(f"<{attributes}>(x)")
+
+
+def test_an_operator_can_borrow_a_kernel_of_the_host(echo):
+    assert echo('<text="Neg">(x)', "Borrow") == (-floats(3)).tolist()
+
+
+def test_a_kernel_that_the_host_lacks_is_named_when_the_session_starts(echo):
+    with pytest.raises(RuntimeException, match=r"initialization.*need onnxruntime's own Nothing .* does not lend"):
+        echo('<text="Nothing">(x)', "Borrow")

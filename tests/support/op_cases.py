@@ -36,7 +36,7 @@ class Case:
     @property
     def feeds(self):
         specs = OPS[self.op].fitted(self.attributes).inputs
-        return {spec.name: array for spec, array in zip(specs, self.inputs, strict=True)}
+        return {spec.name: array for spec, array in zip(specs, self.inputs, strict=False)}
 
     def body_opset(self):
         return OPS[self.op].body_opset(ONNX_NUMBERS[self.dtype], self.attributes)
@@ -212,6 +212,20 @@ def edge_case(draw, rng, op, sizes, index_type, strays):
     return Case(op, [data, index, *operands], attributes)
 
 
+def product_case(draw, rng, dtype, sizes, index_type, strays):
+    """Whole numbers, whose sums are exact in any order."""
+    count, height, width, other = (min(draw(sizes), 67) for _ in range(4))
+    batch = draw(st.lists(st.sampled_from([1, 2, 3, 0, 40]), max_size=2))
+    picks, x_batch = (_some_ones(draw, batch)[draw(st.integers(0, 1)) :] for _ in range(2))
+    on_left, transposed = draw(st.integers(0, 1)), draw(st.booleans())
+    depth = width if on_left != transposed else height
+    x_shape = [*x_batch, *((depth, other) if on_left else (other, depth))] if draw(st.integers(0, 4)) else [depth]
+    weights, x = (rng.integers(1, 5, shape).astype(dtype) for shape in ((count, height, width), x_shape))
+    attributes = {"on_left": on_left, "transposed_rank": transposed * (len(picks) + 2)}
+    attributes |= {"scale": draw(st.sampled_from([1.0, 1.0, 0.5])), "reorder": draw(st.integers(0, 1))}
+    return Case("IndexMatMul", [weights, indices(rng, picks, count, index_type, strays), x], attributes)
+
+
 def box_case(draw, rng, data, strays):
     def bound(length, far):
         return draw(st.sampled_from([far, far, 1, -1, length // 2, -length // 3, -length - 2, length + 2, 0]))
@@ -294,6 +308,8 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
     index_type, strays = draw(st.sampled_from(index_types)), draw(st.integers(0, 3)) == 3
     if op == "EmbeddingBag":
         return bag_case(draw, rng, dtype, sizes, index_type, strays)
+    if op == "IndexMatMul":
+        return product_case(draw, rng, dtype, sizes.filter(bool), index_type, strays)
     if op.startswith("Edge"):
         return edge_case(draw, rng, op, sizes, index_type, strays)
     if op in AROUND_DATA:

@@ -9,6 +9,7 @@ from model_tools import parse
 from random_edges import Layer
 from random_idioms import IDIOMS, Sketch
 from random_moves import MOVING
+from random_products import picked_matrices
 
 
 @dataclass(frozen=True)
@@ -146,5 +147,5 @@ _WRITTEN = (scattered_mean, link_scores, padded_pooling, encoded_columns, listed
 SUBJECTS = {
     **{name: _sketched(idiom) for name, idiom in IDIOMS.items()},
     **{each.__name__: each for each in (graph_layer, *_WRITTEN, looked_up_by_product, npu_one_hot)},
-    **{each.__name__: _moving(each) for each in MOVING},
+    **{each.__name__: _moving(each) for each in (*MOVING, picked_matrices)},
 }

@@ -6,7 +6,7 @@ from functools import partial
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.engine.context import Context, Declined
+from ascend_onnx.converters.engine.context import Context, Declined, Plain
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.gather.edge_obstacles import why_not_fused
@@ -47,10 +47,10 @@ class _Gather(Match):
             is_computed = data.producer() is not None and not facts[data].fixed
             if not is_computed and not (is_narrow and facts[data].fixed):
                 plain = "it is a plain embedding look-up of wide rows, and our kernel would copy the same bytes"
-                raise Declined(self.why_not_fused() or plain)
+                raise Plain(self.why_not_fused() or plain)
             are_few = (facts[indices].static_size or _LEAST_PICKS) < _LEAST_PICKS
             if are_few and not (is_computed and is_narrow):
-                raise Declined("it looks up so few rows that a call of our kernel would take longer")
+                raise Plain("it looks up so few rows that a call of our kernel would take longer")
 
 
 def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[int]) -> Match | None:

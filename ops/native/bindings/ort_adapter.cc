@@ -1,18 +1,12 @@
-// Registers the operators with onnxruntime, and lends them its tensors and threads.
+// Registers the operators with onnxruntime.
 #include <cstring>
 #include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
 
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
-
 #include "bindings/c_api.h"
-#include "bindings/ort_abi.h"
-#include "core/checks.h"
-#include "core/operator.h"
+#include "bindings/ort_host.h"
 #include "core/system.h"
 
 namespace ascend {
@@ -21,34 +15,11 @@ namespace {
 using ort::Api;
 using ort::Status;
 
-// A failure of onnxruntime's own, on its way back to onnxruntime.
-struct Relayed {
-  Status* status;
-};
-
-void check(Status* status) {
-  if (status) throw Relayed{status};
-}
-
-template <class Body>
-Status* guarded(Api api, Body body) noexcept {
-  try {
-    body();
-    return nullptr;
-  } catch (const Relayed& relayed) {
-    return relayed.status;
-  } catch (const std::exception& error) {
-    return api.CreateStatus(ort::kInvalidArgument, error.what());
-  } catch (...) {
-    return api.CreateStatus(ort::kInvalidArgument, "unknown failure in the ascend kernels");
-  }
-}
-
 // onnxruntime wants one registration per combination of types.
 struct Registration : ort::CustomOp {
   const Operator* op;
   std::string name;
-  Type result;
+  Type element;
   std::vector<Type> input_types;
 };
 
@@ -58,72 +29,8 @@ struct Kernel {
   Api api;
   const Registration& registered;
   Attributes attributes;
-};
-
-// onnxruntime's buffers have small pages, and translating their addresses takes much of a long copy's time. NumPy
-// gives the same hint for its arrays. It covers only memory that the kernel is about to write, so none is wasted.
-void ask_for_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] int64_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  constexpr uintptr_t kHugePage = 2 << 20;
-  const auto address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage,
-                  end = (address + bytes) / kHugePage * kHugePage;
-  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
-#endif
-}
-
-class SessionCall : public Call {
- public:
-  SessionCall(const Kernel& kernel, ort::KernelContext* context)
-      : Call(*kernel.registered.op, kernel.registered.result), api_(kernel.api), context_(context) {
-    size_t count = inputs.size();
-    if (kernel.registered.op->is_variadic()) check(api_.KernelContext_GetInputCount(context_, &count));
-    inputs.resize(count);
-    for (size_t at = 0; at < count; ++at) inputs[at] = read_input(at);
-  }
-
-  void run(Task task, void* state, size_t count) const override {
-    check(api_.KernelContext_ParallelFor(context_, task, count, size_t{0}, state));
-  }
-
- private:
-  char* allocate(const Shape& shape, int64_t bytes) override {
-    ort::Value* value = nullptr;
-    check(api_.KernelContext_GetOutput(context_, size_t{0}, shape.data(), shape.size(), &value));
-    if (!value) reject("the node lacks its output");
-    char* data = data_of(value);
-    ask_for_huge_pages(data, bytes);
-    return data;
-  }
-
-  char* data_of(ort::Value* value) const {
-    void* data = nullptr;
-    check(api_.GetTensorMutableData(value, &data));
-    return static_cast<char*>(data);
-  }
-
-  Tensor read_input(size_t at) const {
-    ort::Value* value = nullptr;
-    check(api_.KernelContext_GetInput(context_, at, &value));
-    Tensor tensor;
-    if (!value) return tensor;
-    tensor.data = data_of(value);
-    ort::TypeAndShape* info = nullptr;
-    check(api_.GetTensorTypeAndShape(value, &info));
-    const auto release = [this](ort::TypeAndShape* held) { api_.ReleaseTensorTypeAndShapeInfo(held); };
-    const std::unique_ptr<ort::TypeAndShape, decltype(release)> owner(info, release);
-    int type = 0;
-    size_t rank = 0;
-    check(api_.GetTensorElementType(info, &type));
-    check(api_.GetDimensionsCount(info, &rank));
-    tensor.type = static_cast<Type>(type);
-    tensor.shape.resize(rank);
-    if (rank) check(api_.GetDimensions(info, tensor.shape.data(), rank));
-    return tensor;
-  }
-
-  Api api_;
-  ort::KernelContext* context_;
+  Owned<ort::MemoryInfo> memory;
+  std::unique_ptr<Prepared> prepared = nullptr;
 };
 
 // Reads a value of each type that an attribute may have.
@@ -168,27 +75,39 @@ std::optional<AttributeValue> read_attribute(Api api, const ort::KernelInfo* inf
   return std::nullopt;
 }
 
-Status* create_kernel(const ort::CustomOp* op, const Api::Entry* table, const ort::KernelInfo* info, void** kernel) {
+Status* create_kernel(const ort::CustomOp* custom, const Api::Entry* table, const ort::KernelInfo* info, void** made) {
   const Api api{table};
+  const Registration& registered = registration(custom);
+  const Operator& op = *registered.op;
   const auto read = [&](const AttributeSpec& spec) { return read_attribute(api, info, spec); };
-  return guarded(api, [&] { *kernel = new Kernel{api, registration(op), Attributes(*registration(op).op, read)}; });
+  return guarded(api, [&] {
+    std::unique_ptr<Kernel> kernel(new Kernel{api, registered, Attributes(op, read), Owned<ort::MemoryInfo>(api)});
+    check(api, api.CreateCpuMemoryInfo(ort::kArenaAllocator, ort::kDefaultMemory, kernel->memory.place()));
+    if (op.prepare) kernel->prepared = op.prepare(kernel->attributes, SessionHost(api, info), registered.element);
+    *made = kernel.release();
+  });
 }
 
 Status* compute(void* state, ort::KernelContext* context) {
   const Kernel& kernel = *static_cast<const Kernel*>(state);
-  return guarded(kernel.api, [&] { SessionCall(kernel, context).run_operator(kernel.attributes); });
+  return guarded(kernel.api, [&] {
+    const Operator& op = *kernel.registered.op;
+    SessionCall call(op, op.result_for(kernel.registered.element), kernel.api, context, kernel.memory.get());
+    call.run_operator(kernel.attributes, kernel.prepared.get());
+  });
 }
 
 Registration describe(const Operator& op, int number, Type element, const std::vector<Type>& input_types) {
   using Self = const ort::CustomOp*;
-  Registration entry{
-      {}, &op, op.name + (number > 1 ? std::to_string(number) : ""), op.result_for(element), input_types};
+  Registration entry{{}, &op, op.name + (number > 1 ? std::to_string(number) : ""), element, input_types};
   entry.version = ort::kApiVersion;
   entry.GetName = [](Self self) { return registration(self).name.c_str(); };
   entry.GetExecutionProviderType = [](Self) { return "CPUExecutionProvider"; };
   entry.GetInputType = [](Self self, size_t at) { return static_cast<int>(registration(self).input_types[at]); };
   entry.GetInputTypeCount = [](Self self) { return registration(self).input_types.size(); };
-  entry.GetOutputType = [](Self self, size_t) { return static_cast<int>(registration(self).result); };
+  entry.GetOutputType = [](Self self, size_t) {
+    return static_cast<int>(registration(self).op->result_for(registration(self).element));
+  };
   entry.GetOutputTypeCount = [](Self) { return size_t{1}; };
   entry.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
   // 0 means required, or default memory; 1 means optional, and 2 variadic.
@@ -245,13 +164,13 @@ ort::Domain* shared_domain(Api api) {
   Domain& domain = (*domains)[api.table];
   if (domain.handle) return domain.handle;
   ort::Domain* handle = nullptr;
-  check(api.CreateCustomOpDomain("ascend", &handle));
+  check(api, api.CreateCustomOpDomain("ascend", &handle));
   for (const Operator& op : operators()) {
     for (Type element : op.element_types) {
       for (const std::vector<Type>& input_types : signatures(op, element)) {
         for (int number = 1; number <= op.name_count; ++number) {
           domain.registrations.push_back(describe(op, number, element, input_types));
-          check(api.CustomOpDomain_Add(handle, &domain.registrations.back()));
+          check(api, api.CustomOpDomain_Add(handle, &domain.registrations.back()));
         }
       }
     }
@@ -265,9 +184,9 @@ constexpr const char* kRegisteredMark = "ascend.registered";
 
 bool is_registered(Api api, const ort::SessionOptions* options) {
   int has_mark = 0;
-  check(api.HasSessionConfigEntry(options, kRegisteredMark, &has_mark));
+  check(api, api.HasSessionConfigEntry(options, kRegisteredMark, &has_mark));
   size_t size = 0;  // of its text, with the closing zero
-  if (has_mark) check(api.GetSessionConfigEntry(options, kRegisteredMark, static_cast<char*>(nullptr), &size));
+  if (has_mark) check(api, api.GetSessionConfigEntry(options, kRegisteredMark, static_cast<char*>(nullptr), &size));
   return size > 1;
 }
 
@@ -285,7 +204,7 @@ extern "C" ASCEND_EXPORT ascend::ort::Status* RegisterCustomOps(ascend::ort::Ses
   return guarded(api, [&] {
     operators();  // a bad ASCEND_ONNX_ISA should fail here, not in the middle of a run
     if (is_registered(api, options)) return;
-    check(api.AddCustomOpDomain(options, shared_domain(api)));
-    check(api.AddSessionConfigEntry(options, kRegisteredMark, "1"));
+    check(api, api.AddCustomOpDomain(options, shared_domain(api)));
+    check(api, api.AddSessionConfigEntry(options, kRegisteredMark, "1"));
   });
 }

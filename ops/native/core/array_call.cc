@@ -1,7 +1,6 @@
 #include "core/array_call.h"
 
 #include <cstdlib>
-#include <memory>
 #include <numeric>
 
 #include "core/checks.h"
@@ -14,10 +13,7 @@ class ArrayCall : public Call {
   ArrayCall(const Operator& op, const StridedArray& out) : Call(op, out.type), out_(out) { output_is_borrowed = true; }
 
   // Memory for a dense array like this one, which lasts as long as the call.
-  StridedArray stage_for(const StridedArray& array) {
-    stages_.emplace_back(new uint64_t[(array.size() * array.width() + 7) / 8]);
-    return array.dense_at(reinterpret_cast<char*>(stages_.back().get()));
-  }
+  StridedArray stage_for(const StridedArray& array) { return array.dense_at(scratch(array.size() * array.width())); }
 
   std::optional<StridedArray> staged_out;
 
@@ -29,7 +25,6 @@ class ArrayCall : public Call {
   }
 
   const StridedArray& out_;
-  std::vector<std::unique_ptr<uint64_t[]>> stages_;
 };
 
 // The same elements with the axes from the widest stride to the narrowest. `axis` follows its axis.

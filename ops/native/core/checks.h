@@ -34,6 +34,20 @@ inline int64_t axis_in_range(const char* name, int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+// The shape to which both broadcast, as in NumPy.
+inline Shape broadcast_shape(const Shape& left, const Shape& right) {
+  Shape shape = left.size() >= right.size() ? left : right;
+  const Shape& shorter = left.size() >= right.size() ? right : left;
+  for (size_t axis = 0, first = shape.size() - shorter.size(); axis < shorter.size(); ++axis) {
+    int64_t& size = shape[first + axis];
+    if (size == 1) size = shorter[axis];
+    if (shorter[axis] != 1 && shorter[axis] != size) {
+      reject("the shapes " + to_text(left) + " and " + to_text(right) + " do not fit");
+    }
+  }
+  return shape;
+}
+
 inline void check_index_rank(const char* name, const Tensor& index) {
   if (index.rank() > 1) reject(std::string(name) + " must have rank 0 or 1, but has shape " + to_text(index.shape));
 }

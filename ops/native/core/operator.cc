@@ -87,7 +87,7 @@ const AttributeValue& Attributes::find(std::string_view name) const {
   throw std::logic_error("the operator declares no attribute " + std::string(name));
 }
 
-void Call::run_operator(const Attributes& attributes) {
+void Call::run_operator(const Attributes& attributes, const Prepared* prepared) {
   if (inputs.size() < op_.inputs.size() || (inputs.size() > op_.inputs.size() && !op_.is_variadic())) {
     reject(std::string(op_.name) + " cannot take " + std::to_string(inputs.size()) + " inputs");
   }
@@ -104,7 +104,14 @@ void Call::run_operator(const Attributes& attributes) {
       throw Error(Fault::kType, std::string(spec.name) + " must have the output's type");
     }
   }
+  const std::unique_ptr<Prepared> own = op_.prepare && !prepared ? op_.prepare(attributes, Host(), element) : nullptr;
+  prepared_ = own ? own.get() : prepared;
   op_.run(attributes, *this);
+}
+
+char* Call::scratch(int64_t bytes) {
+  return reinterpret_cast<char*>(
+      blocks_.emplace_back(std::unique_ptr<uint64_t[]>(new uint64_t[(bytes + 7) / 8])).get());
 }
 
 char* Call::output(const Shape& shape) {
@@ -114,9 +121,7 @@ char* Call::output(const Shape& shape) {
     Tensor& tensor = inputs[at];
     const bool in_place = at == 0 && op_.may_run_in_place && tensor.data == out;
     if (in_place || tensor.bytes() == 0 || !overlaps(tensor, out, bytes)) continue;
-    std::vector<uint64_t>& copy = copies_.emplace_back((tensor.bytes() + 7) / 8);
-    std::memcpy(copy.data(), tensor.data, tensor.bytes());
-    tensor.data = reinterpret_cast<const char*>(copy.data());
+    tensor.data = static_cast<char*>(std::memcpy(scratch(tensor.bytes()), tensor.data, tensor.bytes()));
   }
   return out;
 }

@@ -4,13 +4,10 @@
 #include <functional>
 #include <optional>
 #include <string_view>
-#include <variant>
 
-#include "core/tensor.h"
+#include "core/host.h"
 
 namespace ascend {
-
-using AttributeValue = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>>;
 
 struct AttributeSpec {
   const char* name;
@@ -39,7 +36,6 @@ std::vector<Type> number_types();  // all but bool and bfloat16
 std::vector<Type> all_types();
 
 class Attributes;
-class Call;
 
 struct Operator {
   const char* name;
@@ -51,6 +47,8 @@ struct Operator {
   std::vector<const char*> strategies;
   Type result = Type::kAbsent;  // the output's type, where that is not the element type
   int name_count = 1;           // a model may also call it NAME2, NAME3 and so on, up to this
+  // Called once for each node, with its element type, when the session starts.
+  std::unique_ptr<Prepared> (*prepare)(const Attributes&, const Host&, Type) = nullptr;
 
   Type result_for(Type element) const { return result == Type::kAbsent ? element : result; }
   bool is_variadic() const { return inputs.back().variadic; }
@@ -81,7 +79,16 @@ class Call : public Pool {
  public:
   Call(const Operator& op, Type result) : inputs(op.inputs.size()), op_(op), result_(result) {}
 
-  void run_operator(const Attributes& attributes);
+  // Without `prepared`, an operator that needs it is prepared for this call alone, with no host.
+  void run_operator(const Attributes& attributes, const Prepared* prepared = nullptr);
+
+  template <class Own>
+  const Own& prepared() const {
+    return static_cast<const Own&>(*prepared_);
+  }
+
+  // Memory that lasts as long as the call, aligned for any element. Not for the tasks of its threads.
+  virtual char* scratch(int64_t bytes);
 
   // The output's memory. It may overlap the inputs in any way: those then move to copies, so an operator must take
   // their addresses only after this.
@@ -97,7 +104,8 @@ class Call : public Pool {
  private:
   const Operator& op_;
   const Type result_;
-  std::vector<std::vector<uint64_t>> copies_;
+  const Prepared* prepared_ = nullptr;
+  std::vector<std::unique_ptr<uint64_t[]>> blocks_;
 };
 
 // As JSON has it.

@@ -58,6 +58,10 @@ constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread 
 constexpr int64_t kEdgeBlockBytes = 16 * kKilobyte;  // the rows of one block; the next block's arrive beside them
 constexpr int64_t kMostBlockEdges = 64;
 
+// IndexMatMul. The costs are in bytes that could be moved in the same time.
+constexpr int64_t kBytesPerHostCall = 16 * kKilobyte, kBytesPerSortedProduct = 256;
+constexpr int64_t kStagedBytes = kMegabyte;  // of the vectors that share a matrix, and of their results
+
 // EmbeddingBag.
 constexpr int64_t kRowsAhead = 16;                  // are prefetched but not yet used
 constexpr int64_t kFarTableBytes = 16 * kMegabyte;  // past this, rows come from memory...

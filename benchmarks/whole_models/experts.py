@@ -1,0 +1,84 @@
+"""Two layers of granite-3.1-1b-a400m at their real widths, with random weights: times and memory."""
+
+import logging
+import re
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+import torch
+import transformers
+from common.runtimes import in_onnxruntime
+from common.timing import best_in_bursts, hardware
+
+import ascend_onnx
+from ascend_onnx.graph.wording import duration
+from whole_models.parts import Example, FirstOutput, export
+
+_TOKENS, _VOCABULARY = (1, 16, 128), 1024
+
+
+def _granite(width: int) -> transformers.GraniteMoeModel:
+    sizes = {"hidden_size": width, "intermediate_size": width // 2, "num_hidden_layers": 2, "vocab_size": _VOCABULARY}
+    heads = {"num_attention_heads": 16, "num_key_value_heads": 8}
+    experts = {"num_local_experts": 32, "num_experts_per_tok": 8, "experts_implementation": "batched_mm"}
+    return transformers.GraniteMoeModel(transformers.GraniteMoeConfig(**sizes, **heads, **experts, use_cache=False))
+
+
+def _megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def _memory_of_a_run(path: Path, ids: np.ndarray) -> float:
+    """How far the process grows over what it holds once the weights are loaded. Linux only."""
+    session = ascend_onnx.InferenceSession(path)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of loading
+    loaded = _megabytes("VmRSS")
+    for _ in range(3):
+        session.run(None, {"x": ids})
+    return _megabytes("VmHWM") - loaded
+
+
+def _print_memory(models: dict[str, onnx.ModelProto], ids: np.ndarray) -> None:
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for name, model in models.items():
+            onnx.save(model, path := Path(folder, "model.onnx"))
+            print(f"{name}: {fresh.submit(_memory_of_a_run, path, ids).result():,.0f} MB above the weights")
+
+
+def report(seconds: float, *, is_small: bool) -> None:
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    granite, ids = _granite(128 if is_small else 1024).eval(), torch.randint(_VOCABULARY, (1, max(_TOKENS)))
+    network = FirstOutput(granite).eval()
+    original = export(Example(network, {"x": ids[:, :16]}, {"x": {1: "tokens"}}))
+    models = {"onnxruntime": original, "Ours": ascend_onnx.convert(original).model}
+    models["Ours, reordered"] = ascend_onnx.convert(original, reorder_sums=True).model
+
+    def in_pytorch(implementation: str, tokens: torch.Tensor) -> torch.Tensor:
+        granite.set_experts_implementation(implementation)
+        return network(tokens)
+
+    # The first is what was exported. The second makes one product for each expert, and so has other last bits.
+    peers = {"PyTorch, as exported": "batched_mm", "PyTorch, by expert": "eager"}
+    print(f"{hardware()}\n\n| Tokens | Threads | {' | '.join([*models, *peers])} |\n|{'--:|' * 7}")
+    for count in _TOKENS[: 2 if is_small else None]:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            calls = {
+                name: in_onnxruntime(each, {"x": ids[:, :count].numpy()}, threads) for name, each in models.items()
+            }
+            if calls["Ours"]().tobytes() != calls["onnxruntime"]().tobytes():
+                raise SystemExit(f"the bits differ at {count} tokens on {threads} threads")
+            calls |= {name: partial(in_pytorch, each, ids[:, :count]) for name, each in peers.items()}
+            times = best_in_bursts(calls, seconds, pause=0.02 * (threads > 1))
+            print(f"| {count} | {threads} | {' | '.join(map(duration, times.values()))} |", flush=True)
+    print()
+    _print_memory(models, ids.numpy())

@@ -1,0 +1,55 @@
+// The runtime that a node lives in, as an operator sees it when the session starts.
+//
+// An operator that needs the runtime's own arithmetic borrows its kernel, and so has its bits on every release and
+// processor. docs/extending.md describes this.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "core/checks.h"
+
+namespace ascend {
+
+using AttributeValue = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>>;
+
+class Call;
+
+// An operator of the host's that has one output, and the one type constraint T.
+struct HostOperator {
+  const char* name;
+  int version;  // an opset in which the operator changed, and not just any that has it
+  Type type;
+  size_t input_count;
+  std::vector<std::pair<const char*, AttributeValue>> attributes = {};  // integers, floats or texts
+  const char* domain = "";
+};
+
+class HostKernel {
+ public:
+  virtual ~HostKernel() = default;
+
+  // The tensors may lie in any memory. The kernel writes `output`, which must have exactly the result's shape.
+  // It uses the call's threads if the work is large, so a task of those threads may give it only small work.
+  virtual void run(const Call& call, const std::vector<Tensor>& inputs, const Tensor& output) const = 0;
+};
+
+// The base class stands for a caller that is no runtime, and has nothing to lend.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual std::unique_ptr<HostKernel> borrow(const HostOperator& wanted) const {
+    reject(std::string("it needs onnxruntime's ") + wanted.name + ", and so runs only in a session");
+  }
+
+  // Whether the node has this input, and the host computes it in each run instead of holding it as a constant.
+  virtual bool is_computed([[maybe_unused]] size_t input) const { return false; }
+};
+
+// What an operator makes once for a node, and uses in each of its runs.
+struct Prepared {
+  virtual ~Prepared() = default;
+};
+
+}  // namespace ascend
