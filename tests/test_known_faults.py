@@ -7,7 +7,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from model_tools import ascend_ops, floats, ints, parse, session
-from op_cases import assert_same_bits
+from op_cases import NODE_ERRORS, assert_same_bits
 
 import ascend_onnx
 
@@ -131,7 +131,7 @@ def test_an_empty_batch_that_a_repeat_rejects_stays_rejected():
     model = parse(text, two=[2], times=[1, 1, 4], merged=[0, -1])
     assert assert_agrees(model, {"x": floats(3, 5)}) == ["RepeatInterleave"]
     for each in (model, ascend_onnx.convert(model).model):
-        with pytest.raises(ort.capi.onnxruntime_pybind11_state.Fail, match="cannot be reshaped"):
+        with pytest.raises(NODE_ERRORS, match="cannot be reshaped"):
             session(each, kernels=True).run(None, {"x": floats(0, 5)})
 
 

@@ -46,9 +46,11 @@ class StoredModel:
 
     def for_caller(self) -> onnx.ModelProto:
         """A model that came from a path gets its weights, as from `onnx.load`, if they fit a protobuf."""
-        if self.file is None or not self.spans:
-            return self.proto
-        if self.proto.ByteSize() + sum(span.length for span in self.spans) >= PROTOBUF_LIMIT:
+        return self.proto if self.file is None else self.with_its_data()
+
+    def with_its_data(self) -> onnx.ModelProto:
+        """A copy that holds its external data, if that fits a protobuf. Otherwise the model as it is."""
+        if not self.spans or self.proto.ByteSize() + sum(span.length for span in self.spans) >= PROTOBUF_LIMIT:
             return self.proto
         whole = self.copied_proto()
         for tensor, span in zip(external_data.external_tensors(whole), self.spans, strict=True):

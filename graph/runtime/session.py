@@ -38,7 +38,8 @@ _TAKE_NO_STANDARD_NODE = ("AzureExecutionProvider",)
 def _source_for(model: StoredModel) -> tuple[bytes, str]:
     """What onnxruntime can load, and the folder of its external data, if it has any."""
     if model.spans and not session_options.TAKES_DATA_FOLDER:
-        return model.with_locations(str).SerializeToString(), ""
+        # Given bytes, that release's optimiser also fails on any external tensor that it wants to read.
+        return model.with_proto(model.with_its_data()).with_locations(str).SerializeToString(), ""
     direct = model.without_links()
     return direct.proto.SerializeToString(), str(direct.folder) if model.spans else ""
 

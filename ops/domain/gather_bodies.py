@@ -106,13 +106,16 @@ class Gather(Generic[V]):
         if b.may_be_set(attributes, "strict"):
             faults.append(b.op("And", b.flag(attributes["strict"]), b.any_outside(positions, 0, length)))
         # Tile, because onnxruntime optimises away an Expand from size 1 to size 0.
-        repeats = b.join([1], b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
+        # Up to 1.20 it also drops an Add of an empty constant, so where `starts` is empty, the positions are too.
+        between = b.product(b.part(shape, batch_dims, axis))
+        any_between = b.op("Sign", between)
+        repeats = b.join(any_between, b.op("Where", stretched, batch, 1), b.filled(b.op("Shape", picks), 1))
         positions = b.op("Tile", b.reshape(positions, b.failing_if(b.join([1], index_shape), *faults)), repeats)
-        positions = b.reshape(positions, b.join(b.product(batch), [1], b.product(picks)))
+        positions = b.reshape(positions, b.join(b.product(batch), any_between, b.product(picks)))
 
         rows = b.product(before)
         table = b.reshape(self.params, b.join(b.op("Mul", rows, length), after))
-        row_shape = b.join(b.product(batch), b.product(b.part(shape, batch_dims, axis)), [1])
+        row_shape = b.join(b.product(batch), between, [1])
         starts = b.reshape(b.op("Mul", b.count_up(rows), length), row_shape)
         chosen = b.op("Add", starts, positions)
         listed = b.join(before, picks)

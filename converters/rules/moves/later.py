@@ -53,7 +53,7 @@ def _last_layer(context: Context, planner: Planner, pick: Pick, length: Size) ->
         unread += len(value.uses())
         for reader in {use.node for use in value.uses()} - {node for _, node in pending}:
             heapq.heappush(pending, (planner.order[reader], reader))
-        if not pending or (node := heapq.heappop(pending)[1]).op_type in RESHAPES or len(node.outputs) > 1:
+        if not pending or (node := heapq.heappop(pending)[1]).op_type in RESHAPES or len(node.outputs) != 1:
             break
         value = node.outputs[0]
         wanted = [Rows(Place(axes[each])) if each in axes else None for each in node.inputs]
