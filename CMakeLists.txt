@@ -59,7 +59,10 @@ set_source_files_properties(${native}/core/strided_array.cc ${native}/core/syste
 if(NOT MSVC)
   set_source_files_properties(${native}/core/strided_array.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endif()
-set(objects $<TARGET_OBJECTS:ascend_core>)
+# The fusion engine plans again when a shape changes, so it is optimised.
+file(GLOB fusion CONFIGURE_DEPENDS ${native}/fusion/*.cc)
+add_objects(fusion -O2 ${fusion})
+set(objects $<TARGET_OBJECTS:ascend_core> $<TARGET_OBJECTS:fusion>)
 
 # The kernels are compiled once per instruction set; dispatch.cc picks one at run time.
 set(targets portable)
@@ -70,14 +73,23 @@ endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
 # These hold dozens of loops each, vectorised by hand, which -O3 would only try to vectorise again.
 set(by_hand ${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc ${native}/kernels/bag/bag.cc)
-list(REMOVE_ITEM kernels ${by_hand})
+file(GLOB tile_loops CONFIGURE_DEPENDS ${native}/kernels/tile/*.cc)
+list(REMOVE_ITEM kernels ${by_hand} ${tile_loops})
 foreach(target IN LISTS targets)
   add_objects(kernels_${target} -O3 ${kernels})
   add_objects(by_hand_${target} -O2 ${by_hand})
+  add_objects(tile_loops_${target} -O2 ${tile_loops})
+  if(NOT MSVC) # lets the compiler vectorise Floor and choices between floats; it changes no result
+    target_compile_options(tile_loops_${target} PRIVATE -fno-trapping-math)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU") # as Clang does at -O2; -O3 would triple the code and its time to build
+    target_compile_options(tile_loops_${target} PRIVATE -ftree-vectorize -fvect-cost-model=dynamic)
+  endif()
   if(ASCEND_SANITIZE MATCHES "undefined") # with these checks, optimising them takes longer than it saves
     target_compile_options(by_hand_${target} PRIVATE -O0)
+    target_compile_options(tile_loops_${target} PRIVATE -O0)
   endif()
-  foreach(group kernels_${target} by_hand_${target})
+  foreach(group kernels_${target} by_hand_${target} tile_loops_${target})
     target_compile_definitions(${group} PRIVATE ASCEND_TARGET=${target} ASCEND_TARGET_${target})
     list(APPEND objects $<TARGET_OBJECTS:${group}>)
   endforeach()

@@ -1,6 +1,7 @@
 """Rewrites the indexing subgraphs of a model into `ascend` nodes."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,15 +14,16 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine import bundling
 from ascend_onnx.converters.engine.body_shapes import BodyShapes
-from ascend_onnx.converters.engine.cleanup import remove_dead_nodes
+from ascend_onnx.converters.engine.cleanup import compute_from_sizes, remove_dead_nodes
 from ascend_onnx.converters.engine.context import Context, Declined, Names, Plain
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.emit import check_writable, emit
+from ascend_onnx.converters.engine.fuse import FusedRegion, emit_region
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
-from ascend_onnx.converters.engine.sharing import share_equal_nodes
+from ascend_onnx.converters.engine.sharing import share_among, share_equal_nodes
 from ascend_onnx.converters.engine.well_formed import Fault, Inspection, Part
 from ascend_onnx.converters.keep import KeepPass
-from ascend_onnx.converters.rules import LAST_SWEEPS, MOVES, SWEEPS, Sweep
+from ascend_onnx.converters.rules import LAST_SWEEPS, LONE_NODES, MOVES, SORTS, SWEEPS, Sweep, fusion
 from ascend_onnx.converters.rules.moves.narrowing import is_narrowed
 from ascend_onnx.converters.rules.npu_one_hot import NPU_DOMAIN
 from ascend_onnx.graph.analysis import structure
@@ -33,10 +35,11 @@ from ascend_onnx.graph.io import roundtrip
 from ascend_onnx.graph.io.files import ModelLike, PathLike, StoredModel, load
 from ascend_onnx.graph.verify import reordering
 from ascend_onnx.ops.domain.definition import DOMAIN
+from ascend_onnx.ops.domain.fused import FUSED
 from ascend_onnx.ops.domain.registry import OPS
 
 # In this many rounds, rules may also rewrite the nodes that earlier rewrites made. Later, only original nodes.
-_OPEN_ROUNDS = 4
+_OPEN_ROUNDS = 8
 _PICKING = ("Gather", "Slice", "SequenceAt")
 
 
@@ -47,6 +50,7 @@ class Rewrite:
     op: str
     node: str
     absorbed: tuple[str, ...] = ()
+    holds: str = ""  # of a fused region: how many steps of each kind
 
 
 class _NodeAndReason(NamedTuple):
@@ -159,8 +163,10 @@ class ConvertPass(ir.passes.InPlacePass):
         self._require_library, self._reorder_sums = require_library, reorder_sums
         self._reordering: dict[ir.Node, Rewrite] = {}
         self._authors: dict[Part, Rewrite] = {}  # for what a rewrite has touched, the one that a user can exclude
-        self._original: set[ir.Node] = set()
+        self._labels: dict[ir.Node, str] = {}  # of the original nodes, which a rewrite may rename
+        self._explained: set[ir.Node] = set()  # those that a rule has declined in this round
         self._moved: set[ir.Node] = set()  # the nodes that now give the result of a move
+        self._has_shared = False
         self.rewrites: list[Rewrite] = []
         self.skipped: list[Skipped] = []
         self.needs_library = False
@@ -194,7 +200,8 @@ class ConvertPass(ir.passes.InPlacePass):
         body_shapes = BodyShapes(model, facts)
         kept = body_shapes.frozen | dict.fromkeys(excluded, "you excluded it")
         self.rewrites, self._reordering, self._authors, self._moved = [], {}, {}, set()
-        self._original = set(original)
+        self._has_shared = False
+        self._labels = {node: structure.label(node) for node in original}
         names, unspent, row_shapes = Names(model), set(original), body_shapes.row_shapes()
         # A rewrite can uncover another. Going on until none is left makes a second conversion change nothing.
         # The loop ends, because each later round either rewrites an original node for the first time, or is the last.
@@ -228,14 +235,15 @@ class ConvertPass(ir.passes.InPlacePass):
             bundling.drop_import(model, NPU_DOMAIN)
         if self.reordered:
             reordering.record(model.metadata_props, [each.node for each in self.reordered])
-        modified = bundling.bundle(model, facts, require_library=self._require_library) or bool(self.rewrites)
+        has_new_functions = bundling.bundle(model, facts, require_library=self._require_library)
+        modified = has_new_functions or bool(self.rewrites) or self._has_shared
         if modified:
             body_shapes.declare()
             correct_declared_shapes(model, facts)
             if (fault := inspection.new_fault(facts)) is not None:
                 raise self._broken(fault)
         left = (node for node in original if node in reasons and node not in self._moved)
-        self.skipped = [Skipped(structure.label(node), reasons[node], node.op_type) for node in left]
+        self.skipped = [Skipped(self._labels[node], reasons[node], node.op_type) for node in left]
         self.needs_library = bundling.needs_library(model, facts)
         return modified
 
@@ -256,13 +264,56 @@ class ConvertPass(ir.passes.InPlacePass):
         moved = {node for node in reasons if _was_moved(context.facts, node)}
         reasons |= dict.fromkeys(moved, "it takes the rows of an index that has been moved already")
         nodes = [node for node in nodes if node not in moved]
-        anchors = self._sweep(context, SWEEPS, nodes, reasons) or self._sweep(context, LAST_SWEEPS, nodes, reasons)
+        self._explained = set()
+        anchors = (
+            self._sweep(context, SWEEPS, nodes, reasons)
+            or self._sweep(context, SORTS, nodes, reasons)
+            or self._fuse(context, moved)
+            or self._sweep(context, LONE_NODES, nodes, reasons)
+            or self._sweep(context, LAST_SWEEPS, nodes, reasons)
+        )
         return anchors, reasons
+
+    def _fuse(self, context: Context, kept: set[ir.Node]) -> set[ir.Node]:
+        """Returns the nodes that are gone, or that the new regions hold."""
+        fused: set[ir.Node] = set()
+        for graph in [each for root in structure.roots(context.model) for each in structure.graphs_within(root)]:
+            for region in () if self._reorder_sums else fusion.reordering_regions(context, graph, kept):
+                self._reordering.setdefault(region.anchor, self._rewrite_for(region))
+            fusing = fusion.fusing_of(context, graph, kept, reorder_sums=self._reorder_sums)
+            # onnxruntime would compute equal nodes once, but cannot see into a region. The next round fuses them.
+            if fusing.working and (repeated := share_among(context, graph, fusing.working)):
+                fused.update(repeated)
+                self._has_shared = True
+                continue
+            regions = list(context.within_the_limit(FUSED, fusing.regions, lambda each: {"program": str(each.program)}))
+            for reader in fusing.shape_readers if regions else ():
+                compute_from_sizes(context, reader)
+            for region in regions:
+                self.rewrites.append(rewrite := self._rewrite_for(region))
+                self._authors.update(dict.fromkeys((emit_region(context, region), *region.results), rewrite))
+                fused.update(region.nodes)
+                if region.reorders:
+                    self._reordering[region.anchor] = rewrite
+        structure.sort_nodes(context.model)
+        return fused
+
+    def _label(self, node: ir.Node) -> str:
+        """What the user calls the node, or the one that it was written for."""
+        author = self._authors.get(node)
+        return self._labels.get(node) or (author.node if author else structure.label(node))
+
+    def _rewrite_for(self, region: FusedRegion) -> Rewrite:
+        others = (each for each in region.nodes if each is not region.anchor and each in self._labels)
+        absorbed = tuple(dict.fromkeys(map(self._labels.__getitem__, others)))
+        counts = Counter(step.op for step in region.program.steps if step.op != "Identity").most_common()
+        holds = ", ".join(f"{count} {op}" for op, count in counts)
+        return Rewrite(FUSED.name, self._label(region.anchor), absorbed, holds)
 
     def _sweep(
         self, context: Context, sweeps: Iterable[Sweep], nodes: list[ir.Node], reasons: dict[ir.Node, str]
     ) -> set[ir.Node]:
-        anchors, explained = set(), set()
+        anchors = set()
         for sweep, node in product(sweeps, nodes):
             idioms = [idiom for idiom in sweep if idiom.starts_at(node)]
             if not idioms or node in context.changes.absorbed or node in context.changes.made:
@@ -271,17 +322,17 @@ class ConvertPass(ir.passes.InPlacePass):
                 if (match := _match_at(context, node, idioms)) is not None and self._apply(context, match):
                     anchors.add(node)
             except (Declined, Unreadable) as reason:
-                if node not in explained or not isinstance(reason, Plain):
+                if node not in self._explained or not isinstance(reason, Plain):
                     reasons[node] = str(reason)
-                explained.add(node)
+                self._explained.add(node)
         return anchors
 
     def _apply(self, context: Context, match: Match) -> bool:
         """False for a match that is only noted, because it would reorder a sum."""
         anchor, *others = match.region.nodes
-        # A move may pass through the nodes that an earlier one wrote, which the user does not know.
-        own = [each for each in others if match.write is None or (each in self._original and each not in self._moved)]
-        label, *absorbed = map(structure.label, (anchor, *own))
+        # The region may hold nodes that an earlier rewrite wrote, which the user does not know.
+        own = [each for each in others if each in self._labels and each not in self._moved]
+        label, *absorbed = map(self._label, (anchor, *own))
         rewrite, is_allowed = Rewrite(match.op, label, tuple(absorbed)), self._reorder_sums or not match.reorders
         if is_allowed:
             self._emit(context, match, rewrite)

@@ -31,7 +31,7 @@ def test_the_json_report_is_complete(cli):
     status, printed = cli("convert m.onnx --dry-run --json --dim B=2000 --dim K=500")
     report = json.loads(printed)
     assert (status, report["output"], report["verification"]["status"]) == (0, None, "same")
-    assert report["rewrites"] == [{"op": "GatherV2", "node": "[bold]pick", "absorbed": []}]
+    assert report["rewrites"] == [{"op": "GatherV2", "node": "[bold]pick", "absorbed": [], "holds": ""}]
     assert [(each["node"], each["op_type"]) for each in report["skipped"]] == [("rows", "Gather")]
     assert set(report["profile"]["nodes"]) == {"[bold]pick", "rows"}
     assert report["profile"]["rewritten"] + report["profile"]["left_alone"] == pytest.approx(1)

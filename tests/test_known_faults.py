@@ -54,7 +54,7 @@ def test_a_new_node_that_a_branch_reshapes_by_its_own_shape():
             s = Shape(h) t = Slice(s, zero, one) u = Concat<axis=0>(t, rest) r = Reshape(h, u) },
         else_branch = b () => (float[?,?] e) { e = Identity(x) }> }"""
     model = parse(text, 18, c=np.float32(1), zero=[0], one=[1], rest=[-1])
-    assert assert_agrees(model, {"x": floats(300, 16), "go": np.array(True)}) == ["MaskedFill"]
+    assert assert_agrees(model, {"x": floats(300, 16), "go": np.array(True)}) == ["Fused"]
 
 
 def test_a_one_hot_of_fixed_sizes_without_the_library():
@@ -75,7 +75,7 @@ def test_a_long_run_of_reshapes():
     text = (
         f"(float[N,16] x, int64[E] i) => (float[E,16] y) {{ g = Gather(x, i) h0 = Mul(g, g) {steps} y = Neg(h1200) }}"
     )
-    assert assert_agrees(parse(text, 18, a=[0, 16], b=[0, 4, 4]), {"x": floats(6, 16), "i": ints(0, 5)}) == ["EdgeMap"]
+    assert assert_agrees(parse(text, 18, a=[0, 16], b=[0, 4, 4]), {"x": floats(6, 16), "i": ints(0, 5)}) == ["Fused"]
 
 
 def test_a_node_with_no_body_is_not_put_into_a_function():
@@ -102,7 +102,7 @@ def test_a_random_model_replaces_its_original_only_when_verified(cli):
 
 def test_a_scale_that_onnxruntime_folds_into_the_next_product():
     model = parse(EDGES % f"{SCALED} y = MatMul(n, w)", **SCALE_AND_WEIGHTS)
-    assert assert_agrees(model, {"x": floats(1000, 16), "s": np.arange(400), "d": np.arange(400) * 2}) == ["EdgeMap"]
+    assert assert_agrees(model, {"x": floats(1000, 16), "s": np.arange(400), "d": np.arange(400) * 2}) == ["Fused"]
 
 
 def test_a_quantization_that_would_magnify_another_rounding(cli):
@@ -115,7 +115,7 @@ def test_a_quantization_that_would_magnify_another_rounding(cli):
 def test_a_loop_output_with_no_declared_type():
     model = parse("""(float[A,16] x, int64[E] i, int64 n) => (float[] y) { y = Loop(n, "") <
         body = b (int64 t, bool go) => (bool on, r) { on = Identity(go) g = Gather(x, i) r = Mul(g, g) }> }""")
-    assert assert_agrees(model, {"x": floats(6, 16), "i": ints(0, 1), "n": np.array(0)}) == ["EdgeMap"]
+    assert assert_agrees(model, {"x": floats(6, 16), "i": ints(0, 1), "n": np.array(0)}) == ["Fused"]
 
 
 def test_categories_around_2_to_the_31():

@@ -1,4 +1,4 @@
-"""What the released commit wrote still opens. The files in formats/ are its own, and must never be written again."""
+"""What earlier commits wrote still opens. The files in formats/ are their own, and must never be written again."""
 
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def test_a_stored_model_of_domain_version_1_still_runs():
         assert [each.tolist() for each in opened.run(None, {"x": x, "i": index})] == expected
 
 
-@pytest.mark.parametrize("stored", sorted((FORMATS / "released").glob("*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("stored", sorted(FORMATS.glob("*/*.npz")), ids=lambda path: path.stem)
 def test_each_later_operator_still_gives_its_stored_answer(stored):
     model, feeds = onnx.load(stored.with_suffix(".onnx")), dict(np.load(stored))
     answer, again = feeds.pop("answer"), ascend_onnx.convert(model).model

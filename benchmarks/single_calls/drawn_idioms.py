@@ -211,6 +211,64 @@ def where_fill(draw: Draw) -> Drawn:
     return draw.model(text, {"x": draw.floats(*shape), "m": draw.mask(*shape)})
 
 
+def elements(draw: Draw) -> Drawn:
+    rows, length = draw.shape("RN")
+    text = "(float[R,N] x, int64[R,K] i) => (float[R,K] y) { t = Transpose(x) j = Transpose(i) %s }"
+    feeds = {"x": draw.floats(rows, length), "i": draw.indices(length, rows, draw.size_beside("K", rows))}
+    return draw.model(text % "g = GatherElements(t, j) h = Relu(g) y = Transpose(h)", feeds)
+
+
+def scattered_elements(draw: Draw) -> Drawn:
+    rows, count = draw.shape("RK")
+    length = draw.size_beside("N", rows)
+    text = """(float[R,N] x, int64[R,K] i, float[R,K] v) => (float[R,N] y) {
+        y = ScatterElements<axis=1, reduction="add">(x, i, v) }"""
+    feeds = {"x": draw.floats(rows, length), "i": draw.indices(length, rows, count), "v": draw.floats(rows, count)}
+    return draw.model(text, feeds)
+
+
+def hashed_lookup(draw: Draw) -> Drawn:
+    width = draw.size("W", 64)
+    (count,), length = draw.shape("K", width), draw.size_beside("N", width)
+    text = """(int64[K] ids, float[K,1] w) => (float[K,W] y) {
+        mixed = Mul(ids, prime) i = Mod(mixed, length) rows = Gather(table, i) y = Mul(rows, w) }"""
+    feeds = {"ids": draw.indices(10**9, count), "w": draw.floats(count, 1)}
+    return draw.model(text, feeds, "NW", table=draw.floats(length, width), prime=2654435761, length=length)
+
+
+def short_rows(draw: Draw) -> Drawn:
+    width = draw.size("W", 15)
+    (count,) = draw.shape("N", width)
+    text = """(float[N,W] x, float[N,1] s) => (float[N,W] y) {
+        a = Sub(x, centre) b = Mul(a, s) c = Floor(b) y = Sub(b, c) }"""
+    return draw.model(
+        text, {"x": draw.floats(count, width), "s": draw.floats(count, 1)}, "W", centre=draw.floats(width)
+    )
+
+
+def unshuffled_pixels(draw: Draw) -> Drawn:
+    channels, height, width = draw.shape("CHW", 4)
+    text = "(float[C,H,2,W,2] x) => (float[C,2,2,H,W] y) { y = Transpose<perm=[0,2,4,1,3]>(x) }"
+    return draw.model(text, {"x": draw.floats(channels, height, 2, width, 2)})
+
+
+def buckets(draw: Draw) -> Drawn:
+    edges = draw.size("K", 1000, least=2)
+    text = """(float[N] x) => (int64[N] y) { u = Unsqueeze(x, last) above = Greater(u, edges)
+        ones = Cast<to=7>(above) y = ReduceSum<keepdims=0>(ones, last) }"""
+    return draw.model(text, {"x": draw.floats(*draw.shape("N", 2 * edges))}, "K", edges=draw.floats(edges))
+
+
+def rotated_halves(draw: Draw) -> Drawn:
+    width = draw.given("W", 2 * draw.size("V", 64))
+    heads, tokens = draw.shape("HT", width)
+    text = """(float[H,T,W] x, float[T,W] c, float[T,W] s) => (float[H,T,W] y) {
+        a = Slice(x, first, middle, last) b = Slice(x, middle, most, last) n = Neg(b) r = Concat<axis=-1>(n, a)
+        p = Mul(x, c) q = Mul(r, s) y = Add(p, q) }"""
+    feeds = {"x": draw.floats(heads, tokens, width), "c": draw.floats(tokens, width), "s": draw.floats(tokens, width)}
+    return draw.model(text, feeds, "W", middle=[width // 2])
+
+
 def repeat_by_a_number(draw: Draw) -> Drawn:
     count, width = draw.size("K", 100, least=2), draw.size("W", 20)
     shape = draw.shape("AN", count * width)
@@ -300,14 +358,15 @@ IDIOMS: dict[str, tuple[Callable[[Draw], Drawn], ...]] = {
     "padded_lookup": (padded_lookup,),
     "index_write": (index_fill, index_copy_of_rows, index_add),
     "message_passing": (messages,),
-    "mean_division": (mean_of_messages,),
-    "edge_fusion": (edges_reduced, edges_mapped, edges_summed),
+    "fusion": (
+        *(mean_of_messages, edges_reduced, edges_mapped, edges_summed, where_fill, elements, scattered_elements),
+        *(hashed_lookup, short_rows, unshuffled_pixels, buckets, rotated_halves),
+    ),
     "embedding_bag": (embedding_bag,),
     "padded_pooling": (padded_pooling,),
     "box_write": (box,),
     "masked_select": (columns_by_a_mask, positions_of_a_mask, masked_select),
     "masked_write": (masked_fill, masked_copy, masked_update),
-    "where_fill": (where_fill,),
     "repeat": (repeat_by_a_number, repeat_by_counts),
     "sorted_prefix": (top_k, top_k_of_columns, sorted_prefix),
 }

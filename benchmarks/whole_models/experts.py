@@ -5,15 +5,17 @@ import re
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import timeit
 
 import numpy as np
 import onnx
 import torch
 import transformers
-from common.runtimes import in_onnxruntime
+from common.runtimes import Call, in_onnxruntime
 from common.timing import best_in_bursts, hardware
 
 import ascend_onnx
@@ -21,6 +23,7 @@ from ascend_onnx.graph.wording import duration
 from whole_models.parts import Example, FirstOutput, export
 
 _TOKENS, _VOCABULARY = (1, 16, 128), 1024
+_MOST_COPIED_TOKENS = 16  # past this, two runs that copy the experts need over 20 GB
 
 
 def _granite(width: int) -> transformers.GraniteMoeModel:
@@ -42,6 +45,11 @@ def _memory_of_a_run(path: Path, ids: np.ndarray) -> float:
     for _ in range(3):
         session.run(None, {"x": ids})
     return _megabytes("VmHWM") - loaded
+
+
+def _second_run(call: Call) -> str:
+    call()
+    return duration(timeit(call, number=1))
 
 
 def _print_memory(models: dict[str, onnx.ModelProto], ids: np.ndarray) -> None:
@@ -66,19 +74,21 @@ def report(seconds: float, *, is_small: bool) -> None:
         granite.set_experts_implementation(implementation)
         return network(tokens)
 
-    # The first is what was exported. The second makes one product for each expert, and so has other last bits.
-    peers = {"PyTorch, as exported": "batched_mm", "PyTorch, by expert": "eager"}
-    print(f"{hardware()}\n\n| Tokens | Threads | {' | '.join([*models, *peers])} |\n|{'--:|' * 7}")
-    for count in _TOKENS[: 2 if is_small else None]:
-        for threads in (1, 2):
-            torch.set_num_threads(threads)
-            calls = {
-                name: in_onnxruntime(each, {"x": ids[:, :count].numpy()}, threads) for name, each in models.items()
-            }
-            if calls["Ours"]().tobytes() != calls["onnxruntime"]().tobytes():
-                raise SystemExit(f"the bits differ at {count} tokens on {threads} threads")
-            calls |= {name: partial(in_pytorch, each, ids[:, :count]) for name, each in peers.items()}
-            times = best_in_bursts(calls, seconds, pause=0.02 * (threads > 1))
-            print(f"| {count} | {threads} | {' | '.join(map(duration, times.values()))} |", flush=True)
+    titles = (*models, "PyTorch", "PyTorch, as exported")
+    print(f"{hardware()}\n\n| Tokens | Threads | {' | '.join(titles)} |\n|{'--:|' * 7}")
+    for count, threads in product(_TOKENS[: 2 if is_small else None], (1, 2)):
+        torch.set_num_threads(threads)
+        feeds = {"x": ids[:, :count].numpy()}
+        expected = in_onnxruntime(original, feeds, threads)()
+        stock = exported = ""
+        if count <= _MOST_COPIED_TOKENS:  # these two take gigabytes and seconds, so each runs alone
+            stock = _second_run(in_onnxruntime(original, feeds, threads))
+            exported = _second_run(partial(in_pytorch, "batched_mm", ids[:, :count]))
+        calls = {name: in_onnxruntime(models[name], feeds, threads) for name in titles[1:3]}
+        if calls["Ours"]().tobytes() != expected.tobytes():
+            raise SystemExit(f"the bits differ at {count} tokens on {threads} threads")
+        calls["PyTorch"] = partial(in_pytorch, "eager", ids[:, :count])  # one product for each expert
+        times = map(duration, best_in_bursts(calls, seconds, pause=0.02 * (threads > 1)).values())
+        print(f"| {count} | {threads} | {' | '.join((stock, *times, exported))} |", flush=True)
     print()
-    _print_memory(models, ids.numpy())
+    _print_memory({name: models[name] for name in titles[1:3]}, ids.numpy())

@@ -29,11 +29,12 @@ def element_of(facts: Facts, node: ir.Node) -> int | None:
 def check_node(facts: Facts, node: ir.Node) -> None:
     """Raises, naming the node, if what is known of it breaks its operator's specification."""
     try:
-        op = definition_of(node.op_type, len(node.outputs))
+        op = definition_of(node.op_type)
         operands = list(map(facts.operand, node.inputs))
         for spec in op.attributes:
             if spec.shapes_body and spec.name in node.attributes and node.attributes[spec.name].is_ref():
                 raise Malformed(f"attribute {spec.name} cannot come from the caller of a function")
+        op.check_outputs(structure.attribute_values(node), len(node.outputs))
         op.fitted(structure.attribute_values(node)).element_type(operands)
         if node in facts.attributes:
             op.infer({name: each.value for name, each in facts.attributes[node].items()}, operands)

@@ -396,6 +396,17 @@ class Editor(Builder[ir.Value]):
         element = self._source_type(view)
         return self.tensor(view, element if element in INDEX_TYPES else INT64)
 
+    def values_read(self) -> list[ir.Value]:
+        """The values of the graph that the new nodes read."""
+        return [value for node in self._nodes for value in node.inputs if value is not None and not self.is_new(value)]
+
+    def insert_before(self, node: ir.Node) -> None:
+        """Puts all the new nodes into the graph."""
+        self.context.changes.made.update(dict.fromkeys(self._nodes, ()))
+        if self._nodes:
+            node.prepend(self._nodes)
+        self._nodes = []
+
     def discard(self) -> None:
         for node in self._nodes:
             detach(node)
@@ -451,6 +462,7 @@ class Editor(Builder[ir.Value]):
         target.resize_outputs(len(target.outputs) - 1)
         new = ir.Node(old.domain, old.op_type, old.inputs, old.attributes.values(), outputs=[value], name=old.name)
         self._nodes[self._nodes.index(old)] = new
+        self._types[value] = self._types.get(heir)
         detach(old)
         for node, at in readers:
             node.replace_input_with(at, value)

@@ -20,8 +20,13 @@ from ascend_onnx.ops.element_types import DTYPES
 
 
 def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -> None:
-    """Writes the output's value_info. onnxruntime reuses `same_as`'s buffer only if both declare one shape."""
-    output, names = node.outputs[0], context.facts.symbols.names
+    """Writes the outputs' value_info. onnxruntime reuses `same_as`'s buffer only if both declare one shape."""
+    for output in node.outputs if node.domain == DOMAIN else node.outputs[:1]:
+        _describe(context, node, output, same_as)
+
+
+def _describe(context: Context, node: ir.Node, output: ir.Value, same_as: ir.Value | None) -> None:
+    names = context.facts.symbols.names
     fact = context.facts[output]
     if fact.type not in DTYPES or output.is_graph_output() or node.graph in context.function_graphs:
         return
@@ -41,20 +46,19 @@ def describe(context: Context, node: ir.Node, same_as: ir.Value | None = None) -
         same_as.type, same_as.shape = output.type, output.shape.copy()
 
 
-def _check_function(context: Context, match: Match) -> None:
-    """Declines where the node lies in a local function that could not hold the new nodes."""
-    graph = match.region.anchor.graph
+def check_function(context: Context, graph: ir.Graph | None, op: str | None) -> None:
+    """Declines where the graph lies in a local function that could not hold new nodes. `op` is ours among them."""
     if graph is None or (function := context.function_graphs.get(graph)) is None:
         return
     if function.opset_imports.get("", context.opset) != context.opset:
         raise Declined("its function imports another opset than the model does")
-    if match.domain != DOMAIN:
+    if op is None:
         return
     if context.call_depths[function] >= MAX_CALL_DEPTH:
         raise Declined(f"its function is called {MAX_CALL_DEPTH} deep, and one more call would pass the limit")
-    if not bundling.gets_a_function(OPS[match.op], context.opset, context.require_library):
+    if not bundling.gets_a_function(OPS[op], context.opset, context.require_library):
         raise Declined(
-            f"it lies in a function, where onnxruntime loads {match.op} only with a function body, "
+            f"it lies in a function, where onnxruntime loads {op} only with a function body, "
             f"and opset {context.opset} cannot express that"
         )
 
@@ -100,7 +104,7 @@ def _ascend_node(editor: Editor, match: Match) -> ir.Value:
 
 def _draft(editor: Editor, match: Match) -> tuple[ir.Value, ir.Value]:
     """The new node's output, and that of the last node after it."""
-    _check_function(editor.context, match)
+    check_function(editor.context, match.region.anchor.graph, match.op if match.domain == DOMAIN else None)
     result = _ascend_node(editor, match) if match.domain == DOMAIN else _standard_node(editor, match)
     finished = match.epilogue(editor, result) if match.epilogue else result
     if not match.reorders and (fusion := editor.context.fusions.opened_by(finished, match.region.last.outputs[0])):

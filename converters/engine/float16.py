@@ -27,6 +27,7 @@ _RUN_WIDENED = frozenset(
         *("Softmax", "MatMul", "Gemm", "Conv", "Where", "ReduceSum", "ReduceMean", "OneHot"),
     }
 )
+_MOST_MOVES = 64
 _REASON = "onnxruntime may pass these float16 values on without rounding them, and a new node would round them"
 
 
@@ -44,6 +45,21 @@ def _is_exact(context: Context, value: ir.Value) -> bool:
         return True
     producer = value.producer()
     return value.graph not in context.function_graphs if producer is None else producer.op_type == "Constant"
+
+
+def is_only_moved(context: Context, value: ir.Value | None) -> bool:
+    """Whether the value's elements come unchanged from values that are exact. Long chains count as not."""
+    pending, visits = [value], 0
+    while pending and visits < _MOST_MOVES:
+        each, visits = pending.pop(), visits + 1
+        if each is None or _is_exact(context, each):
+            continue
+        if (
+            node := context.facts.maker(each, *_HAVE_KERNELS - {"Cast", "CastLike", "If", "Loop", "Scan", *SCATTERS})
+        ) is None:
+            return False
+        pending += _halves(context, node.inputs)
+    return not pending
 
 
 def can_absorb(context: Context, node: ir.Node) -> bool:

@@ -39,6 +39,7 @@ class Fusion:
     after_last: Kind = Kind(())  # and these the last
     only: int | None = None  # the one place in the chain whose node must stay, if the others need not
     any_rank: bool = False  # whether it also reaches past a change of rank
+    beside_first: Kind = Kind(())  # other readers of the first node, which decide whether the chain is fused
 
 
 def _is_constant(facts: Facts, value: ir.Value | None) -> bool:
@@ -132,6 +133,14 @@ def _gates_itself(facts: Facts, node: ir.Node) -> bool:
     return not set(map(origin, node.inputs)).isdisjoint((*gated, *unscaled))
 
 
+def _treats_its_choices_unequally(facts: Facts, node: ir.Node) -> bool:
+    """A Where that copies whole rows of one choice keeps their zeros' signs, whichever choice that is."""
+    shapes = (facts[each].shape for each in node.inputs)
+    flags, *choices = (None if shape is None else (1, *shape)[-1] for shape in shapes)
+    copies_rows = flags == 1 and 1 in choices and any(is_static(size) and size != 1 for size in choices)
+    return _is_float(facts, node) and not copies_rows
+
+
 def _has_three_axes(facts: Facts, node: ir.Node) -> bool:
     return len(facts[node.outputs[0]].shape or ()) == 3
 
@@ -146,7 +155,6 @@ def _kind(*op_types: str) -> Kind:
 
 _ADD, _MUL, _DIV, _MEAN = _kind("Add"), _kind("Mul"), _kind("Div"), _kind("ReduceMean")
 _PRODUCT = _kind("MatMul", "FusedMatMul")
-_SCALE = Kind(("Mul", "Div"), _scales)
 _WEIGHTING = Kind(("Mul", "Add"), _has_weights)
 _TRANSPOSE = Kind(("Transpose",), _is_float)
 _MATRIX_TRANSPOSE = Kind(("Transpose",), _moves_the_last_axis)
@@ -162,22 +170,25 @@ _ON_INTEGERS = "one node with the quantization around it"
 _MASKING, _CONNECTING = Kind(("Where",), _is_float), _kind(*ELEMENTWISE, "Tile")
 _ATTENTION = ("Attention", "MultiHeadAttention", "GroupQueryAttention")
 _MASKED = _kind("Softmax", "LogSoftmax", *_ATTENTION, "QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear")
+_SWAPPED = Kind(("Where",), _treats_its_choices_unequally)
 _GATE = Kind(("Mul",), _gates_itself)
 
+SCALE = Kind(("Mul", "Div"), _scales)
 ZERO_ADDED = Kind(("Add", "Sub"), _adds_zero)
 TIMES_ONE = Kind(("Mul", "Div"), _scales_by_one)
 
 FUSIONS = (
-    Fusion("a scaled matrix product", (_SCALE, _PRODUCT), after_first=_SCALE),
+    Fusion("a scaled matrix product", (SCALE, _PRODUCT), after_first=SCALE),
     # A product that picks rows of a table may go, where all that follows is one Mul: that rounds once either way.
-    Fusion("a scaled matrix product", (_PRODUCT, _SCALE), after_last=_SCALE, only=1),
+    Fusion("a scaled matrix product", (_PRODUCT, SCALE), after_last=SCALE, only=1),
     Fusion("a scaled matrix product", (_PRODUCT, Kind(("Div",), _scales))),
-    Fusion("a scaled matrix product", (_PRODUCT, _SCALE, _SCALE)),
-    Fusion("a scaled matrix product", (_PRODUCT, _SCALE, _PRODUCT)),
+    Fusion("a scaled matrix product", (_PRODUCT, SCALE, SCALE)),
+    Fusion("a scaled matrix product", (_PRODUCT, SCALE, _PRODUCT)),
     Fusion("a matrix product with a bias", (Kind(("MatMul",), _adds_in_blocks), _ADD), only=1),
     Fusion("a matrix product with a bias", (_kind("MatMulNBits"), _WEIGHTING)),
     Fusion("a transposed matrix product", (_MATRIX_TRANSPOSE, _VARYING_PRODUCT)),
-    Fusion("a sum along other axes", (_TRANSPOSE, _SUM)),
+    Fusion("a sum along other axes", (_TRANSPOSE, _SUM), beside_first=_CONNECTING),
+    Fusion("a Where with swapped choices, which keeps other zeros' signs", (_kind("Not"), _SWAPPED), any_rank=True),
     Fusion("one division", (Kind(("Div",), _inverts_for_one_reader), _MUL)),
     Fusion("one division", (Kind(("Div",), _inverts), _MUL), only=0),  # a copy for each reader would be fused
     Fusion("nothing, which keeps a -0.0", (ZERO_ADDED,)),
@@ -187,9 +198,9 @@ FUSIONS = (
         "a Gelu",
         (Kind(("Mul", "Div", "Pow"), _has_one_variable), _kind("Erf", "Tanh"), _WEIGHTING, _MUL),
         after_first=_kind("Add", "Mul", "Pow"),
-        after_last=_SCALE,
+        after_last=SCALE,
     ),
-    Fusion("a QuickGelu", (_SCALE, _kind("Sigmoid"), _GATE)),
+    Fusion("a QuickGelu", (SCALE, _kind("Sigmoid"), _GATE)),
     Fusion("a QuickGelu", (_kind("Sigmoid"), _GATE)),
     Fusion("a normalisation", _ROOT_OF_VARIANCE, after_last=_WEIGHTING),
     Fusion("a normalisation", (*_ROOT_OF_VARIANCE[:-1], Kind(("Div",), _inverts), _MUL), after_last=_WEIGHTING),

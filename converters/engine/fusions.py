@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ascend_onnx.converters.engine.fusion_list import FUSIONS, TIMES_ONE, ZERO_ADDED, Fusion
+from ascend_onnx.converters.engine.fusion_list import FUSIONS, SCALE, TIMES_ONE, ZERO_ADDED, Fusion
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.ops.domain.definition import DOMAIN
@@ -110,6 +110,18 @@ def _must_stay(fusion: Fusion, place: _Place) -> bool:
     return fusion.only is None or (place.is_member and place.matched == fusion.only + 1)
 
 
+def _side_branches(facts: Facts, members: set[ir.Node]) -> set[ir.Node]:
+    """The scales that lead from one value of a chain back into it, such as the `0.5 * x` of a Gelu."""
+    read = {value for node in members for value in node.inputs if value is not None}
+    scales = (node for value in read if (node := value.producer()) is not None and SCALE.has(facts, node))
+    return {node for node in scales if any(each in read and not facts[each].fixed for each in node.inputs)}
+
+
+def _other_readers(facts: Facts, fusion: Fusion, members: set[ir.Node]) -> set[ir.Node]:
+    firsts = (node for node in members if fusion.beside_first.op_types and fusion.chain[0].has(facts, node))
+    return {use.node for node in firsts for use in node.outputs[0].uses() if fusion.beside_first.has(facts, use.node)}
+
+
 class Fusions:
     """`reasons` has the nodes that must stay as they are. `joints` has each value within a chain, with its reader."""
 
@@ -124,9 +136,11 @@ class Fusions:
         for fusion in FUSIONS:
             starts = (node for op_type in fusion.chain[0].op_types for node in by_type[op_type])
             search = _Search(facts, self._links, fusion)
-            for place in search.places(starts):
-                if _must_stay(fusion, place) and (member := place.value.producer()) is not None:
-                    self.reasons.setdefault(member, f"onnxruntime may fuse it into {fusion.name}")
+            staying = (place.value.producer() for place in search.places(starts) if _must_stay(fusion, place))
+            members = {node for node in staying if node is not None}
+            members |= _other_readers(facts, fusion, members)
+            for member in members | (_side_branches(facts, members) if fusion.only is None else set()):
+                self.reasons.setdefault(member, f"onnxruntime may fuse it into {fusion.name}")
             self.joints |= search.joints
 
     def opened_by(self, new: ir.Value, old: ir.Value) -> str | None:

@@ -3,7 +3,7 @@
 onnxruntime does so for the standard nodes of the original, but takes no `ascend` node to be deterministic.
 """
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 import onnx_ir as ir
 
@@ -63,23 +63,32 @@ class _Classes:
         return key
 
 
-def _share_within(context: Context, graph: ir.Graph) -> None:
-    changes, classes, firsts = context.changes, _Classes(context), dict[Hashable, ir.Node]()
+def share_among(context: Context, graph: ir.Graph, nodes: Container[ir.Node]) -> set[ir.Node]:
+    """Where some of the nodes compute the same, makes all readers use the first. Returns the others."""
+    classes, firsts, seen = _Classes(context), dict[Hashable, ir.Node](), set[Hashable]()
+    replaced, repeats = set[ir.Node](), list[ir.Node]()
     for node in graph:
         key = classes.add(node)
-        is_ours = node in changes.made or node.domain == DOMAIN
-        if key is None or not is_ours or len(node.outputs) > 1 or node in changes.absorbed or node in context.excluded:
+        if key is None or len(node.outputs) > 1 or node in context.changes.absorbed or node in context.excluded:
             continue
-        first, value = firsts.setdefault(key, node), node.outputs[0]
+        if key in seen:
+            repeats.append(node)
+        seen.add(key)
+        first, value = firsts.setdefault(key, node) if node in nodes else node, node.outputs[0]
         # In a body, the other name could be hidden.
         is_free = all(use.node.graph is graph and use.node not in context.excluded for use in value.uses())
         if first is not node and is_free and value.uses() and not value.is_graph_output():
             value.replace_all_uses_with(first.outputs[0])
-            changes.absorbed.add(node)
-            changes.released.add(value)
+            context.changes.released.add(value)
+            replaced.add(node)
+    if replaced:
+        # A repeat that has now lost its readers need not stay to check its indices.
+        context.changes.absorbed.update(repeats)
+    return replaced
 
 
 def share_equal_nodes(context: Context) -> None:
-    """Where new nodes compute the same, makes all readers use the first. `remove_dead_nodes` removes the rest."""
-    for graph in dict.fromkeys(node.graph for node in context.changes.made if node.graph is not None):
-        _share_within(context, graph)
+    """For the nodes that rewrites have made. `remove_dead_nodes` removes those that lose their readers."""
+    made = context.changes.made
+    for graph in dict.fromkeys(node.graph for node in made if node.graph is not None):
+        share_among(context, graph, {node for node in graph if node in made or node.domain == DOMAIN})

@@ -11,14 +11,12 @@ from ascend_onnx.converters.engine.context import Context
 from ascend_onnx.converters.engine.match import Idiom
 from ascend_onnx.converters.rules import (
     box_write,
-    edge_fusion,
     embedding_bag,
     gather,
     index_write,
     indexed_product,
     masked_select,
     masked_write,
-    mean_division,
     message_passing,
     npu_one_hot,
     one_hot,
@@ -28,14 +26,13 @@ from ascend_onnx.converters.rules import (
     repeat,
     sorted_prefix,
     table_product,
-    where_fill,
 )
 from ascend_onnx.converters.rules.embedding_bag.bags import bags_of
 from ascend_onnx.converters.rules.moves import distances, earlier, later, picks, repeated_heads
 from ascend_onnx.converters.rules.readings.hot import hot_of
 from ascend_onnx.converters.rules.readings.masks import whole_masking_of
 from ascend_onnx.converters.rules.readings.slicing import slicing_of
-from ascend_onnx.converters.rules.readings.writes import write_of
+from ascend_onnx.converters.rules.readings.writes import overwriting_of, reducing_of
 from ascend_onnx.converters.rules.repeat.repeats import pieces_of_concat, pieces_of_loop
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 from ascend_onnx.graph.analysis.transfers.contrib import ML
@@ -47,13 +44,6 @@ def _itself(context: Context, node: ir.Node) -> ir.Node:
     return node
 
 
-_WRITES = (
-    edge_fusion.match_reduce_unless_simple,
-    message_passing.match,
-    edge_fusion.match_reduce,
-    index_write.match_fill,
-    index_write.match_slices,
-)
 _SELECTIONS: Sweep = (
     Idiom(("GatherND",), _itself, (repeat.match_runs,)),
     Idiom(("Gather", "GatherND"), whole_masking_of, (masked_select.match,)),
@@ -83,7 +73,7 @@ SWEEPS: tuple[Sweep, ...] = (
         Idiom(("MatMul",), one_hot_columns.linear_of, (one_hot_columns.match,)),
         Idiom(("LinearClassifier", "LinearRegressor"), one_hot_columns.linear_of, (one_hot_columns.match,), ML),
     ),
-    # Sums and scatters, which absorb the gather that feeds them. A scatter's special kinds come before the general one.
+    # Sums, which absorb the gather that feeds them, and scatters, whose special kinds come before the general one.
     (
         Idiom(("ReduceSum", "ReduceMean"), padded_pooling.summation_of, (padded_pooling.match,)),
         Idiom(("NPUOneHot",), _itself, (npu_one_hot.match,), npu_one_hot.NPU_DOMAIN),
@@ -94,31 +84,33 @@ SWEEPS: tuple[Sweep, ...] = (
         ),
         Idiom(SCATTERS, box_write.reading_of, (box_write.match,)),
         Idiom(("OneHot", "Equal", *SCATTERS), hot_of, (table_product.match, one_hot.match)),
-        Idiom(SCATTERS, write_of, _WRITES),
+        Idiom(SCATTERS, overwriting_of, (index_write.match_fill, index_write.match_slices)),
     ),
     # Matrices that are picked for a product. The rule that reorders sums is only noted, unless the user allows that.
     (Idiom(("Gather", "GatherND"), indexed_product.products_of, (indexed_product.match_joined,)),),
     (Idiom(("Gather", "GatherND"), indexed_product.products_of, (indexed_product.match,)),),
-    # A gather by a mask or by repeats needs no index at all, which saves more than fusing it with its readers.
-    _SELECTIONS,
-    # Arithmetic on gathered rows. A sum goes first, since the steps before it would also match on their own.
-    (Idiom(("ReduceSum",), _itself, (edge_fusion.match_sum,)),),
-    (
-        Idiom(edge_fusion.LAST_STEPS, _itself, (edge_fusion.match_map,)),
-        Idiom(("Div",), _itself, (mean_division.match,)),
-    ),
-    # The gathers that nothing has absorbed. The selections are tried again so that, if one of them declines a node,
-    # the general rule leaves it too.
+    # A gather by a mask or by repeats needs no index at all, and a padded look-up no mask. That saves more than fusing.
+    (*_SELECTIONS, Idiom(GATHERS, slicing_of, (padded_lookup.match,))),
+    (Idiom(SCATTERS, reducing_of, (message_passing.match_wide_rows,)),),
+)
+
+# Each of the lists below runs only when those before it have found nothing more.
+
+# A sort gives way to any idiom that holds it. It comes before fusion, which would take the Slice that shortens it.
+SORTS: tuple[Sweep, ...] = ((Idiom(("TopK",), sorted_prefix.sort_of, (sorted_prefix.match,)),),)
+
+# Regions are fused between SORTS and these, which take the scatters and gathers that no region has absorbed.
+LONE_NODES: tuple[Sweep, ...] = (
+    (Idiom(SCATTERS, reducing_of, (message_passing.match, index_write.match_slices)),),
+    # The selections are tried again so that, if one of them declines a node, the general rule leaves it too.
     (*_SELECTIONS, Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match))),
 )
 
 # These nodes are often part of a larger idiom: a NonZero, for one, usually feeds a scatter. Rewriting one early would
-# hide that idiom, so these sweeps run only when the ones above have found nothing more.
+# hide that idiom.
 LAST_SWEEPS: tuple[Sweep, ...] = (
     (
         Idiom(("NonZero",), _itself, (masked_select.match_positions,)),
-        Idiom(("Where",), _itself, (where_fill.match,)),
         Idiom(("Expand", "Tile"), _itself, (repeat.match_number,)),
     ),
-    (Idiom(("TopK",), sorted_prefix.sort_of, (sorted_prefix.match,)),),
 )

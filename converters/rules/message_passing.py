@@ -11,8 +11,11 @@ from ascend_onnx.converters.engine.match import Match
 from ascend_onnx.converters.rules.readings.slicing import Pairs, Slicing, slicing_of
 from ascend_onnx.converters.rules.readings.writes import Write
 from ascend_onnx.graph.analysis.addressing import GATHERS, Unreadable
+from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.views import Tensor, View
 from ascend_onnx.ops.element_types import DTYPES
+
+_LEAST_WIDE_ROW = 32  # elements
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def _fused(write: Write, found: _Gathered, weight: View | None, *others: ir.Node
     return replace(scatter, region=region, checks=(*scatter.checks, found.slicing.check))
 
 
-def match(context: Context, write: Write) -> Match | None:
+def match(context: Context, write: Write, *, any_weight: bool = True) -> Match | None:
     facts, slicing, scatter = context.facts, write.slicing, write.slicing.node
     if write.reduction == "none" or len(slicing.long_picks) != 1:
         return None
@@ -108,16 +111,27 @@ def match(context: Context, write: Write) -> Match | None:
     messages = write.updates.arranged(slicing.grid_order(write.order, slicing.long_picks))
     if (found := _gathered(context, scatter, messages, write.dim)) is not None:
         return _fused(write, found, None)
-    product = _producer(context, messages, scatter, "Mul")
+    weighting = _producer(context, messages, scatter, "Mul")
     # onnxruntime need not round a float16 product, so that one stays where it is.
-    if product is None or write.element == ir.DataType.FLOAT16 or not _feeds_only(context, product.outputs[0], scatter):
+    if (
+        weighting is None
+        or write.element == ir.DataType.FLOAT16
+        or not _feeds_only(context, weighting.outputs[0], scatter)
+    ):
         return None
-    shape = facts[product.outputs[0]].shape or ()
-    views = [view for view in map(facts.plain_view, product.inputs) if view is not None]
+    shape = facts[weighting.outputs[0]].shape or ()
+    views = [view for view in map(facts.plain_view, weighting.inputs) if view is not None]
     factors = [messages.through(facts.current(view).broadcast(shape)) for view in views]
     # Where both factors are gathered, the wider one is worth more.
     factors.sort(key=lambda view: -len(view.varying))
     for gathered, weight in (factors, factors[::-1]) if len(factors) == 2 else ():
-        if (found := _gathered(context, scatter, gathered, write.dim)) is not None:
-            return _fused(write, found, weight, product)
+        is_allowed = any_weight or len(weight.shape) - 1 not in weight.varying
+        if is_allowed and (found := _gathered(context, scatter, gathered, write.dim)) is not None:
+            return _fused(write, found, weight, weighting)
     return None
+
+
+def match_wide_rows(context: Context, write: Write) -> Match | None:
+    """With a weight for each row or head, this kernel beats a fused region, even one that also computes the weights."""
+    width = product(write.slicing.data[write.slicing.dim + 1 :])
+    return None if is_static(width) and width < _LEAST_WIDE_ROW else match(context, write, any_weight=False)

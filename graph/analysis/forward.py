@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from ascend_onnx.graph.analysis import bodies, structure
+from ascend_onnx.graph.analysis import bodies, fused_nodes, structure
 from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, MAX_ITEMS, Fact, Facts, items_of, stored_fact
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, is_static
 from ascend_onnx.graph.analysis.transfers import (
@@ -116,6 +116,8 @@ class ForwardPass:
             return []
         if function is not None:
             return bodies.visit_call(self, step, function)
+        if (region := fused_nodes.function_of(node)) is not None:
+            return bodies.visit_call(self, step, region)
         if node.domain == DOMAIN:
             return [inference.infer_ascend(step)]
         if (node.domain, node.op_type) == ("npu", "NPUOneHot"):

@@ -13,10 +13,11 @@ def check_ascend_nodes(model: onnx.ModelProto) -> None:
     """What can be checked without types. `onnx.checker` passes a misspelt operator in a custom domain."""
     for node in (each for each in walk.nodes(model) if each.domain == DOMAIN):
         try:
-            op = definition_of(node.op_type, len(node.output))
+            op = definition_of(node.op_type)
             own = {
                 each.name: onnx.helper.get_attribute_value(each) for each in node.attribute if not each.ref_attr_name
             }
+            op.check_outputs(own, len(node.output))
             op.fitted(own).all_inputs([name or None for name in node.input])
             if len(own) == len(node.attribute):
                 op.complete(own)

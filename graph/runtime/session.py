@@ -24,7 +24,6 @@ from ascend_onnx.graph.runtime import float16_fault, session_options
 from ascend_onnx.ops.domain.definition import DOMAIN
 from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 from ascend_onnx.ops.element_types import BFLOAT16, Array
-from ascend_onnx.ops.library import library_path
 
 Feeds = Mapping[str, Any]
 
@@ -105,7 +104,9 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         self._has_ascend_nodes = any(node.domain == DOMAIN for node in walk.nodes(model))
         with self._borrowing():
             if float16_fault.allows_library(model, self._options):
-                session_options.add_kernels(self._options)
+                # A model in onnxruntime's own format looks empty here.
+                is_known = not self._shares_options and model.HasField("graph")
+                session_options.add_kernels(self._options, only_for=model if is_known else None)
         del model  # or its weights would be in memory twice
         make = partial(super().__init__, self._source, self._options, providers, provider_options, **kwargs)
         self._start(make)
@@ -148,6 +149,7 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         with session_options.BORROWING:
             if options is not self._handed_out:
                 session_options.set_data_folder(options, self._callers_folder)
+                session_options.forget_model(options)
                 session_options.add_kernels(options)
                 self._handed_out = options
         return options
@@ -167,7 +169,7 @@ def open_session(
     if profile_to is not None:
         options.enable_profiling, options.profile_file_prefix = True, str(profile_to)
     if kernels:
-        options.register_custom_ops_library(library_path())
+        session_options.add_kernels(options, only_for=model.proto)
 
     def opened(source: bytes | Path) -> ort.InferenceSession:
         make = partial(ort.InferenceSession, source, options, [_CPU], enable_fallback=0)

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 import onnx
 import onnxruntime as ort
 
+from ascend_onnx.graph import walk
 from ascend_onnx.graph.errors import InputError
 from ascend_onnx.ops.domain.definition import DOMAIN, VERSION
+from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 from ascend_onnx.ops.library import library_path
 
 RELEASE = tuple(map(int, ort.__version__.split(".")[:2]))
 EXTENSIONS_DOMAIN = "ai.onnx.contrib"
 _REGISTERED_MARK = "ascend.registered"  # the library's own; see ort_adapter.cc
+_NAMES = "ascend.names"  # the library reads it
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 # An older onnxruntime ignores that entry, and takes absolute paths instead.
 TAKES_DATA_FOLDER = RELEASE >= (1, 21)
@@ -53,10 +56,24 @@ def has_kernels(options: ort.SessionOptions) -> bool:
     return bool(_entry(options, _REGISTERED_MARK)) and _has_our_domain(options)
 
 
-def add_kernels(options: ort.SessionOptions) -> None:
+def _names_needed(model: onnx.ModelProto) -> int:
+    types = (node.op_type for node in walk.nodes(model) if node.domain == DOMAIN and node.op_type in BY_NODE_TYPE)
+    return max((int(each.removeprefix(BY_NODE_TYPE[each].name) or 1) for each in types), default=1)
+
+
+def add_kernels(options: ort.SessionOptions, only_for: onnx.ModelProto | None = None) -> None:
+    """`only_for` is the one model that the options will serve. Its session then starts sooner."""
+    if only_for is not None:
+        options.add_session_config_entry(_NAMES, str(_names_needed(only_for)))
     if _entry(options, _REGISTERED_MARK) and not _has_our_domain(options):
         options.add_session_config_entry(_REGISTERED_MARK, "")
     options.register_custom_ops_library(library_path())
+
+
+def forget_model(options: ort.SessionOptions) -> None:
+    """For a copy of options that had the kernels for one model only."""
+    if _entry(options, _NAMES):
+        options.add_session_config_entry(_NAMES, "")
 
 
 def add_extensions(options: ort.SessionOptions) -> None:

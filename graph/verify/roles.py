@@ -30,9 +30,12 @@ class RoleFinder:
 
     @cached_property
     def _model(self) -> "ir.Model":
+        from ascend_onnx.graph.analysis import fused_nodes
         from ascend_onnx.graph.io import roundtrip
 
-        return roundtrip.to_ir(self._stored)
+        model = roundtrip.to_ir(self._stored)
+        fused_nodes.as_calls(model)
+        return model
 
     @cached_property
     def list_axes(self) -> dict[tuple[str, int], str]:

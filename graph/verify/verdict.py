@@ -68,8 +68,7 @@ def caveats(verdict: Verification, optimised: Verification | None) -> list[str]:
             f"at {some_of(verdict.unexercised)}; real ones may"
         )
     if verdict.status == "same" and optimised is not None and optimised.status == "close":
-        found.append(
-            "with onnxruntime's default optimisations, the last bits differ, "
-            f"by up to {optimised.error:.2g} of an output's largest value"
-        )
+        last_bits = f"the last bits differ, by up to {optimised.error:.2g} of an output's largest value"
+        difference = last_bits if optimised.error else "the signs of some zeros differ"
+        found.append(f"with onnxruntime's default optimisations, {difference}")
     return found

@@ -46,6 +46,7 @@ class Input:
     indexes: Indexes | None = None
     optional: bool = False
     variadic: bool = False  # the last input, which stands for those that `Definition.variadic_inputs` lists
+    bears_guard: bool = False  # the function's check of its caller goes here, rather than on the first index
 
 
 class Kind(IntEnum):
@@ -103,10 +104,14 @@ class Definition:
     body_opset: Callable[[int | None, Attributes], int] = lambda element, attributes: FIRST_FUNCTION_OPSET
     variadic_inputs: Callable[[Attributes], tuple[Input, ...]] | None = None
     name_count: int = 1  # how many functions a model can have for it, where attributes shape the body
+    has_many_outputs: bool = False  # `body` and `compute` then give lists
 
     @property
     def names(self) -> list[str]:
         return [self.name, *(f"{self.name}{number}" for number in range(2, self.name_count + 1))]
+
+    def output_count(self, attributes: Attributes) -> int:
+        return 1
 
     def variant(self, attributes: Attributes) -> str:
         """Equal for nodes that can share a function."""
@@ -184,7 +189,15 @@ class Definition:
         element = op.element_type(operands)
         return Operand(op.result or element, op.shape_rule(op.complete(attributes), *op.all_inputs(operands)))
 
-    def reference(self, *arrays: Array | None, **attributes: Any) -> Array:
+    def infer_outputs(self, attributes: Attributes, operands: Sequence[Operand | None]) -> list[Operand]:
+        return [self.infer(attributes, operands)]
+
+    def check_outputs(self, attributes: Attributes, count: int) -> None:
+        if count != (wanted := self.output_count(attributes)):
+            outputs = "one output" if wanted == 1 else f"{wanted} outputs"
+            raise Malformed(f"{self.name} has {outputs} here, but the node lists {count}")
+
+    def reference(self, *arrays: Array | None, **attributes: Any) -> Any:
         """The operator in plain NumPy: slow, and the measure for the other faces."""
         operands = [
             None if each is None else Operand(ONNX_NUMBERS.get(each.dtype, STRING), each.shape, single_integer(each))

@@ -57,18 +57,15 @@ _RUNNING_SUMS = 8
 
 
 @dataclass(frozen=True)
-class ProgramStep:
+class EdgeStep:
     op: str
     reads: tuple[str, ...]
     numbers: tuple[Any, ...] = ()
 
-    def __str__(self) -> str:
-        return " ".join(map(str, (self.op, *self.reads, *self.numbers)))
-
 
 @dataclass(frozen=True)
 class Program:
-    steps: tuple[ProgramStep, ...]
+    steps: tuple[EdgeStep, ...]
     operands: tuple[Input, ...]
 
     def run(self, operands: Sequence[T], take: Callable[..., T]) -> T:
@@ -82,7 +79,7 @@ class Program:
         return result
 
 
-def _parse_step(text: str) -> ProgramStep:
+def _parse_step(text: str) -> EdgeStep:
     op, *words = [word for word in text.split(" ") if word] or [""]
     if op not in _ARGUMENTS:
         raise Malformed(f"{op!r} is no operator of edge programs")
@@ -92,10 +89,10 @@ def _parse_step(text: str) -> ProgramStep:
     counts_fit = all(count in (None, len(given)) for count, given in zip(_ARGUMENTS[op], (reads, numbers), strict=True))
     if not reads or not counts_fit or not all(map(pattern.fullmatch, numbers)):
         raise Malformed(f"{op} cannot take the arguments {' '.join(words)!r}")
-    return ProgramStep(op, reads, tuple(map(convert, numbers)))
+    return EdgeStep(op, reads, tuple(map(convert, numbers)))
 
 
-def _sliced_operand(steps: Sequence[ProgramStep], name: str) -> str:
+def _sliced_operand(steps: Sequence[EdgeStep], name: str) -> str:
     while name.startswith("t"):
         step = steps[int(name[1:])]
         if step.op != "Slice":
@@ -104,7 +101,7 @@ def _sliced_operand(steps: Sequence[ProgramStep], name: str) -> str:
     return name
 
 
-def _operands_read(steps: Sequence[ProgramStep], step: ProgramStep) -> list[Input]:
+def _operands_read(steps: Sequence[EdgeStep], step: EdgeStep) -> list[Input]:
     """The operands that the step after `steps` reads."""
     if later := [name for name in step.reads if name.startswith("t") and int(name[1:]) >= len(steps)]:
         raise Malformed(f"{later[0]!r} is no earlier step")
@@ -119,7 +116,7 @@ def _operands_read(steps: Sequence[ProgramStep], step: ProgramStep) -> list[Inpu
 
 @lru_cache(maxsize=256)
 def parse(text: str) -> Program:
-    steps: list[ProgramStep] = []
+    steps: list[EdgeStep] = []
     operands: dict[str, Input] = {}
     for line in filter(None, text.split(";")):
         try:
@@ -147,7 +144,7 @@ def _misfit(left: Sizes, right: Sizes) -> Malformed:
     return Malformed(f"the shapes {list(left)} and {list(right)} do not fit")
 
 
-def _broadcast(step: ProgramStep, left: Sizes, right: Sizes) -> Sizes:
+def _broadcast(step: EdgeStep, left: Sizes, right: Sizes) -> Sizes:
     rank = max(len(left), len(right), 1)
     for name, shape in zip(step.reads, (left, right), strict=True):
         if len(shape) < rank and (name.startswith("t") or not (left or right)):
@@ -161,7 +158,7 @@ def _row_axis(axis: int, shape: Sizes) -> int:
     return axis
 
 
-def _resized(step: ProgramStep, shape: Sizes) -> Sizes:
+def _resized(step: EdgeStep, shape: Sizes) -> Sizes:
     row, sizes = shape[1:], step.numbers
     if 0 in sizes:
         raise Malformed("a size is 0")
@@ -183,7 +180,7 @@ def _joined(axis: int, shapes: Sequence[Sizes]) -> Sizes:
     return (*first[:axis], sum(lengths) if all(isinstance(each, int) for each in lengths) else None, *first[axis + 1 :])
 
 
-def _shape_of_step(step: ProgramStep, *given: Sizes | None) -> Sizes | None:
+def _shape_of_step(step: EdgeStep, *given: Sizes | None) -> Sizes | None:
     shapes = [shape for shape in given if shape is not None]
     if len(shapes) < len(given):
         return None
@@ -230,7 +227,7 @@ def _sum_of_last_axis(terms: Array) -> Array:
     return np.asarray(sum(np.moveaxis(terms[..., whole:], -1, 0), sums[..., 0]))
 
 
-def _compute_step(step: ProgramStep, value: Array, *others: Array) -> Array:
+def _compute_step(step: EdgeStep, value: Array, *others: Array) -> Array:
     match step.op, step.numbers:
         case "Gather", _:
             return np.asarray(value[in_range(others[0], len(value), wrap_negative=1, strict=1)[0]])
@@ -264,7 +261,7 @@ def compute(attributes: Attributes, *operands: Array) -> Array:
         return parse(attributes["program"]).run(operands, _compute_step).copy()
 
 
-def _write_step(b: Builder[V], step: ProgramStep, *values: V) -> V:
+def _write_step(b: Builder[V], step: EdgeStep, *values: V) -> V:
     match step.op, step.numbers:
         case "LeakyRelu", (slope,):
             return b.op("LeakyRelu", *values, alpha=slope)

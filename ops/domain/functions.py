@@ -38,7 +38,7 @@ class _FunctionBuilder(Builder[str]):
         return graph
 
     def node(self, op_type: str, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str:
-        node = helper.make_node(op_type, inputs, [])
+        node = helper.make_node(op_type, [each or "" for each in inputs], [])
         for name, value in attributes.items():
             if isinstance(value, Reference):
                 node.attribute.add(name=name, type=value.type, ref_attr_name=value.name)
@@ -105,11 +105,12 @@ def function_for(
     *,
     nested: bool = True,
     delayed: bool = False,
+    is_guarded: bool = True,
 ) -> onnx.FunctionProto:
     """The operator in standard operators of `opset`, for any rank. `Builder` explains the other arguments.
 
     Attributes that shape the body are those of the first call. Merging two models can bring the function a call that it
-    was not written for, and it then fails.
+    was not written for, and with `is_guarded` it then fails.
     """
     known = {each.name: calls[0][each.name] for each in op.attributes if each.shapes_body and calls}
     specs = op.fitted(calls[0] if calls else {}).inputs
@@ -120,14 +121,16 @@ def function_for(
     op.body(draft, references | known, *inputs)
     builder.mergeable.update(inputs)
     values = [builder.delayed(each) if delayed else each for each in inputs]
-    if assumptions := _left_to_check(draft.assumptions, references, known):
+    if is_guarded and (assumptions := _left_to_check(draft.assumptions, references, known)):
         # The data's buffer must stay free for a write in place, so the check goes on indices or the like.
-        at = next((at for at, spec in enumerate(specs) if spec.types), 0)
+        at = max(range(len(specs)), key=lambda at: (specs[at].bears_guard, bool(specs[at].types)))
         values[at] = _guarded(builder, values[at], references, assumptions)
-    output = op.body(builder, references | known, *values)
-    if output in builder.mergeable:
-        builder.pin(output)
+    written = op.body(builder, references | known, *values)
+    outputs = written if op.has_many_outputs else [written]
+    for output in outputs:
+        if output in builder.mergeable:
+            builder.pin(output)
     imports = [helper.make_opsetid("", opset)]
     return helper.make_function(
-        DOMAIN, op.name, inputs, [output], builder.nodes, imports, list(references), doc_string=op.summary
+        DOMAIN, op.name, inputs, outputs, builder.nodes, imports, list(references), doc_string=op.summary
     )

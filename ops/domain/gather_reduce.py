@@ -1,6 +1,7 @@
 """GatherReduce(data, index, source, source_index, weight): one round of message passing."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ascend_onnx.ops.domain.definition import Attributes, Indexes, Input, Malfor
 from ascend_onnx.ops.domain.index_reduce import INDEX_REDUCE, check_reduction
 from ascend_onnx.ops.domain.scatter_bodies import Scatter
 from ascend_onnx.ops.domain.scatters import check_source, index_length, positions_in, shape_with, slices_of
-from ascend_onnx.ops.element_types import DOUBLE, FLOAT, FLOAT16, INDEX_TYPES, INT32, INT64, Array
+from ascend_onnx.ops.element_types import DOUBLE, FLOAT, FLOAT16, INDEX_TYPES, INT32, INT64, REDUCIBLE_TYPES, Array
 
 _MUL_TYPES = frozenset({FLOAT, DOUBLE, FLOAT16, INT32, INT64})
 
@@ -47,11 +48,31 @@ def weighted(b: Builder[V], rows: V, weight: V) -> V:
     return b.op("Cast", b.op("Mul", b.int64(rows), b.int64(weight)), to=element)
 
 
+def _weighted_in_mixed_types(b: Builder[V], rows: V, weight: V) -> V:
+    """One function serves a type that has no Mul, and others. A float's product in double rounds to the same."""
+
+    def product_in(wide: int, factor: V) -> V:
+        return b.op("CastLike", b.op("Mul", b.op("Cast", factor, to=wide), b.op("Cast", weight, to=wide)), factor)
+
+    half = b.op("Cast", b.op("CastLike", np.array([0.5], np.float32), weight), to=FLOAT)
+    is_whole, has_weight = b.op("Equal", half, np.zeros(1, np.float32)), b.op("Not", b.is_one(weight))
+    for wide, fits in ((INT64, is_whole), (DOUBLE, b.op("Not", is_whole))):
+        rows = b.choose(b.op("And", has_weight, fits), partial(product_in, wide, rows), partial(_itself, rows))
+    return rows
+
+
+def _itself(value: V) -> V:
+    return value
+
+
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
     with_an_axis = b.reshape(source, b.shape_with_an_axis(source))
     picks = b.reshape_in_line(source_index, b.join([-1], b.part(b.op("Shape", source_index), [1])))
     gathered = b.op("Gather", with_an_axis, picks, axis=attributes["dim"])
-    product = b.choose(b.is_one(weight), lambda: gathered, lambda: weighted(b, gathered, weight))
+    if 1 < len(b.elements) < len(REDUCIBLE_TYPES) and not _MUL_TYPES.issuperset(b.elements):
+        product = _weighted_in_mixed_types(b, gathered, weight)
+    else:
+        product = b.choose(b.is_one(weight), lambda: gathered, lambda: weighted(b, gathered, weight))
     shape = b.op("Shape", gathered)  # which the weight must not have widened
     messages = b.reshape(product, b.failing_if(shape, b.shapes_differ(b.op("Shape", product), shape)))
     return Scatter(b, attributes, data, index, lambda shape: messages).body()
@@ -61,7 +82,11 @@ GATHER_REDUCE = replace(
     INDEX_REDUCE,
     name="GatherReduce",
     summary="IndexReduce of `Gather(source, source_index, axis=dim) * weight`, which is never built.",
-    inputs=(*INDEX_REDUCE.inputs, Input("source_index", INDEX_TYPES, Indexes("source", "dim")), Input("weight")),
+    inputs=(
+        *INDEX_REDUCE.inputs,
+        Input("source_index", INDEX_TYPES, Indexes("source", "dim"), bears_guard=True),
+        Input("weight"),
+    ),
     shape_rule=_shape,
     compute=_compute,
     body=_body,

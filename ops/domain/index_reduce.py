@@ -56,7 +56,8 @@ def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V) -
 INDEX_REDUCE = Definition(
     name="IndexReduce",
     summary="A copy of `data` in which slice `i` of `source` is combined into slice `index[i]` along `dim`, in order.",
-    inputs=(Input("data"), Input("index", INDEX_TYPES, ALONG_DIM), Input("source")),
+    # A guard on `index` would keep onnxruntime from sharing the expanded index among a model's layers.
+    inputs=(Input("data"), Input("index", INDEX_TYPES, ALONG_DIM), Input("source", bears_guard=True)),
     attributes=(Attribute("dim"), Attribute("reduction", choices=REDUCTIONS, kind=Kind.STRING), SPELLING),
     shape_rule=_shape,
     compute=_compute,

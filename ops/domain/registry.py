@@ -26,18 +26,16 @@ from ascend_onnx.ops.element_types import Array, type_name
 _FILES = (
     *("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce", "embedding_bag"),
     *("strided_slice_assign", "masked_select", "masked_fill", "masked_scatter", "repeat_interleave", "arg_top_k"),
-    *("edge_map", "edge_reduce", "index_mat_mul"),
+    *("edge_map", "edge_reduce", "index_mat_mul", "fused"),
 )
 _DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}"), name.upper()) for name in _FILES]
 OPS = {op.name: op for op in _DEFINITIONS}
 BY_NODE_TYPE = {name: op for op in _DEFINITIONS for name in op.names}
 
 
-def definition_of(op_type: str, outputs: int = 1) -> Definition:
+def definition_of(op_type: str) -> Definition:
     if op_type not in BY_NODE_TYPE:
         raise Malformed(f"the {DOMAIN} domain has no operator {op_type!r}; it has {', '.join(OPS)}")
-    if outputs != 1:
-        raise Malformed(f"{op_type} has one output")
     return BY_NODE_TYPE[op_type]
 
 
@@ -64,11 +62,12 @@ def _infer(op: Definition, context: Any) -> None:
         specs = op.fitted(attributes).inputs
         if context.get_num_inputs() > len(specs):
             raise Malformed(f"it has {context.get_num_inputs()} inputs, and takes {len(specs)}")
-        result = op.infer(attributes, [_operand(context, *each) for each in enumerate(specs)])
+        results = op.infer_outputs(attributes, [_operand(context, *each) for each in enumerate(specs)])
     except Malformed as error:
         raise onnx.shape_inference.InferenceError(f"{context.get_display_name()}: {error}") from None
-    if result.type:
-        context.set_output_type(0, helper.make_tensor_type_proto(result.type, result.shape))
+    for at, result in enumerate(results[: context.get_num_outputs()]):
+        if result.type:
+            context.set_output_type(at, helper.make_tensor_type_proto(result.type, result.shape))
 
 
 def _parameter(spec: Input) -> OpSchema.FormalParameter:
@@ -98,7 +97,9 @@ def _schema(op_type: str) -> OpSchema:
         VERSION,
         op.summary,
         inputs=list(map(_parameter, op.inputs)),
-        outputs=[OpSchema.FormalParameter("output", "T_output" if op.result else "T")],
+        outputs=[
+            _parameter(Input("output", frozenset({op.result}) if op.result else None, variadic=op.has_many_outputs))
+        ],
         type_constraints=[
             (name, [f"tensor({type_name(number)})" for number in sorted(types)], "")
             for name, types in constraints.items()
@@ -129,12 +130,13 @@ def _reference_class(name: str) -> type:
 
     op = BY_NODE_TYPE[name]
 
-    def run(self: OpRun, *inputs: Array | None, **attributes: Any) -> tuple[Array]:
+    def run(self: OpRun, *inputs: Array | None, **attributes: Any) -> tuple[Array, ...]:
         given = {key: value for key, value in attributes.items() if value is not None}
         plain = {
             key: value.tolist() if isinstance(value, np.generic | np.ndarray) else value for key, value in given.items()
         }
-        return (op.reference(*(each if each is None else np.asarray(each) for each in inputs), **plain),)
+        result = op.reference(*(each if each is None else np.asarray(each) for each in inputs), **plain)
+        return tuple(result) if op.has_many_outputs else (result,)
 
     return type(name, (OpRun,), {"op_domain": DOMAIN, "op_schema": _schema(name), "_run": run})
 

@@ -38,7 +38,7 @@ def exported(dynamo, mode, weighted=False, include_last_offset=False, matrix=Fal
 @pytest.mark.parametrize(("mode", "weighted"), [("sum", False), ("sum", True), ("mean", False), ("max", False)])
 def test_embedding_bag_fresh_from_pytorch(dynamo, mode, weighted, include_last_offset):
     trial = Trial(exported(dynamo, mode, weighted, include_last_offset))
-    assert trial.ops == ["EmbeddingBag"]
+    assert trial.unfused_ops == ["EmbeddingBag"]
     assert {"Loop", "If"}.isdisjoint(op_types(trial.model))
     weights = {"per_sample_weights": floats(len(IDS))} if weighted else {}
     trial.agrees(input=IDS, offsets=OFFSETS[0], **weights)
@@ -52,7 +52,7 @@ def test_embedding_bag_fresh_from_pytorch(dynamo, mode, weighted, include_last_o
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 def test_a_matrix_of_ids(dynamo):
     trial = Trial(exported(dynamo, "mean", matrix=True)).agrees(input=IDS[:6].reshape(3, 2))
-    assert trial.ops == ["EmbeddingBag"]
+    assert trial.unfused_ops == ["EmbeddingBag"]
     assert "Loop" not in op_types(trial.model)
 
 

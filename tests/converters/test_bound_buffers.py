@@ -30,6 +30,8 @@ CASES = [
     Case("RepeatInterleave", [SQUARE, ORDER % 3], {"axis": 1}),
     Case("ArgTopK", [SQUARE, np.array(20)]),
     Case("IndexMatMul", [np.float32([SQUARE, OTHER]), ORDER % 2, np.float32(OTHER[:, None])]),
+    # The body is the program's own nodes, so its last step must read no input. The kernel reads all while it writes.
+    Case("Fused", [np.array(0), SQUARE, ORDER, OTHER], {"program": "Gather x0 x1; Neg x2; Add t0 t1; Return t2"}),
     Case("EdgeMap", EDGES, PROGRAM),
     Case("EdgeReduce", [np.float32(OTHER.T.copy()), ORDER[::-1].copy(), *EDGES], PROGRAM | {"reduction": "add"}),
 ]

@@ -71,7 +71,8 @@ def feeds_for(names, batch, share=0.5):
 def test_a_call_fresh_from_pytorch(name, dynamo):
     names, call, expected = CALLS[name]
     trial = Trial(exported(call, feeds_for(names, 5), dynamo))
-    assert trial.ops == expected
+    is_a_where = (name, dynamo) == ("fill", False)
+    assert (trial.ops == ["Fused"]) if is_a_where else (trial.unfused_ops == expected)
     assert {"NonZero", "ScatterND", "GatherND", "TopK"}.isdisjoint(op_types(trial.model))
     assert "If" not in op_types(ascend_onnx.lower(trial.model))
     for batch, share in ((5, 0.5), (1, 0.5), (7, 0), (2, 1)):
@@ -102,7 +103,7 @@ def test_a_run_of_box_writes_shares_one_buffer():
     """onnxruntime reuses a buffer only between values that declare one shape."""
     model = ascend_onnx.convert(exported(two_boxes, feeds_for("xy", 5), dynamo=False)).model
     shapes = {each.name: each.type for each in (*model.graph.value_info, *model.graph.output)}
-    first, second = (node for node in model.graph.node if node.domain == "ascend")
+    first, second = (node for node in model.graph.node if node.op_type == "StridedSliceAssign")
     assert second.input[0] == first.output[0]
     assert shapes[first.input[0]] == shapes[first.output[0]]
 
@@ -116,7 +117,8 @@ def test_the_shape_of_a_shortened_sort_is_still_the_whole_one():
     trial = Trial(parse(f"(float[B, N] x) => (int64[B, K] y, int64[2] s) {{ {body} }}", **PREFIX))
     assert trial.ops == ["ArgTopK"]
     for length in (300, 4, 2):
-        assert trial.check({"x": values(RNG, (3, length), "float32")})[1].tolist() == [3, length]
+        # With no NaN, which older releases sort arbitrarily.
+        assert trial.check({"x": RNG.standard_normal((3, length), "float32")})[1].tolist() == [3, length]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ def test_what_stays_gets_a_reason(text, reason):
     assert reason in trial.reasons
 
 
-@pytest.mark.parametrize(("reader", "ops"), [("Softmax", []), ("ReduceMax", ["MaskedFill"])])
+@pytest.mark.parametrize(("reader", "ops"), [("Softmax", []), ("ReduceMax", ["Fused"])])
 def test_a_where_that_may_be_fused_into_attention_stays(reader, ops):
     text = f"(float[B, N, N] x, bool[B, N, N] m) => (float[P, Q, R] y) {{ w = Where(m, low, x) y = {reader}(w) }}"
     assert Trial(parse(text, low=np.float32(-1e9))).ops == ops

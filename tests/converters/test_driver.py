@@ -1,6 +1,7 @@
 """What the driver promises whatever the rules do."""
 
 import importlib
+from itertools import chain, product
 
 import numpy as np
 import onnx_ir as ir
@@ -12,7 +13,7 @@ from random_idioms import IDIOMS, Sketch
 import ascend_onnx
 from ascend_onnx.converters.engine.context import Context, Declined, Names
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
-from ascend_onnx.converters.rules import LAST_SWEEPS, SWEEPS
+from ascend_onnx.converters.rules import LAST_SWEEPS, LONE_NODES, SORTS, SWEEPS, fusion
 from ascend_onnx.graph.analysis.addressing import Unreadable
 from ascend_onnx.graph.analysis.forward import analyse
 
@@ -25,6 +26,7 @@ def convert_with(monkeypatch):
     def convert(rule):
         idiom = Idiom(("Gather",), lambda context, node: node, (rule,))
         monkeypatch.setattr(importlib.import_module("ascend_onnx.converters.convert"), "SWEEPS", ((idiom,),))
+        monkeypatch.setattr(importlib.import_module("ascend_onnx.converters.convert"), "LONE_NODES", ())
         result = ascend_onnx.convert(MODEL)
         assert_same_bits(session(result.model).run(None, FEEDS)[0], FEEDS["x"][FEEDS["i"]])
         return result
@@ -67,7 +69,8 @@ def test_finding_a_match_changes_nothing(name):
             return ir.to_proto(model), [len(value.uses()) for node in model.graph for value in node.outputs]
 
         before = state()
-        for idiom, node in ((idiom, node) for sweep in SWEEPS + LAST_SWEEPS for idiom in sweep for node in model.graph):
+        found += len(fusion.fusing_of(context, model.graph, (), reorder_sums=False).regions)
+        for idiom, node in product(chain(*SWEEPS, *SORTS, *LONE_NODES, *LAST_SWEEPS), model.graph):
             try:
                 found += idiom.starts_at(node) and idiom.match(context, node) is not None
             except (Declined, Unreadable):

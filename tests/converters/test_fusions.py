@@ -75,6 +75,10 @@ CHAINS = {
     "g = Gather(n, picks) t = Transpose(g) y = MatMul(t, varying)",
     "transposes around a gather, sum": "p = Transpose<perm=[0,2,1]>(block) g = Gather(p, s) "
     "t = Transpose<perm=[0,2,1]>(g) y = ReduceSum(t, third)",
+    "transpose for a sum and for a region": "g = Gather(block, s) t = Transpose<perm=[0,2,1]>(g) "
+    "o = ReduceSum(t, last) z = Mul(t, t) l = Less(z, unit) p = Where(l, z, unit) y = Add(p, o)",
+    "negated flags, choice": EDGES + "l = Less(m, e) n = Not(l) f = Ceil(m) o = Neg(f) y = Where(n, f, o)",
+    "negated flags, choice of rows": EDGES + "l = Less(degree, zero) n = Not(l) f = Ceil(m) y = Where(n, zero, f)",
     "reciprocal, product of edges": EDGES + "r = Div(unit, m) y = Mul(r, e)",
     "reciprocal for two products": EDGES + "r = Div(unit, m) p = Mul(r, e) y = Mul(r, a) z = Exp(p)",
     "reciprocal weight": "a = Gather(x, s) r = Div(unit, degree) u = Mul(a, r)" + SCATTER,
@@ -84,6 +88,10 @@ CHAINS = {
     "Gelu": EDGES + "n = Div(m, root) f = Erf(n) o = Add(f, unit) p = Mul(m, o) q = Mul(p, half) y = Mul(q, a)",
     "Gelu, halved first": "m = Gather(x, s) p = Mul(m, half) n = Div(m, root) f = Erf(n) o = Add(f, unit) "
     "u = Mul(p, o)" + SCATTER,
+    "Gelu, halved last": "m = Gather(x, s) n = Div(m, root) f = Erf(n) o = Add(f, unit) p = Mul(o, half) "
+    "u = Mul(m, p)" + SCATTER,
+    "FastGelu by products": "m = Gather(x, s) p = Mul(m, half) n = Mul(m, cubic) o = Mul(m, n) q = Add(o, unit) "
+    "l = Mul(m, slope) r = Mul(l, q) f = Tanh(r) v = Add(f, unit) u = Mul(p, v)" + SCATTER,
     "FastGelu": "m = Gather(x, s) p = Mul(m, half) n = Pow(m, three) o = Mul(n, cubic) q = Add(m, o) "
     "r = Mul(q, slope) f = Tanh(r) v = Add(f, unit) u = Mul(p, v)" + SCATTER,
     "QuickGelu": "m = Gather(x, s) n = Mul(m, alpha) f = Sigmoid(n) u = Mul(m, f)" + SCATTER,
@@ -155,9 +163,9 @@ def test_a_chain_that_onnxruntime_fuses_keeps_its_bits(chain):
 @pytest.mark.parametrize(
     ("chain", "left"),
     [
-        ("scale, product", ["EdgeMap", "Mul", "MatMul"]),
+        ("scale, product", ["Fused", "Mul", "MatMul"]),
         ("one-hot, product, scale", ["GatherV2", "Mul"]),
-        ("short product, sum", ["MatMul", "EdgeMap"]),
+        ("short product, sum", ["MatMul", "Fused"]),
     ],
 )
 def test_the_work_around_it_is_still_rewritten(chain, left):
@@ -167,7 +175,7 @@ def test_the_work_around_it_is_still_rewritten(chain, left):
 
 def test_a_scale_in_a_function_stays_for_the_product_of_its_caller():
     converted = ascend_onnx.convert(model_of("n = local.Scaled(x, s, d, c) y = MatMul(n, w)")).model
-    assert {"EdgeMap", "Mul"} <= set(op_types(converted))
+    assert {"Fused", "Mul"} <= set(op_types(converted))
 
 
 def test_a_rewrite_opens_no_fusion():

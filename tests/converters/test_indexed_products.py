@@ -118,12 +118,16 @@ def test_reordered_sums_are_close_and_only_on_request(form, on_left, side):
         ("p = MatMul(w, x) y = Add(p, w)", "the Add 'y' reads them"),
         ("t = Transpose<perm=[0, 2, 1]>(x) y = MatMul(w, t)", "onnxruntime may fuse the MatMul 'y'"),
         ("p = MatMul(w, x) y = Div(p, three)", "onnxruntime may fuse the MatMul 'p'"),
+        ("t = Transpose<perm=[0, 2, 1]>(w) v = ReduceMax<keepdims=0>(x, two) y = MatMul(t, v)", "may fuse the MatMul"),
+        ("y = MatMul(w, w)", "multiplies them by themselves"),
         ("t = Transpose<perm=[1, 0, 2]>(w) y = MatMul(t, x)", "not whole matrices"),
     ],
 )
 def test_a_gather_of_matrices_that_stays_says_why(nodes, reason):
     text = f"(int64[T] i, float[T, 32, 32] x) => (float[] y) {{ w = Gather(weights, i) {nodes} }}"
-    trial = Trial(parse(text, weights=floats(3, 32, 32), three=np.float32(3)), ops=["IndexMatMul", "GatherV2"])
+    trial = Trial(
+        parse(text, weights=floats(3, 32, 32), three=np.float32(3), two=[0, 1]), ops=["IndexMatMul", "GatherV2"]
+    )
     assert trial.ops == []
     assert reason in trial.reasons
 
@@ -141,7 +145,7 @@ def test_an_excluded_node_stays(name):
 
 def test_a_caller_that_lends_no_kernel_is_told_so():
     case = Case("IndexMatMul", [floats(2, 3, 4), ints(1), floats(1, 3)])
-    with pytest.raises(ValueError, match="needs onnxruntime's MatMul"):
+    with pytest.raises(ValueError, match="IndexMatMul runs only in a session"):
         binding.run(case.op, {}, [*case.inputs, floats(1)], np.zeros((1, 1, 4), "f"), binding.Output.ZEROED)
 
 

@@ -62,7 +62,7 @@ def looping(before, body, output, x="[4, 5]"):
 )
 def test_a_loop_that_never_runs_keeps_its_shape(model, shape):
     trial = Trial(model).agrees(x=X, i=INDEX, n=np.array(2))
-    assert trial.ops == ["GatherV2"]
+    assert trial.ops == (["GatherV2"] if shape[1] else ["Fused"])  # an open size makes a region pay
     assert trial.check({"x": X, "i": INDEX, "n": np.array(0)})[0].shape == shape
     assert_agree_optimised(model, x=X, i=INDEX, n=np.array(0))
 

@@ -119,7 +119,7 @@ def test_a_function_for_other_nodes_gives_the_right_result_or_an_error(family):
             try:
                 results = session(whole.model, optimize=optimize).run(None, whole.feeds[0])
             except LOAD_ERRORS as error:
-                assert re.search(f"{MISFIT}|Type|Could not find an implementation", str(error))
+                assert re.search(f"{MISFIT}|Type|unsupported type|Could not find an implementation", str(error))
                 continue
             for pair in zip(results, expected, strict=True):
                 assert_same_bits(*pair, [case.attributes for case in cases])

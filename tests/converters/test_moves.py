@@ -7,7 +7,7 @@ import old_faults
 import onnx
 import pytest
 from every_way import hold
-from model_tools import Trial, floats, outcome, pairs, parse, session
+from model_tools import UNFUSED, Trial, floats, outcome, pairs, parse, session
 from old_opsets import respell
 from random_moves import LAYERS, MOVING, PICKS, joined_edges, token_feeds, token_model, widened_table
 from random_subjects import Subject
@@ -20,11 +20,13 @@ SIZES = ((1, 1), (1, 2), (2, 1), (3, 19))
 
 
 def rows_of_products(model, feeds):
-    """For each matrix product, how many rows or matrices' rows it gives."""
+    """For each matrix product, how many rows it gives, or for attention how many each head does."""
     names = [node.output[0] for node in model.graph.node if node.op_type in ("MatMul", "Gemm")]
     exposed = onnx.ModelProto.FromString(model.SerializeToString())
     exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    return [each.size // each.shape[-1] for each in session(exposed).run(names, feeds)]
+    return [
+        each.shape[2] if each.ndim == 4 else each.size // each.shape[-1] for each in session(exposed).run(names, feeds)
+    ]
 
 
 @pytest.mark.parametrize(("layer", "pick"), pairs([each for each in LAYERS if each != "running"], PICKS))
@@ -54,6 +56,18 @@ def test_a_joined_layer_runs_on_the_nodes_or_on_the_edges_whichever_are_fewer():
     model, (many_edges, few_edges, *_), options = joined_edges(1, 18)
     moved = ascend_onnx.convert(model, standard_only=True, **options).model
     assert (rows_of_products(moved, many_edges), rows_of_products(moved, few_edges)) == ([30, 30], [7, 7])
+
+
+def test_no_joined_rows_are_built_only_for_their_size():
+    layer = """l{0} = Gather(x, i) r{0} = Gather(x, j) c{0} = Concat<axis=1>(e{0}, l{0}, r{0})
+        m{0} = MatMul(c{0}, w) e{1} = Add(e{0}, m{0})""".format
+    layers = " ".join(layer(at, at + 1) for at in range(4))
+    text = f"(float[N, 64] x, float[E, 64] e0, int64[E] i, int64[E] j) => (float[E, 64] e4) {{ {layers} }}"
+    model = parse(text, w=np.eye(192, 64, dtype=np.float32))
+    moved = ascend_onnx.convert(model, standard_only=True, reorder_sums=True).model
+    assert not {"c0", "c1", "c2", "c3"} & {name for node in moved.graph.node for name in node.output}
+    feeds = {"x": floats(5, 64), "e0": floats(7, 64), "i": np.arange(7) % 5, "j": np.arange(7) % 3}
+    np.testing.assert_allclose(session(moved).run(None, feeds), session(model).run(None, feeds), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("nodes", "edges", "expected"), [(300, 3000, [300]), (3000, 300, [300])])
@@ -131,7 +145,7 @@ def test_only_the_columns_that_are_read_stay_in_the_file():
     ],
 )
 def test_it_stays_where_the_whole_is_needed_or_would_round_differently(outputs, nodes):
-    assert not ascend_onnx.convert(parse(HEAD % (outputs, nodes), **WEIGHTS)).changed
+    assert not ascend_onnx.convert(parse(HEAD % (outputs, nodes), **WEIGHTS), ops=UNFUSED).changed
 
 
 def test_it_stops_at_an_excluded_node():

@@ -132,8 +132,10 @@ def test_graph_layers_fresh_from_pytorch_geometric(tmp_path, layer, dynamo):
     trial = (
         Trial(model).agrees(**feeds).agrees(x=floats(5, 16), edges=ints([0, 4, 4], [1, 1, 3]), weights=np.ones(3, "f"))
     )
-    assert "GatherReduce" in trial.ops
     assert "ScatterElements" not in op_types(trial.model)
+    # No message is built: every rewritten scatter of rows takes them from the gather itself.
+    updates = {node.input[2] for node in trial.model.graph.node if node.op_type == "IndexReduce"}
+    assert not [node for node in trial.model.graph.node if "Gather" in str(node) and updates & set(node.output)]
 
 
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
@@ -201,7 +203,7 @@ def test_transformers_with_relative_or_windowed_attention(tmp_path, family, sett
     model, feeds = exported(Encoder(), inputs, {name: {0: "B", 1: "T"} for name in ("ids", "mask")}, tmp_path, False)
     trial = Trial(model).agrees(**feeds)
     trial.check({name: each[:1] for name, each in feeds.items()})  # a traced Longformer rejects another batch size
-    assert "GatherV2" in trial.ops
+    assert any(each.op == "GatherV2" or "Gather" in each.holds for each in trial.result.rewrites)
     assert "GatherElements" not in op_types(trial.model)
 
 

@@ -7,7 +7,7 @@ import old_faults
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from model_tools import Trial, examples, outcome, session
+from model_tools import UNFUSED, Trial, ascend_ops, examples, outcome, session
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph, NotImplemented
 from random_bodies import nested, with_stale_shapes
 from random_copies import COPIES
@@ -54,7 +54,10 @@ def run_trial(idiom, seed, near_miss, links=0, in_bodies=False):
         is_split |= idiom == "appending_loop" and "ConcatFromSequence" not in [
             node.op_type for node in model.graph.node
         ]
-        is_converted = set(trial.ops) & EXPECTED.get(IDIOMS[idiom], set(trial.ops))
+        ops = set(trial.ops)
+        if "Fused" in ops:  # a region may hold the idiom
+            ops.update(ascend_ops(ascend_onnx.convert(model, ops=UNFUSED).model))
+        is_converted = ops & EXPECTED.get(IDIOMS[idiom], ops)
         assert is_converted or (
             in_bodies and (is_split or re.search("it feeds a|nested Ifs|an If with a constant", trial.reasons))
         ), trial.reasons

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
-from model_tools import BAD_INDEX, ascend_ops, floats, op_types, parse, session
+from model_tools import BAD_INDEX, UNFUSED, ascend_ops, floats, op_types, parse, session
 from op_cases import NODE_ERRORS, assert_same_bits
 
 import ascend_onnx
@@ -31,7 +31,8 @@ def reordered(model, *all_feeds):
     assert "EmbeddingBag" not in ascend_ops(plain.model)
     assert (plain.reordered, plain.reorderable, result.reorderable) == ([], result.reordered, [])
     assert ascend_onnx.convert(result.model, reorder_sums=True).model == result.model
-    assert ascend_ops(ascend_onnx.convert(plain.model, reorder_sums=True).model).count("EmbeddingBag") == 1
+    later = ascend_onnx.convert(ascend_onnx.lower(plain.model), reorder_sums=True)
+    assert ascend_ops(later.model).count("EmbeddingBag") == 1
     for feeds in all_feeds:
         ours = session(result.model, kernels=True).run(None, feeds)
         for actual, expected in zip(ours, session(model).run(None, feeds), strict=True):
@@ -80,7 +81,8 @@ def test_a_mask_that_was_repeated_for_every_column_is_summed_once():
     ids=["other axis", "rows needed", "square", "weight by column", "infinite table", "float16"],
 )
 def test_a_sum_that_would_change_by_more_than_its_order_stays(model):
-    assert ascend_onnx.convert(model, reorder_sums=True).model == ascend_onnx.convert(model).model
+    plain = ascend_onnx.convert(model, ops=UNFUSED).model
+    assert ascend_onnx.convert(model, ops=UNFUSED, reorder_sums=True).model == plain
 
 
 NUMBERS, WORDS = [7, *range(-30, 60, 3)], [f"word {at}" for at in range(40)]
@@ -193,7 +195,7 @@ def test_the_zoo_reports_the_error_and_claims_no_bits(tmp_path):
         ascend_onnx.validate_zoo(path, tmp_path / "report", reorder_sums=flag, timing_seconds=0).models
         for flag in (False, True)
     )
-    assert (plain.status, plain.largest_error) == ("unchanged", None)
+    assert (plain.status, plain.largest_error) == ("passed", None)
     assert "--reorder-sums would add EmbeddingBag at t" in plain.notes
     assert (loose.status, loose.resumed, loose.tolerance) == ("passed", False, 1e-4)
     assert 0 < loose.largest_error < 1e-5

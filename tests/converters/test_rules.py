@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from model_tools import Trial, ascend_ops, floats, ints, op_types, parse, session
+from model_tools import UNFUSED, Trial, ascend_ops, floats, ints, op_types, parse, session
 from old_faults import FLOAT16_BESIDE_A_LIBRARY
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from op_cases import NODE_ERRORS, assert_same_bits, newest_opset
@@ -94,7 +94,8 @@ def test_an_intermediate_with_another_reader_survives():
 
 def test_a_narrowing_cast_of_the_index_stays():
     text = "(float[2, 5] x, int64[K] i) => (float[] y) { n = Cast<to=6>(i) w = Cast<to=7>(n) y = Gather<axis=1>(x, w) }"
-    assert Trial(parse(text)).agrees(x=floats(2, 5), i=ints(2**32 + 1, 3)).ops == ["GatherV2"]
+    for ops, expected in ((UNFUSED, "GatherV2"), (None, "Fused")):
+        assert Trial(parse(text), ops=ops).agrees(x=floats(2, 5), i=ints(2**32 + 1, 3)).ops == [expected]
 
 
 PADDED = """(float[5, {width}] table, int64[K] i) => (float[] y) {{
@@ -104,9 +105,9 @@ PADDED = """(float[5, {width}] table, int64[K] i) => (float[] y) {{
 SPECIAL_TABLE = np.float32([[-0.0, np.inf], [np.nan, -1], [1, 2], [3, 4], [-5, -np.inf]])
 
 
-def padded(masking, width=2):
+def padded(masking, width=2, ops=None):
     text = PADDED.format(width=width, masking=masking)
-    return Trial(parse(text, zero=0, four=4, five=5, last=[-1], nothing=np.float32(0)))
+    return Trial(parse(text, zero=0, four=4, five=5, last=[-1], nothing=np.float32(0)), ops=ops)
 
 
 def test_clamp_and_mask_is_one_node():
@@ -115,20 +116,26 @@ def test_clamp_and_mask_is_one_node():
 
 
 def test_times_a_mask_is_not_where():
-    assert not padded("m = Cast<to=1>(mask) y = Mul(rows, m)").agrees(table=SPECIAL_TABLE, i=ints(-1, 5, 1)).ops
+    trial = padded("m = Cast<to=1>(mask) y = Mul(rows, m)").agrees(table=SPECIAL_TABLE, i=ints(-1, 5, 1))
+    assert trial.ops == ["Fused"]
 
 
 def test_a_where_that_drops_the_sign_of_zero_stays():
-    trial = padded("y = Where(mask, rows, nothing)", width=1).agrees(table=SPECIAL_TABLE[:, :1], i=ints(0, 0, 9))
+    masking, feeds = "y = Where(mask, rows, nothing)", {"table": SPECIAL_TABLE[:, :1], "i": ints(0, 0, 9)}
+    assert padded(masking, width=1).agrees(**feeds).ops == ["Fused"]
+    trial = padded(masking, width=1, ops=UNFUSED).agrees(**feeds)
     assert not trial.ops
     assert "-0.0" in trial.reasons
 
 
 @pytest.mark.parametrize("op", ["GatherElements<axis=1>(x, i)", "ScatterElements<axis=1>(x, i, u)"])
 @pytest.mark.parametrize(("rows", "reason"), [("2", "are smaller"), ("M", "may be smaller")])
-def test_indices_smaller_than_the_data_are_left_alone(op, rows, reason):
-    trial = Trial(parse(f"(float[3, 4] x, int64[{rows}, 1] i, float[{rows}, 1] u) => (float[] y) {{ y = {op} }}"))
-    assert not trial.agrees(x=floats(3, 4), i=ints([1], [3]), u=floats(2, 1)).ops
+def test_indices_smaller_than_the_data_move_no_whole_slices(op, rows, reason):
+    model = parse(f"(float[3, 4] x, int64[{rows}, 1] i, float[{rows}, 1] u) => (float[] y) {{ y = {op} }}")
+    feeds = {"x": floats(3, 4), "i": ints([1], [3]), "u": floats(2, 1)}
+    Trial(model).agrees(**feeds)
+    trial = Trial(model, ops=UNFUSED)
+    assert not trial.agrees(**feeds).ops
     assert reason in trial.reasons
 
 
@@ -140,7 +147,7 @@ def test_placeholder_dimensions_are_not_equal_to_each_other(unknown):
         size.Clear()
         if unknown is not None:
             setattr(size, "dim_param" if unknown == "?" else "dim_value", unknown)
-    assert not Trial(model).agrees(x=floats(3, 4), i=ints([1, 2])).ops
+    assert Trial(model).agrees(x=floats(3, 4), i=ints([1, 2])).ops == ["Fused"]  # and not GatherV2
 
 
 def test_dimensions_of_one_name_that_differ_give_an_error_and_never_other_values():

@@ -11,6 +11,7 @@ import pytest
 from model_tools import Trial, floats, ints, is_full_run, pairs, parse
 
 import ascend_onnx
+from ascend_onnx.converters.rules import fusion
 
 INPUTS = """float[N,16] x, float[N,16] z, float[E,16] e, int64[E] i, int64[E] d, int64[K] p, bool[N,16] m, bool[N] r,
     int64[N] t, int64 trips, float s"""
@@ -164,11 +165,14 @@ def shallow_stack():
 
 
 @pytest.mark.parametrize(("place", "run"), pairs(PLACES, RUNS))
-def test_a_long_run_takes_neither_more_work_for_each_node_nor_a_deep_stack(place, run):
+def test_a_long_run_takes_neither_more_work_for_each_node_nor_a_deep_stack(place, run, monkeypatch):
+    # A region's share of the graph shrinks as the run grows. Every length must get the same rewrites.
+    monkeypatch.setattr(fusion, "_LEAST_SHARE", 0)
+
     def convert_and_lower(model):
         return ascend_onnx.lower(ascend_onnx.convert(model).model)
 
-    convert_and_lower(with_run(place, run, 2))  # imports and caches
+    convert_and_lower(with_run(place, run, 70))  # imports and caches
     with shallow_stack():
         few, more, many = (counted(convert_and_lower, with_run(place, run, count))[1] for count in (70, 110, 230))
     assert (many - more) / 120 < 1.3 * (more - few) / 40
@@ -178,4 +182,4 @@ def test_a_long_run_of_reshapes_keeps_its_result():
     run = steps("a# = Reshape(<, squares) > = Reshape(a#, rows)", "h", 600)
     text = f"(float[N,16] x, int64[E] i) => (float[E,16] y) {{ g = Gather(x, i) h = Mul(g, g) {run} y = Neg(v600) }}"
     trial = Trial(parse(text, rows=ints(0, 16), squares=ints(0, 4, 4))).agrees(x=floats(6, 16), i=ints(0, 5))
-    assert trial.ops == ["EdgeMap"]
+    assert trial.ops == ["Fused"]

@@ -147,10 +147,11 @@ def test_other_weights_or_another_opset_make_a_region():
 PICK = '["pick"] {} = Gather<axis=1>({}, i)'
 PORTS = "(float[B, 5] x, int64[K] i, bool go) => (float[] y)"
 PLACES = {
-    "behind a zero": PICK.format("p", "x") + " q = Abs(p) z = Mul(q, nought) s = ReduceSum(z) y = Add(x, s)",
+    "behind a zero": PICK.format("p", "x") + " q = Sin(p) z = Mul(q, nought) s = ReduceSum(z) y = Add(x, s)",
+    "fused": PICK.format("p", "x") + " y = Abs(p)",
     "behind noise": PICK.format("p", "x") + " r = RandomNormalLike(p) y = Add(p, r)",
     "after noise": "r = RandomNormalLike(x) " + PICK.format("y", "r"),
-    "in a branch": f"""y = If(go) <then_branch = a () => (float[] t) {{ {PICK.format("p", "x")} t = Abs(p) }},
+    "in a branch": f"""y = If(go) <then_branch = a () => (float[] t) {{ {PICK.format("p", "x")} t = Sin(p) }},
         else_branch = b () => (float[] e) {{ e = Neg(x) }}>""",
     "in the other branch": f"""y = If(go) <then_branch = a () => (float[] t) {{ t = Neg(x) }},
         else_branch = b () => (float[] e) {{ {PICK.format("p", "x")} e = Abs(p) }}>""",

@@ -12,7 +12,7 @@ import ascend_onnx
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.graph.errors import BrokenResult
 
-TEXT = "(float[B,64] x, int64[K] i) => (float[B,K] y) { t = Neg(x) g = Gather<axis=1>(t, i) y = Abs(g) }"
+TEXT = "(float[B,64] x, int64[K] i) => (float[B,K] y) { t = Neg(x) g = Gather<axis=1>(t, i) y = Sin(g) }"
 
 
 def lose_the_node(node):

@@ -265,79 +265,13 @@ void ask_top(Choices& choose, const Operator&, Type type, Request& request) {
   request.inputs = {choose.values(type, shape), choose.number(choose.spoiled(request.result[axis]))};
 }
 
-// A gather, and steps that each read the one before.
-void ask_edges(Choices& choose, const Operator& op, Type type, Request& request) {
-  const InputSpec index = {"index", index_types()};
-  const int64_t count = choose.size(), length = choose.size();
-  Shape row = choose.shape(2);
-  std::string program;
-  int64_t steps = 0;
-  const auto with_rows = [&](int64_t rows) {
-    Shape shape = row;
-    shape.insert(shape.begin(), rows);
-    return shape;
-  };
-  const auto operand = [&](Argument argument) {
-    request.inputs.push_back(std::move(argument));
-    return " x" + std::to_string(request.inputs.size() - 1);
-  };
-  const auto step = [&](std::string text, const Shape& numbers = {}) {
-    if (element_count(row) > kMaxBytes || element_count(with_rows(count)) > kMaxBytes) throw TooLarge{};
-    for (int64_t number : numbers) text += " " + std::to_string(choose.rarely() ? choose.below(24) - 6 : number);
-    program += text + ";";
-    return " t" + std::to_string(steps++);
-  };
-  const auto gathered = [&] {
-    const std::string table = operand(choose.values(type, with_rows(length)));
-    return step("Gather" + table + operand(choose.indices(index, {choose.rarely() ? 1 : count}, length)));
-  };
-  std::string last = gathered();
-  for (int64_t left = choose.below(6); left > 0; --left) {
-    const int64_t kind = choose.below(row.empty() ? 5 : 9), axis = choose.below(row.size());
-    const std::string arithmetic = choose.one_of<std::string>({"Add", "Sub", "Mul", "Div"}) + last;
-    if (kind == 0) last = step(arithmetic + gathered());
-    if (kind == 1) last = step(arithmetic + operand(choose.values(type, choose.with_some_ones(with_rows(count)))));
-    if (kind == 2) last = step(choose.one_of<std::string>({"Neg", "Abs", "Relu"}) + last);
-    if (kind == 3) last = step("LeakyRelu" + last + " 0.2");
-    if (kind == 4) {
-      const std::string low = operand(choose.values(type, {}));
-      last = step("Clip" + last + low + operand(choose.values(type, {})));
-    }
-    if (kind == 5) {
-      const int64_t start = choose.below(row[axis]), end = start + choose.below(row[axis] > 0 ? row[axis] - start : 0);
-      row[axis] = end + 1 - start;
-      last = step("Slice" + last, {axis + 1, start, end + 1});
-    }
-    if (kind == 6) {
-      row[axis] = std::clamp<int64_t>(row[axis], 0, kMaxBytes) * 2;
-      last = step("Concat" + last + last, {axis + 1});
-    }
-    if (kind == 7) {
-      row.insert(row.begin() + axis, 1);
-      last = step("Reshape" + last, row);
-      row[axis] = 3;
-      last = step("Expand" + last, row);
-    }
-    if (kind == 8) {
-      row.pop_back();
-      last = step("ReduceSum" + last, {static_cast<int64_t>(row.size()) + 1});
-    }
-  }
-  request.attributes["program"] = program;
-  request.result = with_rows(op.may_run_in_place ? length : count);
-  if (!op.may_run_in_place) return;
-  const int64_t targets = std::get<int64_t>(request.attributes["broadcast"]) ? choose.size() : count;
-  request.inputs.insert(request.inputs.begin(),
-                        {choose.values(type, request.result), choose.indices(index, {targets}, length)});
-}
-
 // Every operator that runs without a host.
 const std::map<std::string, decltype(&ask_box)> kAskers = {
     {"OneHot", ask_one_hot},       {"GatherV2", ask_gather},        {"EmbeddingBag", ask_bags},
     {"IndexFill", ask_scatter},    {"IndexCopy", ask_scatter},      {"IndexReduce", ask_scatter},
     {"GatherReduce", ask_scatter}, {"StridedSliceAssign", ask_box}, {"MaskedSelect", ask_mask},
     {"MaskedFill", ask_mask},      {"MaskedScatter", ask_mask},     {"RepeatInterleave", ask_repeat},
-    {"ArgTopK", ask_top},          {"EdgeMap", ask_edges},          {"EdgeReduce", ask_edges}};
+    {"ArgTopK", ask_top}};
 
 // The operator's name and the attributes. A spoiled length would make addresses of other words, so lengths are honest.
 Words head_of(Choices& choose, const Operator& op, const Request& request) {

@@ -84,8 +84,9 @@ def test_a_wrong_function_is_a_mismatch(checked, monkeypatch):
     monkeypatch.setattr(examination, "convert", with_idle_function)
     result = checked(FILL)
     assert (result.status, result.difference.run) == ("mismatch", "the converted model without the library")
-    assert result.at_fault == ["/ScatterND"]
-    assert result.reason.endswith("Convert again with --exclude-nodes /ScatterND")
+    # With the scatter excluded, the nodes that stack its coordinates are fused, and that function is idle too.
+    assert result.at_fault == ["/ScatterND", "/Concat"]
+    assert result.reason.endswith("Convert again with --exclude-nodes /ScatterND --exclude-nodes /Concat")
 
 
 def test_a_wrong_lowering_is_a_mismatch(checked, monkeypatch):

@@ -56,6 +56,7 @@ const std::vector<Operator>& operators() {
                                                {},
                                                Type::kAbsent,
                                                1,
+                                               false,
                                                borrow}};
   return table;
 }

@@ -31,6 +31,13 @@ class RandomCases : RandomArrays {
     if (test.op == "RepeatInterleave") return with_repeats(test, values(type, shape), strays);
     if (test.op == "ArgTopK") return with_k(test, values(type, shape), count);
     if (test.op == "IndexMatMul") return with_matrices(test, type, geometry, strays);
+    if (test.op == "Fused") {  // the edge programs take the engine through its other steps
+      attributes.wrap_negative = attributes.strict = 1;
+      attributes.program = "Gather x0 x1 axis=" + std::to_string(dim) + "; Return t0";
+      test.inputs = {values(type, {}), values(type, shape),
+                     indices(one_of(index_types()), {count}, shape[dim], true, strays)};
+      return test;
+    }
     const bool scatters = op.may_run_in_place;
     attributes.wrap_negative = scatters || below(2);
     attributes.strict = below(2);

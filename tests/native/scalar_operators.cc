@@ -230,6 +230,7 @@ int64_t broadcast_offset(int64_t at, const Shape& full, const Shape& narrow) {
 std::optional<Array> expected_result(const Case& test) {
   if (test.op == "OneHot") return one_hot(test.attributes, test.inputs);
   if (test.op == "GatherV2") return gather(test.attributes, test.inputs[0], test.inputs[1]);
+  if (test.op == "Fused") return gather(test.attributes, test.inputs[1], test.inputs[2]);
   if (test.op == "EmbeddingBag") return embedding_bag(test);
   if (test.op == "StridedSliceAssign") return box_write(test);
   if (test.op == "MaskedSelect") return masked_select(test);

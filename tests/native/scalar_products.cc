@@ -46,8 +46,12 @@ struct PlainMatMul : HostKernel {
 
 struct PlainHost : Host {
   std::unique_ptr<HostKernel> borrow(const HostOperator& wanted) const override {
-    return std::string_view(wanted.name) == "MatMul" ? std::make_unique<PlainMatMul>() : Host::borrow(wanted);
+    if (std::string_view(wanted.name) != "MatMul") reject(std::string("this host has no ") + wanted.name);
+    return std::make_unique<PlainMatMul>();
   }
+  size_t input_count() const override { return 3; }  // only Fused asks, and its cases are gathers
+  size_t output_count() const override { return 1; }
+  bool is_computed(size_t) const override { return false; }
 };
 
 Tensor as_tensor(const Array& array) { return {array.bytes.data(), array.type, array.shape}; }

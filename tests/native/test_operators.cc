@@ -55,7 +55,7 @@ class TestCall : public Call {
     inputs[0].data = start();
   }
 
-  char* allocate(const Shape& shape, int64_t) override {
+  char* allocate(const Shape& shape, int64_t, size_t) override {
     return mode_ == Mode::kPoolInPlace ? start() : make_output(shape);
   }
 

@@ -177,3 +177,12 @@ def test_an_unknown_instruction_set_is_an_error():
     environment = {**os.environ, "ASCEND_ONNX_ISA": "mmx"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert "ASCEND_ONNX_ISA is 'mmx'" in done.stderr
+
+
+@pytest.mark.parametrize("on_left", [0, 1])
+@pytest.mark.parametrize("indices", [1, [1], [1, 0, 1]])
+def test_transposed_matrices_meet_a_vector(indices, on_left):
+    weights, indices = np.arange(18, dtype="f").reshape(2, 3, 3), np.array(indices)
+    attributes = {"on_left": on_left, "transposed_rank": indices.ndim + 2}
+    case = Case("IndexMatMul", [weights, indices, np.float32([1, 2, 5])], attributes)
+    assert_same_bits(run_model(case.model(), case.feeds, kernels=True)[0], case.reference())

@@ -10,7 +10,10 @@ import ascend_onnx
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import open_session, run
+from ascend_onnx.ops.domain.registry import OPS
 
+# For tests of what another rule takes or declines, where a fused region would hide that.
+UNFUSED = [name for name in OPS if name != "Fused"]
 BAD_INDEX = r"index -?\d+ is out of range|out of data bounds|invalid ind(ex|ice) found|Out of range value in index"
 
 
@@ -78,6 +81,10 @@ class Trial:
     @property
     def ops(self):
         return ascend_ops(self.model)
+
+    @property
+    def unfused_ops(self):
+        return [each for each in self.ops if not each.startswith("Fused")]
 
     @property
     def reasons(self):

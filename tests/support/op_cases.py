@@ -59,7 +59,8 @@ class Case:
         return helper.make_model(graph, opset_imports=imports, ir_version=10, functions=functions)
 
     def reference(self):
-        return OPS[self.op].reference(*self.inputs, **self.attributes)
+        result = OPS[self.op].reference(*self.inputs, **self.attributes)
+        return result[0] if OPS[self.op].has_many_outputs else result
 
 
 @cache
@@ -212,6 +213,17 @@ def edge_case(draw, rng, op, sizes, index_type, strays):
     return Case(op, [data, index, *operands], attributes)
 
 
+def fused_case(draw, rng, dtype, sizes, index_type, strays):
+    """Steps that only move elements, and so take every type. random_regions.py draws the others."""
+    shape = draw(st.lists(sizes.filter(bool), min_size=1, max_size=2))
+    axis, count = draw(st.integers(0, len(shape) - 1)), draw(sizes.filter(bool))
+    operands = [values(rng, shape, dtype), indices(rng, count, shape[axis], index_type, strays)]
+    steps = [f"Gather x0 x1 axis={axis}"]
+    for kind in draw(st.lists(st.sampled_from(["Transpose $", "Concat $ $ axis=-1", "Flatten $ axis=1"]), max_size=3)):
+        steps.append(kind.replace("$", f"t{len(steps) - 1}"))
+    return Case("Fused", [np.zeros((), dtype), *operands], {"program": f"{'; '.join(steps)}; Return t{len(steps) - 1}"})
+
+
 def product_case(draw, rng, dtype, sizes, index_type, strays):
     """Whole numbers, whose sums are exact in any order."""
     count, height, width, other = (min(draw(sizes), 67) for _ in range(4))
@@ -310,6 +322,8 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
         return bag_case(draw, rng, dtype, sizes, index_type, strays)
     if op == "IndexMatMul":
         return product_case(draw, rng, dtype, sizes.filter(bool), index_type, strays)
+    if op == "Fused":
+        return fused_case(draw, rng, dtype, sizes, index_type, strays)
     if op.startswith("Edge"):
         return edge_case(draw, rng, op, sizes, index_type, strays)
     if op in AROUND_DATA:

@@ -264,7 +264,7 @@ COPIES = {
     box_axis_by_axis: {"StridedSliceAssign"},
     mask_select: {"MaskedSelect"},
     mask_write: {"MaskedFill", "MaskedScatter"},
-    where_fill: {"MaskedFill"},
+    where_fill: {"Fused"},
     repeat_by_number: {"RepeatInterleave"},
     repeat_by_sums: {"RepeatInterleave"},
     repeat_piece_by_piece: {"RepeatInterleave"},

@@ -10,6 +10,7 @@ from random_edges import Layer
 from random_idioms import IDIOMS, Sketch
 from random_moves import MOVING
 from random_products import picked_matrices
+from random_regions import Region
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ def graph_layer(seed, opset):
     model = layer.model()
     model.opset_import[0].version = max(opset, 18)
     return Subject(model, [layer.feeds(7, 40), layer.feeds(3, 0), layer.feeds(7, 20, strays=True)])
+
+
+def fused_region(seed, opset):
+    region = Region(seed, opset)
+    return Subject(region.model(), [region.feeds(9), region.feeds(1), region.feeds(5, stray=True)])
 
 
 def _whole(rng, *shape):
@@ -146,6 +152,6 @@ _WRITTEN = (scattered_mean, link_scores, padded_pooling, encoded_columns, listed
 # Each takes a seed and an opset from 13 on, which it may raise.
 SUBJECTS = {
     **{name: _sketched(idiom) for name, idiom in IDIOMS.items()},
-    **{each.__name__: each for each in (graph_layer, *_WRITTEN, looked_up_by_product, npu_one_hot)},
+    **{each.__name__: each for each in (graph_layer, fused_region, *_WRITTEN, looked_up_by_product, npu_one_hot)},
     **{each.__name__: _moving(each) for each in (*MOVING, picked_matrices)},
 }

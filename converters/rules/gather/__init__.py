@@ -9,9 +9,10 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine.context import Context, Declined, Plain
 from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
-from ascend_onnx.converters.rules.gather.edge_obstacles import why_not_fused
 from ascend_onnx.converters.rules.readings.slicing import Slicing
+from ascend_onnx.converters.rules.readings.steps import RESHAPES, steps_of
 from ascend_onnx.converters.rules.readings.transposes import reordered, transposes_after, untransposed
+from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.graph.analysis.views import Iota
@@ -28,7 +29,7 @@ _LEAST_PICKS = 256
 class _Gather(Match):
     slicing: Slicing
     saves_a_transpose: bool
-    why_not_fused: Callable[[], str | None]
+    why_not_fused: Callable[[], str]
 
     def check_gain(self, facts: Facts) -> None:
         slicing, node = self.slicing, self.slicing.node
@@ -47,10 +48,24 @@ class _Gather(Match):
             is_computed = data.producer() is not None and not facts[data].fixed
             if not is_computed and not (is_narrow and facts[data].fixed):
                 plain = "it is a plain embedding look-up of wide rows, and our kernel would copy the same bytes"
-                raise Plain(self.why_not_fused() or plain)
+                raise Plain(plain + self.why_not_fused())
             are_few = (facts[indices].static_size or _LEAST_PICKS) < _LEAST_PICKS
             if are_few and not (is_computed and is_narrow):
                 raise Plain("it looks up so few rows that a call of our kernel would take longer")
+
+
+def _why_not_fused(context: Context, gather: ir.Node) -> str:
+    """The end of a sentence, which names the reader that no region may take. Empty if there is none."""
+    reader = context.only_reader(gather.outputs[0])
+    while reader is not None and context.facts.is_a(reader, *RESHAPES):
+        reader = context.only_reader(reader.outputs[0])
+    try:
+        if reader is not None and reader.domain == "":
+            steps_of(context, reader)
+    except Declined as reason:
+        assert reader is not None
+        return f". The {reader.op_type} {structure.label(reader)!r} after it is not fused with it: {reason}"
+    return ""
 
 
 def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[int]) -> Match | None:
@@ -88,7 +103,7 @@ def _from(context: Context, slicing: Slicing, data: ir.Value, data_order: list[i
         checks=(slicing.check,),
         old_output=partial(reordered, shape=slicing.grid, order=order) if followers else None,
         slicing=slicing,
-        why_not_fused=partial(why_not_fused, context, slicing.node),
+        why_not_fused=partial(_why_not_fused, context, slicing.node),
         saves_a_transpose=data_order != sorted(data_order) or any(each.op_type != "Identity" for each in followers),
     )
 

@@ -104,6 +104,8 @@ def _match_use(context: Context, gather: ir.Node, use: Use, *, reorders: bool) -
         raise Declined("it picks matrices for a product with a constant, which onnxruntime lays out in advance")
     transposed = bool(use.between) and _swaps_the_matrix_axes(facts, use.between[-1])
     repeats_fusion = transposed and facts[x].type == FLOAT
+    if repeats_fusion and use.on_left and len(shape_of(facts, x)) == 1:
+        raise _fused_elsewhere(use)  # its fused kernel gets a vector wrong, and ours would not repeat that
     if any(_is_fused_with(context, each, use.product) for each in ([x] if repeats_fusion else [x, picked])):
         raise _fused_elsewhere(use)
     rank = len(shape_of(facts, picked))

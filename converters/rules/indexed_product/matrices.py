@@ -67,7 +67,11 @@ def use_by(facts: Facts, gather: ir.Node, reader: Reader) -> Use:
     between, value, node = reader
     if node is None:
         obstacle = f"{value.name!r} is also an output"
-    elif not facts.is_a(node, "MatMul") or node.inputs[0] is node.inputs[1] or len(shape_of(facts, value)) < 2:
+    elif facts.is_a(node, "MatMul") and node.inputs[0] is node.inputs[1]:
+        obstacle = f"the MatMul {structure.label(node)!r} multiplies them by themselves"
+    elif facts.is_a(node, "MatMul") and len(shape_of(facts, value)) < 2:
+        obstacle = f"the MatMul {structure.label(node)!r} reads them as a vector"
+    elif not facts.is_a(node, "MatMul"):
         obstacle = f"the {node.op_type} {structure.label(node)!r} reads them, and only a MatMul can do without"
     elif node.graph is not gather.graph:
         obstacle = f"the MatMul {structure.label(node)!r} lies in another graph"

@@ -14,7 +14,7 @@ from ascend_onnx.converters.rules.moves.cone import Planner, Rows
 from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed, name_as_narrowed
 from ascend_onnx.converters.rules.moves.picks import Pick, pick_of
 from ascend_onnx.graph.analysis.facts import read
-from ascend_onnx.graph.analysis.sizes import is_static, tidy
+from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, tidy
 from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import FLOAT, Array
 
@@ -172,6 +172,9 @@ def match_joined(context: Context, product: ir.Node) -> Match | None:
 
     def write(editor: Editor) -> ir.Value:
         editor.require_equal(*((shapes[0][0], shape[0]) for shape in shapes[1:-1]))
+        rows = (facts[joined].shape or ())[0]
+        if facts.symbols.origins.get(rows) == AxisOf(joined, 0):
+            editor.substitute(rows, shapes[0][0])  # or later layers would keep the Concat alive for its size
         terms = []
         for pick, block in zip(picks, blocks, strict=True):
             if pick is not None:

@@ -6,8 +6,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.engine import float16
 from ascend_onnx.converters.engine.editor import Draft
 from ascend_onnx.graph.analysis.evaluate import evaluate
-from ascend_onnx.graph.analysis.facts import INTEGER_TYPES, Facts
-from ascend_onnx.ops.domain.masked_fill import WHERE_TYPES
+from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.ops.element_types import DTYPES, Array
 
 Level = Array | Draft
@@ -23,13 +22,6 @@ def level_of(facts: Facts, value: ir.Value | None) -> Level | None:
     if view is None or not view.uniform:
         return None
     return lambda editor: editor.tensor(view.arranged(()), element)
-
-
-def fits_where(level: Level, element: int | None) -> bool:
-    """Whether onnxruntime's Where would write the level as it is. It turns a chosen -0.0 into 0.0."""
-    if element not in WHERE_TYPES:
-        return False
-    return element in INTEGER_TYPES or (isinstance(level, np.ndarray) and not (level == 0 and np.signbit(level)))
 
 
 def level_after(facts: Facts, reader: ir.Node, value: ir.Value, level: Level) -> Level | None:

@@ -139,3 +139,11 @@ def write_of(context: Context, node: ir.Node) -> Write:
     whole = View.of(Tensor(given_updates, facts[given_updates].shape or ()))
     updates = whole if isinstance(view.source, Computed) else facts.current(view)
     return Write(slicing, updates, reduction, destination_of(context, node))
+
+
+def overwriting_of(context: Context, node: ir.Node) -> Write | None:
+    return write_of(context, node) if context.facts.attribute(node, "reduction", "none") == "none" else None
+
+
+def reducing_of(context: Context, node: ir.Node) -> Write | None:
+    return None if context.facts.attribute(node, "reduction", "none") == "none" else write_of(context, node)

@@ -66,6 +66,7 @@ struct CustomOp;
   X(CopyKernelInfo, 217, Status*, (const KernelInfo*, KernelInfo**))                                                  \
   X(ReleaseKernelInfo, 218, void, (KernelInfo*))                                                                      \
   X(KernelInfo_GetInputCount, 230, Status*, (const KernelInfo*, size_t*))                                             \
+  X(KernelInfo_GetOutputCount, 231, Status*, (const KernelInfo*, size_t*))                                            \
   X(HasSessionConfigEntry, 237, Status*, (const SessionOptions*, const char*, int*))                                  \
   X(GetSessionConfigEntry, 238, Status*, (const SessionOptions*, const char*, char*, size_t*))                        \
   X(KernelInfoGetConstantInput_tensor, 249, Status*, (const KernelInfo*, size_t, int*, const Value**))                \

@@ -1,4 +1,5 @@
 // Registers the operators with onnxruntime.
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -115,7 +116,8 @@ Registration describe(const Operator& op, int number, Type element, const std::v
     const InputSpec& spec = registration(self).op->inputs[at];
     return spec.variadic ? 2 : int{spec.optional};
   };
-  entry.GetOutputCharacteristic = entry.GetInputMemoryType = [](Self, size_t) { return 0; };
+  entry.GetOutputCharacteristic = [](Self self, size_t) { return registration(self).op->has_many_outputs ? 2 : 0; };
+  entry.GetInputMemoryType = [](Self, size_t) { return 0; };
   entry.GetVariadicInputMinArity = [](Self) { return 1; };
   entry.GetVariadicInputHomogeneity = [](Self) { return 0; };
   entry.GetVariadicOutputMinArity = entry.GetVariadicOutputHomogeneity = [](Self) { return 1; };
@@ -156,19 +158,20 @@ struct Domain {
   std::deque<Registration> registrations;
 };
 
-// One per copy of onnxruntime in the process. Sessions point into it, so it is never freed.
-ort::Domain* shared_domain(Api api) {
+// With the first `names` of each operator. Sessions point into it, so it is never freed. A process may hold several
+// copies of onnxruntime.
+ort::Domain* shared_domain(Api api, int names) {
   static std::mutex lock;
-  static auto* domains = new std::map<const Api::Entry*, Domain>;
+  static auto* domains = new std::map<std::pair<const Api::Entry*, int>, Domain>;
   const std::lock_guard<std::mutex> held(lock);
-  Domain& domain = (*domains)[api.table];
+  Domain& domain = (*domains)[{api.table, names}];
   if (domain.handle) return domain.handle;
   ort::Domain* handle = nullptr;
   check(api, api.CreateCustomOpDomain("ascend", &handle));
   for (const Operator& op : operators()) {
     for (Type element : op.element_types) {
       for (const std::vector<Type>& input_types : signatures(op, element)) {
-        for (int number = 1; number <= op.name_count; ++number) {
+        for (int number = 1; number <= std::min(op.name_count, names); ++number) {
           domain.registrations.push_back(describe(op, number, element, input_types));
           check(api, api.CustomOpDomain_Add(handle, &domain.registrations.back()));
         }
@@ -182,12 +185,27 @@ ort::Domain* shared_domain(Api api) {
 // session_options.py blanks it in copies of options, which Python makes with the entries but without the domains.
 constexpr const char* kRegisteredMark = "ascend.registered";
 
-bool is_registered(Api api, const ort::SessionOptions* options) {
-  int has_mark = 0;
-  check(api, api.HasSessionConfigEntry(options, kRegisteredMark, &has_mark));
-  size_t size = 0;  // of its text, with the closing zero
-  if (has_mark) check(api, api.GetSessionConfigEntry(options, kRegisteredMark, static_cast<char*>(nullptr), &size));
-  return size > 1;
+// Each name adds to the time that a session takes to start, so a caller who knows the model may ask for fewer.
+constexpr const char* kNamesEntry = "ascend.names";
+
+// Empty if there is none.
+std::string entry_of(Api api, const ort::SessionOptions* options, const char* key) {
+  int has_entry = 0;
+  check(api, api.HasSessionConfigEntry(options, key, &has_entry));
+  if (!has_entry) return "";
+  std::string text;
+  check(api,
+        AttributeReader::sized(text, [&](auto... out) { return api.GetSessionConfigEntry(options, key, out...); }));
+  return text.c_str();
+}
+
+// Rounded up to a power of two, so that a process makes few domains.
+int names_to_register(const std::string& entry) {
+  constexpr int kAll = 1 << 16;
+  const long asked = std::strtol(entry.c_str(), nullptr, 10);
+  int names = asked > 0 ? 1 : kAll;
+  while (names < asked && names < kAll) names *= 2;
+  return names;
 }
 
 }  // namespace
@@ -203,8 +221,9 @@ extern "C" ASCEND_EXPORT ascend::ort::Status* RegisterCustomOps(ascend::ort::Ses
   }
   return guarded(api, [&] {
     operators();  // a bad ASCEND_ONNX_ISA should fail here, not in the middle of a run
-    if (is_registered(api, options)) return;
-    check(api, api.AddCustomOpDomain(options, shared_domain(api)));
+    if (!entry_of(api, options, kRegisteredMark).empty()) return;
+    const int names = names_to_register(entry_of(api, options, kNamesEntry));
+    check(api, api.AddCustomOpDomain(options, shared_domain(api, names)));
     check(api, api.AddSessionConfigEntry(options, kRegisteredMark, "1"));
   });
 }

@@ -60,9 +60,9 @@ class SessionCall : public Call {
   }
 
  private:
-  char* allocate(const Shape& shape, int64_t bytes) override {
+  char* allocate(const Shape& shape, int64_t bytes, size_t place) override {
     ort::Value* value = nullptr;
-    check(api_, api_.KernelContext_GetOutput(context_, size_t{0}, shape.data(), shape.size(), &value));
+    check(api_, api_.KernelContext_GetOutput(context_, place, shape.data(), shape.size(), &value));
     if (!value) reject("the node lacks its output");
     char* data = data_of(value);
     ask_for_huge_pages(data, bytes);

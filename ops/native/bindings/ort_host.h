@@ -57,10 +57,20 @@ class SessionHost : public Host {
     }
   }
 
-  bool is_computed(size_t input) const override {
+  size_t input_count() const override {
     size_t count = 0;
     check(api_, api_.KernelInfo_GetInputCount(node_, &count));
-    if (input >= count) return false;
+    return count;
+  }
+
+  size_t output_count() const override {
+    size_t count = 0;
+    check(api_, api_.KernelInfo_GetOutputCount(node_, &count));
+    return count;
+  }
+
+  bool is_computed(size_t input) const override {
+    if (input >= input_count()) return false;
     int is_constant = 0;
     const ort::Value* value = nullptr;
     check(api_, api_.KernelInfoGetConstantInput_tensor(node_, input, &is_constant, &value));

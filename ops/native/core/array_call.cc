@@ -18,7 +18,7 @@ class ArrayCall : public Call {
   std::optional<StridedArray> staged_out;
 
  private:
-  char* allocate(const Shape& shape, int64_t) override {
+  char* allocate(const Shape& shape, int64_t, size_t) override {
     check_out_shape(out_.shape, shape);
     if (!staged_out && !out_.is_dense()) staged_out = stage_for(out_);
     return staged_out ? staged_out->data : out_.data;

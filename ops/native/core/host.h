@@ -21,7 +21,7 @@ struct HostOperator {
   int version;  // an opset in which the operator changed, and not just any that has it
   Type type;
   size_t input_count;
-  std::vector<std::pair<const char*, AttributeValue>> attributes = {};  // integers, floats or texts
+  std::vector<std::pair<const char*, AttributeValue>> attributes = {};  // no lists; it has no defaults
   const char* domain = "";
 };
 
@@ -34,17 +34,18 @@ class HostKernel {
   virtual void run(const Call& call, const std::vector<Tensor>& inputs, const Tensor& output) const = 0;
 };
 
-// The base class stands for a caller that is no runtime, and has nothing to lend.
 class Host {
  public:
   virtual ~Host() = default;
 
-  virtual std::unique_ptr<HostKernel> borrow(const HostOperator& wanted) const {
-    reject(std::string("it needs onnxruntime's ") + wanted.name + ", and so runs only in a session");
-  }
+  virtual std::unique_ptr<HostKernel> borrow(const HostOperator& wanted) const = 0;
+
+  // Of the node.
+  virtual size_t input_count() const = 0;
+  virtual size_t output_count() const = 0;
 
   // Whether the node has this input, and the host computes it in each run instead of holding it as a constant.
-  virtual bool is_computed([[maybe_unused]] size_t input) const { return false; }
+  virtual bool is_computed(size_t input) const = 0;
 };
 
 // What an operator makes once for a node, and uses in each of its runs.

@@ -104,8 +104,8 @@ void Call::run_operator(const Attributes& attributes, const Prepared* prepared) 
       throw Error(Fault::kType, std::string(spec.name) + " must have the output's type");
     }
   }
-  const std::unique_ptr<Prepared> own = op_.prepare && !prepared ? op_.prepare(attributes, Host(), element) : nullptr;
-  prepared_ = own ? own.get() : prepared;
+  if (op_.prepare && !prepared) reject(std::string(op_.name) + " runs only in a session");
+  prepared_ = prepared;
   op_.run(attributes, *this);
 }
 
@@ -114,9 +114,9 @@ char* Call::scratch(int64_t bytes) {
       blocks_.emplace_back(std::unique_ptr<uint64_t[]>(new uint64_t[(bytes + 7) / 8])).get());
 }
 
-char* Call::output(const Shape& shape) {
+char* Call::output(const Shape& shape, size_t place) {
   const int64_t bytes = product(shape) * width_of(result_);
-  char* out = allocate(shape, bytes);
+  char* out = allocate(shape, bytes, place);
   for (size_t at = 0; at < inputs.size(); ++at) {
     Tensor& tensor = inputs[at];
     const bool in_place = at == 0 && op_.may_run_in_place && tensor.data == out;

@@ -45,8 +45,9 @@ struct Operator {
   bool may_run_in_place;  // the output may be input 0
   void (*run)(const Attributes&, Call&);
   std::vector<const char*> strategies;
-  Type result = Type::kAbsent;  // the output's type, where that is not the element type
-  int name_count = 1;           // a model may also call it NAME2, NAME3 and so on, up to this
+  Type result = Type::kAbsent;    // the output's type, where that is not the element type
+  int name_count = 1;             // a model may also call it NAME2, NAME3 and so on, up to this
+  bool has_many_outputs = false;  // one or more, all of one type
   // Called once for each node, with its element type, when the session starts.
   std::unique_ptr<Prepared> (*prepare)(const Attributes&, const Host&, Type) = nullptr;
 
@@ -79,7 +80,7 @@ class Call : public Pool {
  public:
   Call(const Operator& op, Type result) : inputs(op.inputs.size()), op_(op), result_(result) {}
 
-  // Without `prepared`, an operator that needs it is prepared for this call alone, with no host.
+  // `prepared` is what the operator's `prepare` has made, if it has one.
   void run_operator(const Attributes& attributes, const Prepared* prepared = nullptr);
 
   template <class Own>
@@ -90,20 +91,20 @@ class Call : public Pool {
   // Memory that lasts as long as the call, aligned for any element. Not for the tasks of its threads.
   virtual char* scratch(int64_t bytes);
 
-  // The output's memory. It may overlap the inputs in any way: those then move to copies, so an operator must take
+  // An output's memory. It may overlap the inputs in any way: those then move to copies, so an operator must take
   // their addresses only after this.
-  char* output(const Shape& shape);
+  char* output(const Shape& shape, size_t place = 0);
 
   std::vector<Tensor> inputs;
   bool output_is_borrowed = false;  // it is somebody's array, so a call that fails must not have written it
   bool output_is_zero = false;
 
  protected:
-  virtual char* allocate(const Shape& shape, int64_t bytes) = 0;
+  virtual char* allocate(const Shape& shape, int64_t bytes, size_t place) = 0;
 
  private:
   const Operator& op_;
-  const Type result_;
+  Type result_;
   const Prepared* prepared_ = nullptr;
   std::vector<std::unique_ptr<uint64_t[]>> blocks_;
 };

@@ -4,12 +4,12 @@
 #include "core/strategy.h"
 #include "kernels/bag/bag.h"
 #include "kernels/box/box.h"
-#include "kernels/edge/edge.h"
 #include "kernels/gather/gather.h"
 #include "kernels/mask/mask.h"
 #include "kernels/one_hot/one_hot.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repeat/repeat.h"
+#include "kernels/tile/tile.h"
 #include "kernels/top/top.h"
 #include "kernels/write/write.h"
 
@@ -21,8 +21,6 @@ struct Kernels {
   const Strategies<BagJob>& bag;
   const Strategies<BoxJob>& box;
   const Strategies<CopyJob>& copy;
-  const Strategies<EdgeJob>& edge_map;
-  const Strategies<EdgeJob>& edge_reduce;
   const Strategies<FillJob>& fill;
   const Strategies<GatherJob>& gather;
   const Strategies<MaskedWriteJob>& masked_write;
@@ -31,6 +29,7 @@ struct Kernels {
   const Strategies<RepeatJob>& repeat;
   const Strategies<SelectJob>& select;
   const Strategies<TopJob>& top;
+  const TileLoops& tile;
 
   // Throws unless every index is in range. Returns the lowest if it is negative, else 0.
   int64_t (*check_range)(const RawIndices& indices, int64_t length, bool wrap_negative);

@@ -114,7 +114,13 @@ void run_product(const Attributes& attributes, Call& call) {
     multiply_apart(products, order(), call);
   } else {
     const Tensor picked = gathered(call, matrices.data(), must_transpose);
-    multiplier.kernel->run(call, {on_left ? picked : x, on_left ? x : picked}, {out, x.type, shape.result});
+    Tensor other = x, result = {out, x.type, shape.result};
+    // Before a vector, the host's fused kernel forgets to transpose. A column is safe.
+    if (multiplier.is_fused && transposed && on_left && x.rank() == 1) {
+      other.shape.push_back(1);
+      result.shape.push_back(1);
+    }
+    multiplier.kernel->run(call, {on_left ? picked : other, on_left ? other : picked}, result);
   }
   const float scale = attributes.get<float>("scale");
   if (scale == 1 || multiplier.is_fused) return;

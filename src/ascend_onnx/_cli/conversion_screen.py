@@ -12,9 +12,14 @@ from ascend_onnx.graph.wording import counted, duration, some_of
 def _list_by_op(rewrites: list[Rewrite]) -> None:
     by_op = defaultdict(list)
     for each in rewrites:
-        by_op[each.op].append(each.node)
-    for op, names in by_op.items():
-        say(f"  {len(names):>4} x {op}, at {some_of(names)}")
+        by_op[each.op].append(each)
+    for op, own in by_op.items():
+        say(f"  {len(own):>4} x {op}, at {some_of([each.node for each in own])}")
+        regions = defaultdict(list)
+        for each in (each for each in own if each.holds):
+            regions[each.holds].append(each.node)
+        for holds, names in regions.items():
+            say(f"         {some_of(names)}: {holds}", "dim")
 
 
 def _show_rewrites(report: Report) -> None:
@@ -25,7 +30,7 @@ def _show_rewrites(report: Report) -> None:
             "bold",
         )
         return
-    sizes = f"{report.nodes_before:,} nodes became {report.nodes_after:,}"
+    sizes = f"{counted(report.nodes_before, 'node')} became {report.nodes_after:,}"
     say(f"Rewrote {counted(len(report.rewrites), 'subgraph')}; {sizes}", "bold")
     _list_by_op(report.rewrites)
 

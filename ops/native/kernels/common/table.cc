@@ -9,8 +9,6 @@ namespace ascend::ASCEND_TARGET {
 extern const Strategies<BagJob> kBag;
 extern const Strategies<BoxJob> kBox;
 extern const Strategies<CopyJob> kCopy;
-extern const Strategies<EdgeJob> kEdgeMap;
-extern const Strategies<EdgeJob> kEdgeReduce;
 extern const Strategies<FillJob> kFill;
 extern const Strategies<GatherJob> kGather;
 extern const Strategies<MaskedWriteJob> kMaskedWrite;
@@ -19,6 +17,7 @@ extern const Strategies<ReduceJob> kReduce;
 extern const Strategies<RepeatJob> kRepeat;
 extern const Strategies<SelectJob> kSelect;
 extern const Strategies<TopJob> kTop;
+extern const TileLoops kTileLoops;
 int64_t check_range(const RawIndices& indices, int64_t length, bool wrap_negative);
 std::vector<int64_t> widened(const Tensor& index, int64_t wrap);
 Ranks rank_flags(const char* flags, int64_t count, const Pool& pool);
@@ -27,8 +26,6 @@ extern const Kernels kKernels = {ASCEND_NAME(ASCEND_TARGET),
                                  kBag,
                                  kBox,
                                  kCopy,
-                                 kEdgeMap,
-                                 kEdgeReduce,
                                  kFill,
                                  kGather,
                                  kMaskedWrite,
@@ -37,6 +34,7 @@ extern const Kernels kKernels = {ASCEND_NAME(ASCEND_TARGET),
                                  kRepeat,
                                  kSelect,
                                  kTop,
+                                 kTileLoops,
                                  check_range,
                                  widened,
                                  rank_flags,

@@ -54,9 +54,13 @@ constexpr int64_t kSortedRunEdges = 65536;             // pay for a task of thei
 constexpr int64_t kSortedRunEdgesPerTarget = 4;        // ...and for its table of targets
 constexpr int64_t kSharedSliceBytes = 32;              // pays for every thread scanning for its edges
 
-// EdgeMap and EdgeReduce.
-constexpr int64_t kEdgeBlockBytes = 16 * kKilobyte;  // the rows of one block; the next block's arrive beside them
-constexpr int64_t kMostBlockEdges = 64;
+// The fusion engine. A tile's widest value has about...
+constexpr int64_t kTileElements = 2048, kMostTileElements = 65536;
+constexpr int64_t kElementsPerStep = 512;   // ...but more, until an average step has this many...
+constexpr int64_t kElementsPerLines = 32;   // ...and until it covers this many neighbours in a transposed tensor
+constexpr int64_t kMostOrderedTasks = 4;    // more would only wait for their turn to scatter
+constexpr int64_t kHostMapElements = 4096;  // onnxruntime starts no threads for these...
+constexpr int64_t kHostSumElements = 2048;  // ...nor for a sum of these
 
 // IndexMatMul. The costs are in bytes that could be moved in the same time.
 constexpr int64_t kBytesPerHostCall = 16 * kKilobyte, kBytesPerSortedProduct = 256;
