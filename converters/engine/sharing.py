@@ -1,6 +1,7 @@
-"""Lets one new node serve for all that compute the same, such as each layer's degree count and size check.
+"""Lets one node serve for all that compute the same, such as each layer's degree count and size check.
 
-onnxruntime does so for the standard nodes of the original, but takes no `ascend` node to be deterministic.
+onnxruntime does so for the standard nodes of the original, but takes no `ascend` node to be deterministic, and
+cannot see into a fused region.
 """
 
 from collections.abc import Container, Hashable
@@ -74,7 +75,9 @@ def share_among(context: Context, graph: ir.Graph, nodes: Container[ir.Node]) ->
         if key in seen:
             repeats.append(node)
         seen.add(key)
-        first, value = firsts.setdefault(key, node) if node in nodes else node, node.outputs[0]
+        if node not in nodes:
+            continue
+        first, value = firsts.setdefault(key, node), node.outputs[0]
         # In a body, the other name could be hidden.
         is_free = all(use.node.graph is graph and use.node not in context.excluded for use in value.uses())
         if first is not node and is_free and value.uses() and not value.is_graph_output():

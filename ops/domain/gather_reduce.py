@@ -1,7 +1,6 @@
 """GatherReduce(data, index, source, source_index, weight): one round of message passing."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -51,24 +50,22 @@ def weighted(b: Builder[V], rows: V, weight: V) -> V:
 def _weighted_in_mixed_types(b: Builder[V], rows: V, weight: V) -> V:
     """One function serves a type that has no Mul, and others. A float's product in double rounds to the same."""
 
-    def product_in(wide: int, factor: V) -> V:
-        return b.op("CastLike", b.op("Mul", b.op("Cast", factor, to=wide), b.op("Cast", weight, to=wide)), factor)
+    def product_in(wide: int, fits: V, factor: V) -> V:
+        def multiply() -> V:
+            return b.op("CastLike", b.op("Mul", b.op("Cast", factor, to=wide), b.op("Cast", weight, to=wide)), factor)
+
+        return b.choose(b.op("And", fits, b.op("Not", b.is_one(weight))), multiply, lambda: factor)
 
     half = b.op("Cast", b.op("CastLike", np.array([0.5], np.float32), weight), to=FLOAT)
-    is_whole, has_weight = b.op("Equal", half, np.zeros(1, np.float32)), b.op("Not", b.is_one(weight))
-    for wide, fits in ((INT64, is_whole), (DOUBLE, b.op("Not", is_whole))):
-        rows = b.choose(b.op("And", has_weight, fits), partial(product_in, wide, rows), partial(_itself, rows))
-    return rows
-
-
-def _itself(value: V) -> V:
-    return value
+    is_whole = b.op("Equal", half, np.zeros(1, np.float32))
+    return product_in(DOUBLE, b.op("Not", is_whole), product_in(INT64, is_whole, rows))
 
 
 def _body(b: Builder[V], attributes: Attributes, data: V, index: V, source: V, source_index: V, weight: V) -> V:
     with_an_axis = b.reshape(source, b.shape_with_an_axis(source))
     picks = b.reshape_in_line(source_index, b.join([-1], b.part(b.op("Shape", source_index), [1])))
     gathered = b.op("Gather", with_an_axis, picks, axis=attributes["dim"])
+    # Where the types are not known, all are listed, and floats must stay quick.
     if 1 < len(b.elements) < len(REDUCIBLE_TYPES) and not _MUL_TYPES.issuperset(b.elements):
         product = _weighted_in_mixed_types(b, gathered, weight)
     else:

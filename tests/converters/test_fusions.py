@@ -77,8 +77,8 @@ CHAINS = {
     "t = Transpose<perm=[0,2,1]>(g) y = ReduceSum(t, third)",
     "transpose for a sum and for a region": "g = Gather(block, s) t = Transpose<perm=[0,2,1]>(g) "
     "o = ReduceSum(t, last) z = Mul(t, t) l = Less(z, unit) p = Where(l, z, unit) y = Add(p, o)",
-    "negated flags, choice": EDGES + "l = Less(m, e) n = Not(l) f = Ceil(m) o = Neg(f) y = Where(n, f, o)",
-    "negated flags, choice of rows": EDGES + "l = Less(degree, zero) n = Not(l) f = Ceil(m) y = Where(n, zero, f)",
+    "negated flags, choice": EDGES + "l = Less(m, e) n = Not(l) f = Mul(m, zero) o = Neg(f) y = Where(n, f, o)",
+    "negated flags, choice of rows": EDGES + "l = Less(degree, zero) n = Not(l) f = Mul(m, zero) y = Where(n, zero, f)",
     "reciprocal, product of edges": EDGES + "r = Div(unit, m) y = Mul(r, e)",
     "reciprocal for two products": EDGES + "r = Div(unit, m) p = Mul(r, e) y = Mul(r, a) z = Exp(p)",
     "reciprocal weight": "a = Gather(x, s) r = Div(unit, degree) u = Mul(a, r)" + SCATTER,

@@ -35,6 +35,9 @@ class Estimate(NamedTuple):
     plain: float  # moving the elements through memory
     slow: float = 0  # what onnxruntime needs beyond that
 
+    def times(self, share: float) -> "Estimate":
+        return Estimate(share * self.plain, share * self.slow)
+
 
 def _trailing(shape: Numbers, is_alike: Iterable[bool]) -> int:
     """The elements in the last axes, as far back as those are alike or have size 1."""
@@ -174,18 +177,13 @@ class Costs:
         sizes = [self._facts[value].static_size for step in steps for value in (step.output, *step.values[2:3])]
         if all(size is not None and size < _LEAST_ELEMENTS for size in sizes) or self._has_a_rule(steps):
             return 0
-        spared = [(group.shares.get(step.output, 1), self.alone(step)) for step in steps]
-        plain, slow = (
-            sum(share * each.plain for share, each in spared),
-            sum(share * each.slow for share, each in spared),
-        )
+        spared = [self.alone(step).times(group.shares.get(step.output, 1)) for step in steps]
+        plain, slow = map(sum, zip(*spared, strict=True))
         fused = sum(map(self._in_a_region, steps)) + sum(self._storing(group.steps[each]) for each in group.results)
         saving = float(plain + slow - fused)
         if not any(step.is_indexed for step in steps):
             # onnxruntime is good at plain arithmetic, so there must be much of what it is slow at, or needless copies.
-            copying = sum(
-                share * each.plain for step, (share, each) in zip(steps, spared, strict=True) if step.op in _COPIES
-            )
+            copying = sum(each.plain for step, each in zip(steps, spared, strict=True) if step.op in _COPIES)
             ops = [step.op for step in steps if step.op not in RESHAPES]
             is_slight = saving < (_LEAST_SAVING if len(ops) > 1 else _LEAST_SAVING_ALONE) and "Where" not in ops
             if is_slight or slow + copying < 0.4 * plain:

@@ -60,7 +60,7 @@ enum class Writes { kInOrder, kAnywhere };
 
 // Calls body(out, sides...) for each row, from its element `first` on.
 template <Writes kWrites, class Out, class... Sides, class Body, size_t... kPlaces>
-ASCEND_INLINE void for_rows(const Block& block, int64_t first, Body body, std::index_sequence<kPlaces...>) {
+ASCEND_INLINE void down_the_rows(const Block& block, int64_t first, Body body, std::index_sequence<kPlaces...>) {
   Cursor<kWrites == Writes::kAnywhere> out(block.streams[0], first);
   Cursor<true> inputs[] = {{block.streams[kPlaces + 1], first}...};
   for (int64_t left = block.rows; left > 0; --left) {
@@ -75,7 +75,7 @@ ASCEND_INLINE void for_elements(const Block& given, Body&& body) {
   const auto take = [&](Out* __restrict out, Sides... sides) ASCEND_INLINE_LAMBDA {
     for (int64_t at = 0; at < block.length; ++at) body(out[at], sides.read(at)...);
   };
-  for_rows<kWrites, Out, Sides...>(block, 0, take, std::index_sequence_for<Sides...>{});
+  down_the_rows<kWrites, Out, Sides...>(block, 0, take, std::index_sequence_for<Sides...>{});
 }
 
 // A whole vector, or as much of one as `kCount` floats fill.
@@ -102,12 +102,13 @@ ASCEND_INLINE void in_vectors(const Block& given, Body& body) {
   const auto take_most = [&](float* out, Sides... sides) ASCEND_INLINE_LAMBDA {
     for (int64_t at = 0; at < done; at += 32) for_piece<32>(out, at, body, sides...);
   };
-  if (done > 0) for_rows<kWrites, float, Sides...>(block, 0, take_most, kPlaces);
+  if (done > 0) down_the_rows<kWrites, float, Sides...>(block, 0, take_most, kPlaces);
   // What is left goes down the rows piece by piece, so that short rows need no branch each.
   const auto down = [&](auto count) ASCEND_INLINE_LAMBDA {
     const auto take = [&](float* out, Sides... sides)
                           ASCEND_INLINE_LAMBDA { for_piece<decltype(count)::value>(out, 0, body, sides...); };
-    for (; done + count <= block.length; done += count) for_rows<kWrites, float, Sides...>(block, done, take, kPlaces);
+    for (; done + count <= block.length; done += count)
+      down_the_rows<kWrites, float, Sides...>(block, done, take, kPlaces);
   };
   down(std::integral_constant<int, 16>{});
   down(std::integral_constant<int, 8>{});

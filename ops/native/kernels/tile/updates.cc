@@ -107,7 +107,7 @@ void sum_in_lanes(const Block& given) {
     for (int64_t at = grouped; at < block.length; ++at) total += terms.read(at);
     *out = total;
   };
-  for_rows<Writes::kInOrder, float, Side<float, true>>(block, 0, sum_row, std::index_sequence<0>{});
+  down_the_rows<Writes::kInOrder, float, Side<float, true>>(block, 0, sum_row, std::index_sequence<0>{});
 }
 
 }  // namespace
