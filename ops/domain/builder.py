@@ -1,7 +1,7 @@
 """Writes standard ONNX nodes for any opset. Function bodies, lowering and the rewrite rules all use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
@@ -119,6 +119,11 @@ class Builder(ABC, Generic[V]):
         if is_computed_reshape or (op_type in _MAY_VANISH and values[0] in self.mergeable):
             self.mergeable.add(result)
         return result
+
+    def keep_apart_from(self, value: V, readers: Iterable[str]) -> None:
+        """For a result that the model's own nodes, of these operators, will read."""
+        if value in self.mergeable and any(each in (*_RESHAPES, *_MAY_VANISH) for each in readers):
+            self.pin(value)
 
     def _kept_apart(self, value: V, may_flatten: bool) -> V:
         """Keeps onnxruntime from merging the next reshape with the one that gave `value`.
