@@ -132,6 +132,15 @@ def test_a_gather_of_matrices_that_stays_says_why(nodes, reason):
     assert reason in trial.reasons
 
 
+def test_matrices_that_a_caller_fixes_are_left_for_onnxruntime_to_fold():
+    text = """(float[4, 1, 16] x) => (float[4, 1, 16] y) { y = local.Part(weights, i, x) }
+        <domain: "local", opset_import: ["": 20]> Part (weights, i, x) => (y) {
+            j = Neg(i) w = Gather(weights, j) t = Transpose<perm=[0, 2, 1]>(w) y = MatMul(x, t) }"""
+    model = parse(text, imports=', "local": 1', weights=floats(3, 16, 16), i=[0, 1, 2, 1])
+    trial = Trial(model, ops=["IndexMatMul"])
+    assert (trial.ops, "a caller of its function fixes" in trial.reasons) == ([], True)
+
+
 def test_an_embedding_before_a_layer_is_no_stack_of_matrices():
     text = "(int64[B, T] i, float[512, 8] x) => (float[] y) { e = Gather(table, i) r = Reshape(e, s) y = MatMul(r, x) }"
     assert "embedding look-up" in Trial(parse(text, table=floats(9, 512), s=ints(-1, 512))).reasons

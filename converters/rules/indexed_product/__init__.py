@@ -96,11 +96,30 @@ def _scaling(context: Context, use: Use) -> tuple[ir.Node, float] | None:
     raise _fused_elsewhere(use)
 
 
+def _may_be_folded(facts: Facts, value: ir.Value) -> bool:
+    """Whether it is constant, if only once onnxruntime has inlined a call of its function."""
+    if not facts.parameters:
+        return facts[value].fixed
+    pending, seen = [value], {value}
+    while pending:
+        each = pending.pop()
+        if facts[each].fixed or each in facts.parameters:
+            continue
+        if (node := each.producer()) is None:
+            return False
+        sources = set(structure.values_read_by(node)) - seen
+        seen |= sources
+        pending += sources
+    return True
+
+
 def _match_use(context: Context, gather: ir.Node, use: Use, *, reorders: bool) -> Match:
     facts, (weights, indices) = context.facts, gather.inputs
     picked, x = use.product.inputs if use.on_left else use.product.inputs[::-1]
     assert weights is not None and indices is not None and x is not None
-    if facts[x].fixed:
+    if _may_be_folded(facts, gather.outputs[0]):
+        raise Declined("a caller of its function fixes the matrices, which onnxruntime then lays out in advance")
+    if _may_be_folded(facts, x):
         raise Declined("it picks matrices for a product with a constant, which onnxruntime lays out in advance")
     transposed = bool(use.between) and _swaps_the_matrix_axes(facts, use.between[-1])
     repeats_fusion = transposed and facts[x].type == FLOAT
