@@ -18,7 +18,7 @@ from ascend_onnx.converters.engine.cleanup import compute_from_sizes, remove_dea
 from ascend_onnx.converters.engine.context import Context, Declined, Names, Plain
 from ascend_onnx.converters.engine.declared_shapes import correct_declared_shapes
 from ascend_onnx.converters.engine.emit import check_writable, emit
-from ascend_onnx.converters.engine.fuse import FusedRegion, emit_region
+from ascend_onnx.converters.engine.fuse import FusedRegion, emit_region, regions_with_a_name
 from ascend_onnx.converters.engine.match import Idiom, Match, Region
 from ascend_onnx.converters.engine.sharing import share_among, share_equal_nodes
 from ascend_onnx.converters.engine.well_formed import Fault, Inspection, Part
@@ -286,7 +286,7 @@ class ConvertPass(ir.passes.InPlacePass):
                 fused.update(repeated)
                 self._has_shared = True
                 continue
-            regions = list(context.within_the_limit(FUSED, fusing.regions, lambda each: {"program": str(each.program)}))
+            regions = regions_with_a_name(context, fusing.regions)
             for reader in fusing.shape_readers if regions else ():
                 compute_from_sizes(context, reader)
             for region in regions:
@@ -295,7 +295,8 @@ class ConvertPass(ir.passes.InPlacePass):
                 fused.update(region.nodes)
                 if region.reorders:
                     self._reordering[region.anchor] = rewrite
-        structure.sort_nodes(context.model)
+        if fused:
+            structure.sort_nodes(context.model)
         return fused
 
     def _label(self, node: ir.Node) -> str:

@@ -52,12 +52,12 @@ def _lower_node(context: Context, node: ir.Node, *, delayed: bool) -> None:
         editor = Editor(context, node, element, attributes)
         given = [editor.delayed(each) if delayed and each is not None else each for each in inputs]
         result = op.body(editor, attributes, *given)
-        if not op.has_many_outputs:
-            editor.keep_apart_from(result, (use.node.op_type for use in node.outputs[0].uses()))
-        else:
+        if op.has_many_outputs:
             result, *others = result
             for other in reversed(others):
                 editor.hand_over(node, other)
+        else:
+            editor.keep_apart_from(result, (use.node.op_type for use in node.outputs[0].uses()))
     editor.replace(node, bound_buffers.copy_exposed_inputs(editor, node, result))
     describe(context, node)
 

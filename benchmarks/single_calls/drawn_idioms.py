@@ -213,9 +213,10 @@ def where_fill(draw: Draw) -> Drawn:
 
 def elements(draw: Draw) -> Drawn:
     rows, length = draw.shape("RN")
-    text = "(float[R,N] x, int64[R,K] i) => (float[R,K] y) { t = Transpose(x) j = Transpose(i) %s }"
+    text = """(float[R,N] x, int64[R,K] i) => (float[R,K] y) {
+        t = Transpose(x) j = Transpose(i) g = GatherElements(t, j) h = Relu(g) y = Transpose(h) }"""
     feeds = {"x": draw.floats(rows, length), "i": draw.indices(length, rows, draw.size_beside("K", rows))}
-    return draw.model(text % "g = GatherElements(t, j) h = Relu(g) y = Transpose(h)", feeds)
+    return draw.model(text, feeds)
 
 
 def scattered_elements(draw: Draw) -> Drawn:

@@ -67,14 +67,14 @@ def report(seconds: float, *, is_small: bool) -> None:
     granite, ids = _granite(128 if is_small else 1024).eval(), torch.randint(_VOCABULARY, (1, max(_TOKENS)))
     network = FirstOutput(granite).eval()
     original = export(Example(network, {"x": ids[:, :16]}, {"x": {1: "tokens"}}))
-    models = {"onnxruntime": original, "Ours": ascend_onnx.convert(original).model}
+    models = {"Ours": ascend_onnx.convert(original).model}
     models["Ours, reordered"] = ascend_onnx.convert(original, reorder_sums=True).model
 
     def in_pytorch(implementation: str, tokens: torch.Tensor) -> torch.Tensor:
         granite.set_experts_implementation(implementation)
         return network(tokens)
 
-    titles = (*models, "PyTorch", "PyTorch, as exported")
+    titles = ("onnxruntime", *models, "PyTorch", "PyTorch, as exported")
     print(f"{hardware()}\n\n| Tokens | Threads | {' | '.join(titles)} |\n|{'--:|' * 7}")
     for count, threads in product(_TOKENS[: 2 if is_small else None], (1, 2)):
         torch.set_num_threads(threads)
@@ -84,11 +84,11 @@ def report(seconds: float, *, is_small: bool) -> None:
         if count <= _MOST_COPIED_TOKENS:  # these two take gigabytes and seconds, so each runs alone
             stock = _second_run(in_onnxruntime(original, feeds, threads))
             exported = _second_run(partial(in_pytorch, "batched_mm", ids[:, :count]))
-        calls = {name: in_onnxruntime(models[name], feeds, threads) for name in titles[1:3]}
+        calls = {name: in_onnxruntime(model, feeds, threads) for name, model in models.items()}
         if calls["Ours"]().tobytes() != expected.tobytes():
             raise SystemExit(f"the bits differ at {count} tokens on {threads} threads")
         calls["PyTorch"] = partial(in_pytorch, "eager", ids[:, :count])  # one product for each expert
         times = map(duration, best_in_bursts(calls, seconds, pause=0.02 * (threads > 1)).values())
         print(f"| {count} | {threads} | {' | '.join((stock, *times, exported))} |", flush=True)
     print()
-    _print_memory({name: models[name] for name in titles[1:3]}, ids.numpy())
+    _print_memory(models, ids.numpy())

@@ -1,7 +1,7 @@
 """What the rules of one round share: the facts, the user's choices, fresh names and the record of changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -17,7 +17,6 @@ from ascend_onnx.ops.domain.definition import (
     DOMAIN,
     FIRST_FUNCTION_OPSET,
     Attributes,
-    Definition,
     Malformed,
     Operand,
     Sizes,
@@ -156,16 +155,6 @@ class Context:
             op.infer(attributes, [Operand(None if spec.types else element) for spec in op.fitted(attributes).inputs])
         except Malformed as error:
             raise Declined(f"in {op_type}, {error}") from None
-
-    def within_the_limit(
-        self, op: Definition, candidates: Iterable[Shared], attributes_of: Callable[[Shared], Attributes]
-    ) -> Iterator[Shared]:
-        """Those for which the model has a name of the operator left."""
-        variants = set(self.variants[op.name])
-        for each in candidates:
-            if len(more := variants | {op.variant(attributes_of(each))}) <= op.name_count:
-                variants = more
-                yield each
 
     def only_reader(self, value: ir.Value) -> ir.Node | None:
         """The only node that reads the value's elements, if it lies in the same graph."""

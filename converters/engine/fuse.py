@@ -35,6 +35,17 @@ class Fusing:
     working: Set[ir.Node] = frozenset()  # those nodes of the regions that are no mere views
 
 
+def regions_with_a_name(context: Context, regions: Sequence[FusedRegion]) -> list[FusedRegion]:
+    """Those for which the model has a name of Fused left. Regions with one program share a name."""
+    variants, named = set(context.variants[FUSED.name]), []
+    for region in regions:
+        variant = FUSED.variant({"program": str(region.program)})
+        if len(variants) + (variant not in variants) <= FUSED.name_count:
+            variants.add(variant)
+            named.append(region)
+    return named
+
+
 def emit_region(context: Context, region: FusedRegion) -> ir.Node:
     """The results keep their names and readers. The graph may need sorting afterwards."""
     makers = [node for node in region.nodes if not set(node.outputs).isdisjoint(region.results)]

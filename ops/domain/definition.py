@@ -211,6 +211,14 @@ def single_integer(array: Array) -> int | None:
     return int(array.item()) if array.size == 1 and array.dtype.kind == "i" else None
 
 
+def declared_sizes(tensor: Any) -> Sizes | None:
+    """Of a `TypeProto.Tensor`. Some exporters write -1 for a size that they do not know."""
+    if not tensor.HasField("shape"):
+        return None
+    sizes = (size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim)
+    return tuple(None if isinstance(size, int) and size < 0 else size for size in sizes)
+
+
 def conflict(left: Size, right: Size) -> bool:
     return isinstance(left, int) and isinstance(right, int) and left != right
 

@@ -10,7 +10,16 @@ from onnx import helper
 
 from ascend_onnx.ops.domain import programs
 from ascend_onnx.ops.domain.builder import Builder, V
-from ascend_onnx.ops.domain.definition import Attribute, Attributes, Definition, Input, Kind, Malformed, Operand
+from ascend_onnx.ops.domain.definition import (
+    Attribute,
+    Attributes,
+    Definition,
+    Input,
+    Kind,
+    Malformed,
+    Operand,
+    declared_sizes,
+)
 from ascend_onnx.ops.domain.functions import function_for
 from ascend_onnx.ops.element_types import ALL_TYPES, Array
 
@@ -50,12 +59,6 @@ def _compute(attributes: Attributes, *inputs: Array) -> Any:
     return list(map(np.asarray, results))
 
 
-def _operand_of(declared: onnx.TypeProto) -> Operand:
-    tensor = declared.tensor_type
-    sizes = (size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim)
-    return Operand(tensor.elem_type or None, tuple(sizes) if tensor.HasField("shape") else None)
-
-
 class _Fused(Definition):
     def output_count(self, attributes: Attributes) -> int:
         return len(programs.parse(self._shaping(attributes)["program"]).results)
@@ -71,10 +74,10 @@ class _Fused(Definition):
             inferred = onnx.shape_inference.infer_function_output_types(function, types, [])
         except onnx.shape_inference.InferenceError as error:
             raise Malformed(str(error)) from None
-        results = list(map(_operand_of, inferred))
-        if any(each.type not in (None, element) for each in results):
+        results = [each.tensor_type for each in inferred]
+        if any(each.elem_type and each.elem_type != element for each in results):
             raise Malformed("every result must have the type of the input like")
-        return [Operand(element, each.shape) for each in results]
+        return [Operand(element, declared_sizes(each)) for each in results]
 
 
 FUSED: Definition = _Fused(

@@ -18,6 +18,7 @@ from ascend_onnx.ops.domain.definition import (
     Input,
     Malformed,
     Operand,
+    declared_sizes,
     single_integer,
 )
 from ascend_onnx.ops.element_types import Array, type_name
@@ -48,11 +49,9 @@ def _operand(context: Any, at: int, spec: Input) -> Operand | None:
     if declared is None:  # left out, or of an unknown type
         return None if spec.optional else Operand()
     tensor, data = declared.tensor_type, context.get_input_data(at)
-    sizes = [size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim]
-    shape = tuple(None if isinstance(size, int) and size < 0 else size for size in sizes)
     readable = data is not None and set(data.dims) <= {1} and data.data_location != onnx.TensorProto.EXTERNAL
     number = single_integer(numpy_helper.to_array(data)) if readable else None
-    return Operand(tensor.elem_type, shape if tensor.HasField("shape") else None, number)
+    return Operand(tensor.elem_type, declared_sizes(tensor), number)
 
 
 def _infer(op: Definition, context: Any) -> None:

@@ -9,12 +9,12 @@ import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Declined, element_readers
 from ascend_onnx.converters.engine.editor import Editor
+from ascend_onnx.converters.rules.readings.steps import RESHAPES
 from ascend_onnx.graph.analysis import structure
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static, product
 from ascend_onnx.ops.domain.definition import Sizes
 
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 _MOST_NODES = 64
 
 Change = Callable[[Editor, ir.Value], ir.Value]
@@ -55,7 +55,7 @@ def readers_of(facts: Facts, gather: ir.Node) -> Iterator[Reader]:
         if value.is_graph_output():
             yield Reader(between, value, None)
         for node in dict.fromkeys(element_readers(facts, value)):
-            rearranges = facts.is_a(node, *_RESHAPES, "Transpose") and node.inputs[0] is value
+            rearranges = facts.is_a(node, *RESHAPES, "Transpose") and node.inputs[0] is value
             if rearranges and node.graph is gather.graph and len(between) < _MOST_NODES:
                 pending.append((*between, node))
             else:
@@ -67,12 +67,12 @@ def use_by(facts: Facts, gather: ir.Node, reader: Reader) -> Use:
     between, value, node = reader
     if node is None:
         obstacle = f"{value.name!r} is also an output"
-    elif facts.is_a(node, "MatMul") and node.inputs[0] is node.inputs[1]:
-        obstacle = f"the MatMul {structure.label(node)!r} multiplies them by themselves"
-    elif facts.is_a(node, "MatMul") and len(shape_of(facts, value)) < 2:
-        obstacle = f"the MatMul {structure.label(node)!r} reads them as a vector"
     elif not facts.is_a(node, "MatMul"):
         obstacle = f"the {node.op_type} {structure.label(node)!r} reads them, and only a MatMul can do without"
+    elif node.inputs[0] is node.inputs[1]:
+        obstacle = f"the MatMul {structure.label(node)!r} multiplies them by themselves"
+    elif len(shape_of(facts, value)) < 2:
+        obstacle = f"the MatMul {structure.label(node)!r} reads them as a vector"
     elif node.graph is not gather.graph:
         obstacle = f"the MatMul {structure.label(node)!r} lies in another graph"
     else:
