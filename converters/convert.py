@@ -41,6 +41,7 @@ from ascend_onnx.ops.domain.registry import OPS
 # In this many rounds, rules may also rewrite the nodes that earlier rewrites made. Later, only original nodes.
 _OPEN_ROUNDS = 8
 _PICKING = ("Gather", "Slice", "SequenceAt")
+_SAMPLING = ("GridSample", "RoiAlign", "MaxRoiPool", "CropAndResize", "DeformConv")
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,14 @@ def _is_indexing(node: ir.Node) -> bool:
         return any(
             each.op_type.startswith(_PICKING) or "Scatter" in each.op_type for each in structure.with_bodies(node)
         )
-    indexes = node.op_type.startswith(("OneHot", "NonZero", "TopK", "Gather")) or "Scatter" in node.op_type
+    indexes = node.op_type.startswith(("OneHot", "NonZero", "TopK", "Gather", *_SAMPLING)) or "Scatter" in node.op_type
     return indexes and node.domain in ("", "com.microsoft")
 
 
 def _default_reason(node: ir.Node) -> str:
     if node.op_type == "Loop":
         return "its body neither pools bags of rows nor repeats slices, so it runs one iteration at a time"
-    return f"no operator of the ascend domain does the work of {node.op_type}"
+    return f"no operator of the ascend domain does the work of {node.domain}{node.domain and '.'}{node.op_type}"
 
 
 def _was_moved(facts: Facts, node: ir.Node) -> bool:

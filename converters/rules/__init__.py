@@ -24,6 +24,7 @@ from ascend_onnx.converters.rules import (
     padded_lookup,
     padded_pooling,
     repeat,
+    sampling,
     sorted_prefix,
     table_product,
 )
@@ -34,6 +35,8 @@ from ascend_onnx.converters.rules.readings.masks import whole_masking_of
 from ascend_onnx.converters.rules.readings.slicing import slicing_of
 from ascend_onnx.converters.rules.readings.writes import overwriting_of, reducing_of
 from ascend_onnx.converters.rules.repeat.repeats import pieces_of_concat, pieces_of_loop
+from ascend_onnx.converters.rules.sampling.samples import sample_of
+from ascend_onnx.converters.rules.sampling.sums import weighted_sum_of
 from ascend_onnx.graph.analysis.addressing import GATHERS, SCATTERS
 from ascend_onnx.graph.analysis.transfers.contrib import ML
 
@@ -75,6 +78,7 @@ SWEEPS: tuple[Sweep, ...] = (
     ),
     # Sums, which absorb the gather that feeds them, and scatters, whose special kinds come before the general one.
     (
+        Idiom(("ReduceSum",), weighted_sum_of, (sampling.match_sum,)),
         Idiom(("ReduceSum", "ReduceMean"), padded_pooling.summation_of, (padded_pooling.match,)),
         Idiom(("NPUOneHot",), _itself, (npu_one_hot.match,), npu_one_hot.NPU_DOMAIN),
         Idiom(
@@ -99,11 +103,12 @@ SWEEPS: tuple[Sweep, ...] = (
 # A sort gives way to any idiom that holds it. It comes before fusion, which would take the Slice that shortens it.
 SORTS: tuple[Sweep, ...] = ((Idiom(("TopK",), sorted_prefix.sort_of, (sorted_prefix.match,)),),)
 
-# Regions are fused between SORTS and these, which take the scatters and gathers that no region has absorbed.
+# Regions are fused between SORTS and these, which take the scatters, gathers and samples that nothing has absorbed.
 LONE_NODES: tuple[Sweep, ...] = (
     (Idiom(SCATTERS, reducing_of, (message_passing.match, index_write.match_slices)),),
     # The selections are tried again so that, if one of them declines a node, the general rule leaves it too.
     (*_SELECTIONS, Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match))),
+    (Idiom(("GridSample",), sample_of, (sampling.match_sample,)), Idiom(("RoiAlign",), _itself, (sampling.match_boxes,))),
 )
 
 # These nodes are often part of a larger idiom: a NonZero, for one, usually feeds a scatter. Rewriting one early would

@@ -28,7 +28,7 @@ CHECKED_SIZES = frozenset(
         *("ArgMax", "ArgMin", "TopK", "NonZero", "ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceSum"),
         *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare"),
         *("Constant", "EyeLike", "Range", "Pad", "Split", "DepthToSpace", "SpaceToDepth", "Resize", "Upsample"),
-        *(*_WINDOWED, "GlobalAveragePool", "GlobalMaxPool", "GridSample"),
+        *(*_WINDOWED, "GlobalAveragePool", "GlobalMaxPool", "GridSample", "RoiAlign"),
         *("Swish", "SwiGLU", "CumProd", "BitCast", "TensorScatter", "MeanVarianceNormalization", "GlobalLpPool"),
         *("Bernoulli", "RandomNormalLike", "RandomUniformLike", "RandomNormal", "RandomUniform", "Det"),
     }
@@ -38,7 +38,7 @@ CHECKED_RANKS = frozenset(
     {
         *("ConstantOfShape", "Expand", "Flatten", "Reshape", "Shape", "Size", "Tile"),
         *("Attention", "GRU", "LSTM", "RNN", "ReverseSequence"),
-        *("Compress", "NonMaxSuppression", "RoiAlign", "Unique"),
+        *("Compress", "NonMaxSuppression", "Unique"),
         *("LinearAttention", "CausalConvWithState", "AffineGrid", "CenterCropPad", "Col2Im", "DeformConv", "DFT"),
         *("MaxRoiPool", "MaxUnpool", "Multinomial", "STFT"),
     }

@@ -13,10 +13,14 @@ class SessionKernel : public HostKernel {
     for (const auto& [name, value] : wanted.attributes) {
       attributes.push_back(owners.emplace_back(attribute(api, name, value)).get());
     }
-    const char* constraint = "T";
-    const int type = static_cast<int>(wanted.type);
+    std::vector<const char*> constraints;
+    std::vector<int> types;
+    for (const auto& [name, type] : wanted.constraints) {
+      constraints.push_back(name);
+      types.push_back(static_cast<int>(type));
+    }
     check(api, api.CopyKernelInfo(node, node_.place()));
-    check(api, api.CreateOp(node_.get(), wanted.name, wanted.domain, wanted.version, &constraint, &type, 1,
+    check(api, api.CreateOp(node_.get(), wanted.name, wanted.domain, wanted.version, constraints.data(), types.data(), static_cast<int>(types.size()),
                             attributes.data(), static_cast<int>(attributes.size()),
                             static_cast<int>(wanted.input_count), 1, op_.place()));
   }

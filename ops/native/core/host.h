@@ -15,7 +15,7 @@ using AttributeValue = std::variant<int64_t, float, std::string, std::vector<int
 
 class Call;
 
-// An operator of the host's that has one output, and the one type constraint T.
+// An operator of the host's that has one output.
 struct HostOperator {
   const char* name;
   int version;  // an opset in which the operator changed, and not just any that has it
@@ -23,6 +23,7 @@ struct HostOperator {
   size_t input_count;
   std::vector<std::pair<const char*, AttributeValue>> attributes = {};  // no lists; it has no defaults
   const char* domain = "";
+  std::vector<std::pair<const char*, Type>> constraints = {{"T", type}};  // exactly those that its kernel has
 };
 
 class HostKernel {

@@ -9,6 +9,7 @@
 #include "kernels/one_hot/one_hot.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repeat/repeat.h"
+#include "kernels/sample/sample.h"
 #include "kernels/tile/tile.h"
 #include "kernels/top/top.h"
 #include "kernels/write/write.h"
@@ -25,8 +26,10 @@ struct Kernels {
   const Strategies<GatherJob>& gather;
   const Strategies<MaskedWriteJob>& masked_write;
   const Strategies<OneHotJob>& one_hot;
+  const Strategies<PoolJob>& pool;
   const Strategies<ReduceJob>& reduce;
   const Strategies<RepeatJob>& repeat;
+  const Strategies<SampleJob>& sample;
   const Strategies<SelectJob>& select;
   const Strategies<TopJob>& top;
   const TileLoops& tile;

@@ -13,8 +13,10 @@ extern const Strategies<FillJob> kFill;
 extern const Strategies<GatherJob> kGather;
 extern const Strategies<MaskedWriteJob> kMaskedWrite;
 extern const Strategies<OneHotJob> kOneHot;
+extern const Strategies<PoolJob> kPool;
 extern const Strategies<ReduceJob> kReduce;
 extern const Strategies<RepeatJob> kRepeat;
+extern const Strategies<SampleJob> kSample;
 extern const Strategies<SelectJob> kSelect;
 extern const Strategies<TopJob> kTop;
 extern const TileLoops kTileLoops;
@@ -30,8 +32,10 @@ extern const Kernels kKernels = {ASCEND_NAME(ASCEND_TARGET),
                                  kGather,
                                  kMaskedWrite,
                                  kOneHot,
-                                 kReduce,
+                                 kPool,
+ kReduce,
                                  kRepeat,
+ kSample,
                                  kSelect,
                                  kTop,
                                  kTileLoops,

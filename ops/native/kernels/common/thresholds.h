@@ -66,6 +66,12 @@ constexpr int64_t kHostSumElements = 2048;  // ...nor for a sum of these
 constexpr int64_t kBytesPerHostCall = 16 * kKilobyte, kBytesPerSortedProduct = 256;
 constexpr int64_t kStagedBytes = kMegabyte;  // of the vectors that share a matrix, and of their results
 
+// Sampling. A packed copy has some channels of each pixel side by side.
+constexpr int64_t kPackedPixelBytes = 128, kPackedBytes = 4 * kMegabyte;  // of all that are packed at once
+constexpr int64_t kPackedPixelsPerTap = 1;                                // can be copied for each tap that is spared
+constexpr int64_t kLeastPackedPoints = 8;                                 // of one image
+constexpr int64_t kBytesPerSample = 32, kBytesPerPackedSample = 12;       // could be moved in the time of one
+
 // EmbeddingBag.
 constexpr int64_t kRowsAhead = 16;                  // are prefetched but not yet used
 constexpr int64_t kFarTableBytes = 16 * kMegabyte;  // past this, rows come from memory...

@@ -39,14 +39,15 @@ class Band {
 
   static int64_t steps(int64_t count) { return (count + kStep - 1) / kStep; }
 
-  ASCEND_NOINLINE void read(Column* columns, int64_t count, RowPrefetcher ahead) const {
+  // The columns that it writes lie `apart` columns apart.
+  ASCEND_NOINLINE void read(Column* columns, int64_t count, RowPrefetcher ahead, int64_t apart = 1) const {
     for_blocks(count, ahead, [&](int64_t at) ASCEND_INLINE_LAMBDA {
       Lanes block[kBlock];
 #pragma GCC unroll 16
       for (int row = 0; row < kBlock; ++row) block[row] = load_pieces(row, at * Width);
       transpose(block);
 #pragma GCC unroll 16
-      for (int column = 0; column < kBlock; ++column) store_lanes(columns + at + column, block[column]);
+      for (int column = 0; column < kBlock; ++column) store_lanes(columns + (at + column) * apart, block[column]);
     });
   }
 
