@@ -348,6 +348,37 @@ def adapters(draw: Draw) -> Drawn:
     return draw.model(text, feeds, "HW", w=draw.floats(count, height, width))
 
 
+def warp(draw: Draw) -> Drawn:
+    images, channels, height, width = draw.shape("NCHW")
+    grid = 2.2 * draw.floats(images, 1, draw.size_beside("K", 3 * images * channels), 2) - 3.3
+    mode, padding = draw.choice("bilinear", "nearest"), draw.choice("zeros", "border", "reflection")
+    text = f"""(float[N,C,H,W] x, float[N,1,K,2] g) => (float[N,C,1,K] y) {{
+        y = GridSample<mode="{mode}", padding_mode="{padding}">(x, g) }}"""
+    return draw.model(text, {"x": draw.floats(images, channels, height, width), "g": grid})
+
+
+def attended_levels(draw: Draw) -> Drawn:
+    images, channels, height, width = draw.shape("NCHW", 2)
+    queries = draw.size_beside("Q", 24 * images * channels)
+    text = """(float[N,C,H,W] x, float[N,C,H,W] z, float[N,Q,4,2] g, float[N,1,Q,8] w) => (float[N,C,Q] y) {
+        a = GridSample(x, g) b = GridSample(z, g) t = Concat<axis=3>(a, b) p = Mul(t, w)
+        y = ReduceSum<keepdims=0>(p, last) }"""
+    feeds = {name: draw.floats(images, channels, height, width) for name in "xz"}
+    feeds |= {"g": 2.2 * draw.floats(images, queries, 4, 2) - 3.3, "w": draw.floats(images, 1, queries, 8)}
+    return draw.model(text, feeds)
+
+
+def pooled_boxes(draw: Draw) -> Drawn:
+    channels, height, width = draw.shape("CHW")
+    side, samples = draw.size("S", 14), draw.choice(0, 2)
+    count = draw.size_beside("R", channels * (12 * side**2 + (height * width if samples == 0 else 0)))
+    corners, sides = ((draw.floats(count, 2) - 1) * np.float32([width, height]) / 2 for _ in range(2))
+    text = f"""(float[1,C,H,W] x, float[R,4] r, int64[R] i) => (float[R,C,S,S] y) {{
+        y = RoiAlign<output_height={side}, output_width={side}, sampling_ratio={samples}>(x, r, i) }}"""
+    feeds = {"x": draw.floats(1, channels, height, width), "r": np.concatenate([corners, corners + sides], 1)}
+    return draw.model(text, feeds | {"i": np.zeros(count, np.int64)}, "S")
+
+
 # By the file in converters/rules/. No CPU runtime loads the node that npu_one_hot.py rewrites.
 IDIOMS: dict[str, tuple[Callable[[Draw], Drawn], ...]] = {
     "moves": (one_token, widened_table, layer_on_edges),
@@ -369,5 +400,6 @@ IDIOMS: dict[str, tuple[Callable[[Draw], Drawn], ...]] = {
     "masked_select": (columns_by_a_mask, positions_of_a_mask, masked_select),
     "masked_write": (masked_fill, masked_copy, masked_update),
     "repeat": (repeat_by_a_number, repeat_by_counts),
+    "sampling": (warp, attended_levels, pooled_boxes),
     "sorted_prefix": (top_k, top_k_of_columns, sorted_prefix),
 }

@@ -45,6 +45,11 @@ class Draw:
         self._sizes[name] = size
         return size
 
+    def choice(self, *options: Any) -> Any:
+        chosen = options[self.rng.integers(len(options))]
+        self._remarks.append(str(chosen))
+        return chosen
+
     def floats(self, *shape: int) -> Array:
         return self.rng.random(shape, np.float32) + 1
 

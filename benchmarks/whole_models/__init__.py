@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from whole_models import clouds, dense, graphs, recommenders, writes
+from whole_models import clouds, dense, graphs, recommenders, sampling, writes
 from whole_models.parts import Example
 
 
@@ -29,6 +29,9 @@ MODELS = {
     "YOLO": Model("In-place writes", writes.yolo),
     "Tree ensemble": Model("Narrow look-ups", recommenders.tree_ensemble),
     "Field-aware FM": Model("Narrow look-ups", recommenders.field_aware),
+    "RAFT": Model("Sampling", sampling.raft),
+    "RIFE": Model("Sampling", sampling.rife),
+    "Mask2Former": Model("Sampling", sampling.mask2former),
     "ResNet": Model("Dense networks", dense.resnet),
     "BERT": Model("Dense networks", dense.bert),
 }

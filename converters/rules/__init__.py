@@ -108,7 +108,10 @@ LONE_NODES: tuple[Sweep, ...] = (
     (Idiom(SCATTERS, reducing_of, (message_passing.match, index_write.match_slices)),),
     # The selections are tried again so that, if one of them declines a node, the general rule leaves it too.
     (*_SELECTIONS, Idiom(GATHERS, slicing_of, (padded_lookup.match, gather.match))),
-    (Idiom(("GridSample",), sample_of, (sampling.match_sample,)), Idiom(("RoiAlign",), _itself, (sampling.match_boxes,))),
+    (
+        Idiom(("GridSample",), sample_of, (sampling.match_sample,)),
+        Idiom(("RoiAlign",), _itself, (sampling.match_boxes,)),
+    ),
 )
 
 # These nodes are often part of a larger idiom: a NonZero, for one, usually feeds a scatter. Rewriting one early would

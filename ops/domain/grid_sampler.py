@@ -15,17 +15,17 @@ from ascend_onnx.ops.domain.definition import (
     Operand,
     Sizes,
     conflict,
-    flag,
 )
 from ascend_onnx.ops.element_types import FLOAT, Array
 
 GRID_SAMPLE_OPSET = 16
 ANY_RANK_OPSET = 20  # before it, GridSample has rank 4, and calls its linear mode bilinear
 
+# They shape the body, because onnx.reference misreads a 0 that a function hands on to GridSample or RoiAlign.
 SAMPLING_ATTRIBUTES = (
     Attribute("mode", "linear", ("linear", "nearest"), Kind.STRING, shapes_body=True),
-    Attribute("padding_mode", "zeros", ("zeros", "border", "reflection"), Kind.STRING),
-    flag("align_corners", 0),
+    Attribute("padding_mode", "zeros", ("zeros", "border", "reflection"), Kind.STRING, shapes_body=True),
+    Attribute("align_corners", 0, (0, 1), shapes_body=True),
 )
 
 
@@ -57,7 +57,7 @@ def _padded(attributes: Attributes, pixels: Array, length: int) -> Array:
         return pixels.clip(0, length - 1)
     repeats_edge = 1 - attributes["align_corners"]
     period = max(2 * (length - 1 + repeats_edge), 1)
-    return np.minimum(pixels % period, period - repeats_edge - pixels % period)
+    return np.asarray(np.minimum(pixels % period, period - repeats_edge - pixels % period))
 
 
 def _taps(attributes: Attributes, coordinates: Array, length: int) -> list[tuple[Array, Array]]:
@@ -101,5 +101,5 @@ GRID_SAMPLER = Definition(
     body=write_sample,
     element_types=frozenset({FLOAT}),
     body_opset=lambda element, attributes: GRID_SAMPLE_OPSET,
-    name_count=4,
+    name_count=16,
 )

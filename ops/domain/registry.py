@@ -27,7 +27,7 @@ from ascend_onnx.ops.element_types import Array, type_name
 _FILES = (
     *("one_hot", "gather_v2", "index_fill", "index_copy", "index_reduce", "gather_reduce", "embedding_bag"),
     *("strided_slice_assign", "masked_select", "masked_fill", "masked_scatter", "repeat_interleave", "arg_top_k"),
-    *("edge_map", "edge_reduce", "index_mat_mul", "fused", "grid_sampler", "deformable_attention", "roi_align_v2"),
+    *("edge_map", "edge_reduce", "index_mat_mul", "fused", "grid_sampler", "deformable_attention", "roi_sampler"),
 )
 _DEFINITIONS: list[Definition] = [getattr(import_module(f"{__package__}.{name}"), name.upper()) for name in _FILES]
 OPS = {op.name: op for op in _DEFINITIONS}

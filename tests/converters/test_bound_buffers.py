@@ -14,6 +14,7 @@ RNG = np.random.default_rng(0)
 SQUARE, OTHER, ORDER = *RNG.integers(0, SIDE, (2, SIDE, SIDE)), RNG.permutation(SIDE)
 SUM = {"dim": 0, "reduction": "add"}
 EDGES, PROGRAM = [np.float32(SQUARE), ORDER, np.float32(OTHER)], {"program": "Gather x0 x1; Sub t0 x2"}
+IMAGE, GRID = np.float32(SQUARE.reshape(1, 9, 8, 8)), np.float32(OTHER[:, :8].reshape(1, SIDE, 4, 2) / 16 - 1)
 CASES = [
     Case("OneHot", [ORDER, np.array(SIDE), np.array(7), np.array(3)], {"axis": 0}),
     Case("GatherV2", [SQUARE, ORDER], {"axis": 0}),
@@ -30,6 +31,9 @@ CASES = [
     Case("RepeatInterleave", [SQUARE, ORDER % 3], {"axis": 1}),
     Case("ArgTopK", [SQUARE, np.array(20)]),
     Case("IndexMatMul", [np.float32([SQUARE, OTHER]), ORDER % 2, np.float32(OTHER[:, None])]),
+    Case("GridSampler", [IMAGE, GRID]),
+    Case("DeformableAttention", [np.float32(OTHER[None, None, :, :4]), IMAGE, GRID], {"levels": 1}),
+    Case("RoiSampler", [IMAGE, np.float32([ORDER, ORDER, ORDER + 4, ORDER + 2]).T.copy(), 0 * ORDER]),
     # The body is the program's own nodes, so its last step must read no input. The kernel reads all while it writes.
     Case("Fused", [np.array(0), SQUARE, ORDER, OTHER], {"program": "Gather x0 x1; Neg x2; Add t0 t1; Return t2"}),
     Case("EdgeMap", EDGES, PROGRAM),
@@ -54,8 +58,8 @@ def test_every_operator_has_a_case():
 @pytest.mark.parametrize("shift", [0, 5, -5])
 @pytest.mark.parametrize(("case", "name"), [(case, name) for case in CASES for name in case.feeds])
 def test_the_output_may_overlap_any_input(case, name, shift, kernels):
-    if (case.op, name, kernels) == ("IndexMatMul", "x", False):
-        pytest.skip("the body is the original's MatMul, which does not allow this")
+    if not kernels and (case.op in ("GridSampler", "RoiSampler") or (case.op, name) == ("IndexMatMul", "x")):
+        pytest.skip("the body is the original's node, which does not allow this")
     expected, given = case.reference(), case.feeds[name]
     memory = np.zeros(expected.size + given.size + 10, np.int64)
     moved = memory[5 + shift :].view(given.dtype)[: given.size].reshape(given.shape)

@@ -1,6 +1,7 @@
 #include "random_cases.h"
 
 #include "random_edges.h"
+#include "random_samples.h"
 
 namespace ascend::test {
 namespace {
@@ -31,6 +32,9 @@ class RandomCases : RandomArrays {
     if (test.op == "RepeatInterleave") return with_repeats(test, values(type, shape), strays);
     if (test.op == "ArgTopK") return with_k(test, values(type, shape), count);
     if (test.op == "IndexMatMul") return with_matrices(test, type, geometry, strays);
+    if (test.op == "GridSampler" || test.op == "DeformableAttention" || test.op == "RoiSampler") {
+      return RandomSamples(*this, geometry).make(test.op, strays);
+    }
     if (test.op == "Fused") {  // the edge programs take the engine through its other steps
       attributes.wrap_negative = attributes.strict = 1;
       attributes.program = "Gather x0 x1 axis=" + std::to_string(dim) + "; Return t0";

@@ -237,6 +237,7 @@ std::optional<Array> expected_result(const Case& test) {
   if (test.op == "MaskedFill" || test.op == "MaskedScatter") return masked_write(test);
   if (test.op == "RepeatInterleave") return repeat_interleave(test);
   if (test.op == "IndexMatMul") return index_mat_mul(test);
+  if (!test.attributes.interpolation.empty()) return sampled(test);
   if (test.op == "ArgTopK") return arg_top_k(test);
   if (test.op == "EdgeMap" || (test.op == "EdgeReduce" && !test.edges)) return test.edges;
   if (test.op == "EdgeReduce") {

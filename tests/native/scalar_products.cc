@@ -1,4 +1,4 @@
-// IndexMatMul as plain loops, and a host that lends those.
+// IndexMatMul as plain loops.
 #include "scalar_operators.h"
 
 namespace ascend::test {
@@ -31,36 +31,14 @@ Shape result_shape(const Tensor& left, const Tensor& right) {
   return shape;
 }
 
-void mat_mul(const Tensor& left, const Tensor& right, const Tensor& result) {
+}  // namespace
+
+void mat_mul(const std::vector<Tensor>& inputs, const Tensor& result) {
+  const Tensor &left = inputs[0], &right = inputs[1];
   if (left.shape.back() != right.shape[right.rank() - 2] || result.shape != result_shape(left, right)) {
     throw std::logic_error("the host was lent tensors that do not fit");
   }
   (left.type == Type::kFloat32 ? multiply<float> : multiply<double>)(left, right, result);
-}
-
-struct PlainMatMul : HostKernel {
-  void run(const Call&, const std::vector<Tensor>& inputs, const Tensor& output) const override {
-    mat_mul(inputs[0], inputs[1], output);
-  }
-};
-
-struct PlainHost : Host {
-  std::unique_ptr<HostKernel> borrow(const HostOperator& wanted) const override {
-    if (std::string_view(wanted.name) != "MatMul") reject(std::string("this host has no ") + wanted.name);
-    return std::make_unique<PlainMatMul>();
-  }
-  size_t input_count() const override { return 3; }  // only Fused asks, and its cases are gathers
-  size_t output_count() const override { return 1; }
-  bool is_computed(size_t) const override { return false; }
-};
-
-Tensor as_tensor(const Array& array) { return {array.bytes.data(), array.type, array.shape}; }
-
-}  // namespace
-
-const Host& plain_host() {
-  static const PlainHost host;
-  return host;
 }
 
 std::optional<Array> index_mat_mul(const Case& test) {
@@ -68,10 +46,10 @@ std::optional<Array> index_mat_mul(const Case& test) {
   gather.attributes.strict = gather.attributes.wrap_negative = 1;
   const std::optional<Array> picked = expected_result(gather);
   if (!picked) return std::nullopt;
-  const Tensor left = as_tensor(test.attributes.on_left ? *picked : test.inputs[2]);
-  const Tensor right = as_tensor(test.attributes.on_left ? test.inputs[2] : *picked);
+  const Tensor left = (test.attributes.on_left ? *picked : test.inputs[2]).tensor();
+  const Tensor right = (test.attributes.on_left ? test.inputs[2] : *picked).tensor();
   Array result(left.type, result_shape(left, right));
-  mat_mul(left, right, as_tensor(result));
+  mat_mul({left, right}, result.tensor());
   return result;
 }
 

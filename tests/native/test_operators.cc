@@ -45,10 +45,8 @@ class TestCall : public Call {
         type_(op.result_for(type)),
         mode_(mode),
         margin_(aligned || mode == Mode::kOneThread ? 0 : 3 * width_of(type_)) {
-    inputs.resize(test.inputs.size());
-    for (size_t at = 0; at < test.inputs.size(); ++at) {
-      inputs[at] = {test.inputs[at].bytes.data(), test.inputs[at].type, test.inputs[at].shape};
-    }
+    inputs.clear();
+    for (const Array& input : test.inputs) inputs.push_back(input.tensor());
     output_is_zero = mode == Mode::kPool && aligned;
     if (mode != Mode::kPoolInPlace) return;
     std::copy_n(inputs[0].data, inputs[0].bytes(), make_output(inputs[0].shape));
@@ -116,7 +114,7 @@ bool agrees(const Operator& op, const Case& test, Type type, Mode mode, const st
   TestCall call(op, test, type, mode, tally.passed % 3 == 0);
   try {
     const Attributes attributes(op, [&](const AttributeSpec& spec) { return test.attributes.named(spec.name); });
-    call.run_operator(attributes, op.prepare ? op.prepare(attributes, plain_host(), type).get() : nullptr);
+    call.run_operator(attributes, op.prepare ? op.prepare(attributes, PlainHost(test), type).get() : nullptr);
   } catch (const Error& error) {
     return !expected && error.fault == test.fault;
   }

@@ -171,6 +171,7 @@ def test_an_index_with_bit_31_set_is_rejected(stray, place):
 def test_no_branch_has_a_subgraph(op):
     """onnxruntime 1.32 can crash in settling such an If."""
     call = {"program": "Neg x0", "broadcast": 1, "spelling": 0, "on_left": 1, "transposed_rank": 3, "scale": 2.0}
+    call = {each.name: each.default for each in OPS[op].attributes} | call | {"levels": 2}
     call["program"] += "; Return t0" * (op == "Fused")
     calls = [call] if OPS[op].name_count > 1 else None
     types = (OPS[op].element_types, [onnx.TensorProto.FLOAT])

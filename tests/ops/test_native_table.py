@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from op_cases import Case, assert_same_bits, values
+from op_cases import SAMPLING, Case, assert_same_bits, values
 
 from ascend_onnx.ops.arrays import binding
 from ascend_onnx.ops.domain.definition import Kind
@@ -72,7 +72,11 @@ def prefer():
     binding.prefer_strategy(None)
 
 
-@pytest.mark.parametrize(("op", "strategy"), [(op, each) for op in NATIVE for each in NATIVE[op]["strategies"]])
+# Those that sample run only in a session, and test_sampling.py forces their strategies there.
+STRATEGIES = [(op, each) for op in NATIVE if op not in SAMPLING for each in NATIVE[op]["strategies"]]
+
+
+@pytest.mark.parametrize(("op", "strategy"), STRATEGIES)
 def test_every_strategy_can_be_forced_and_matches_the_reference(op, strategy, prefer):
     prefer(strategy)
     taken = set()

@@ -80,7 +80,29 @@ def reduced_edges(index, case, **attributes):
     return Case("EdgeReduce", [0 * E, i(index), *case.inputs], {"reduction": "add", **case.attributes, **attributes})
 
 
+def sampled(points, **attributes):
+    return Case("GridSampler", [E[None, None], f([[points]])], {"align_corners": 1, **attributes})
+
+
+def attended(weights, *grids):
+    maps = [each for level, grid in enumerate(grids) for each in (10**level * E[None, None], f([[grid]]))]
+    return Case("DeformableAttention", [f([[[weights]]]), *maps], {"align_corners": 1, "levels": len(grids)})
+
+
+def pooled(rois, images=(0,), **attributes):
+    return Case("RoiSampler", [E[None, None], f(rois), i(images)], attributes)
+
+
 EXAMPLES = [
+    (sampled([[-1, -1], [0.5, 0], [0, 1.5]]), [[[[1, 5.5, 4]]]]),
+    (sampled([[0, 1.5], [-9, 0]], padding_mode="border"), [[[[8, 4]]]]),
+    (sampled([[0, 1.5], [-3, 0]], padding_mode="reflection"), [[[[6.5, 6]]]]),
+    (sampled([[-0.5, 0], [0.5, 0]], mode="nearest"), [[[[4, 6]]]]),
+    (sampled([[-1, -1], [0, 0]], align_corners=0), [[[[0.25, 5]]]]),
+    (attended([1, 2, 0.5], [[-1, -1], [0, 0]], [[1, 1]]), [[[56]]]),
+    (pooled([[0, 0, 2, 2]]), [[[[3]]]]),
+    (pooled([[0, 0, 2, 2]], coordinate_transformation_mode="output_half_pixel"), [[[[5]]]]),
+    (pooled([[0, 0, 4, 4]], output_width=2, spatial_scale=0.5, mode="max"), [[[[4, 5]]]]),
     (edges("Gather x0 x1; Gather x0 x2; Sub t0 t1", E, (2, 0), (0, -2)), [[6, 6, 6], [-3, -3, -3]]),
     (edges("Gather x0 x1; Mul t0 x2; Div x3 t1", E, (0, 0), [[1], [2]], [12, 12, 12]), [[12, 6, 4], [6, 3, 2]]),
     (edges("Gather x0 x1; Add t0 x2", E, (1,), [[0], [10]]), [[4, 5, 6], [14, 15, 16]]),
@@ -194,6 +216,8 @@ OUT_OF_RANGE = [
 ]
 
 MALFORMED = [
+    (sampled([[0, 0, 0]]), "does not fit data"),
+    (pooled([[0, 0, 1, 1]], [0, 0]), "do not fit batch_indices"),
     (box([0, 0], [1], [1, 1], 0), "vectors of one length"),
     (box([0] * 3, [1] * 3, [1] * 3, 0), "the length of starts"),
     (masked("Select", True), "rank 1 or more"),
@@ -247,6 +271,8 @@ BAD_VALUES = [
 # Standard nodes cannot word an error. They fail on an index put out of range for the purpose, or on the misfit itself.
 GUARD = "out of data bounds|out of bounds for axis 0 with size 1"
 MISFITS = {
+    "does not fit data": "[Ll]ast dimension of (the )?(input )?grid|index 4 is out of bounds",
+    "do not fit batch_indices": "don't match|Dimension mismatch|index 4 is out of bounds",
     "ends has 1": "cannot be reshaped|cannot reshape",
     "rank 1 or more": "Invalid attribute perm|index -?1 is out of bounds",
     "axis 2": "axis'? must be in|axis 2 is out of bounds",

@@ -30,6 +30,8 @@ EMPTY_MAX = Fault("ReduceMax of nothing fails, and with it an original that has 
 NO_4_BIT_QUANTIZER = Fault("there is no MatMulNBitsQuantizer", (1, 22))
 NO_DATA_FOLDER = Fault("a session takes no folder for external data", (1, 21))
 FLOAT16_BESIDE_A_LIBRARY = Fault("any library of custom operators changes where float16 is rounded", (1, 23))
+UNGUARDED_REFLECTION = Fault("GridSample's reflection reads outside the image at odd coordinates or sizes", (1, 26))
+UNCHECKED_BOXES = Fault("RoiAlign does not check its batch indices", (1, 26))
 EMPTY_ONE_HOT = Fault("OneHot crashes on some empty tensors", (1, 27))
 NESTED_IFS = Fault("the time to load doubles with each nested If", (1, 29))
 EMPTY_TOP_K = Fault("TopK crashes on some empty tensors", (1, 31))
@@ -52,6 +54,8 @@ def may_spoil_face(face, case):
     """Whether a fault may show where standard operators stand in for this call of one of ours."""
     met = {
         UNSORTED_NAN: case.op == "ArgTopK" and np.isnan(case.inputs[0]).any(),
+        UNGUARDED_REFLECTION: case.attributes.get("padding_mode") == "reflection"
+        and min(case.inputs[-2].shape[2:]) < 2,
         WRONG_REFERENCE: "onnx.reference" in face,
     }
     return face.startswith(("function", "lowered")) and _any_is_present(met)

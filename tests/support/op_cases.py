@@ -19,6 +19,7 @@ from ascend_onnx.ops.element_types import ONNX_NUMBERS, REDUCIBLE_TYPES, is_floa
 
 # What a standard node raises in a run. Our kernels raise InvalidArgument.
 NODE_ERRORS = (Fail, InvalidArgument, RuntimeException)
+SAMPLING = ("GridSampler", "DeformableAttention", "RoiSampler")
 TYPES = list(ONNX_NUMBERS)
 REDUCIBLE = [dtype for dtype, number in ONNX_NUMBERS.items() if number in REDUCIBLE_TYPES]
 
@@ -238,6 +239,34 @@ def product_case(draw, rng, dtype, sizes, index_type, strays):
     return Case("IndexMatMul", [weights, indices(rng, picks, count, index_type, strays), x], attributes)
 
 
+def _eighths(rng, reach, *shape):
+    """With these, and images of whole numbers, every formula gives the same."""
+    return np.float32(rng.integers(-8 * reach, 8 * reach + 1, shape) / 8)
+
+
+def sampling_case(draw, rng, op, sizes):
+    images, channels, count = min(draw(sizes), 5), min(draw(sizes), 40), min(draw(sizes), 70)
+
+    def image():
+        return np.float32(rng.integers(1, 9, (images, channels, *rng.integers(1, 7, 2))))
+
+    if op == "RoiSampler":
+        corners = _eighths(rng, 4, count * bool(images), 2) + 2
+        rois = np.concatenate([corners, corners + rng.choice(np.float32([1, 2, 4]), corners.shape)], 1)
+        attributes = {"output_height": 2, "output_width": 1, "sampling_ratio": draw(st.integers(0, 2))}
+        attributes["coordinate_transformation_mode"] = draw(st.sampled_from(["half_pixel", "output_half_pixel"]))
+        attributes["mode"] = draw(st.sampled_from(["avg", "max"]))
+        return Case(op, [image(), rois, rng.integers(0, max(images, 1), len(rois))], attributes)
+    attributes = {"mode": draw(st.sampled_from(["linear", "nearest"])), "align_corners": draw(st.integers(0, 1))}
+    attributes["padding_mode"] = draw(st.sampled_from(["zeros", "border", "reflection"]))
+    if op == "GridSampler":
+        return Case(op, [image(), _eighths(rng, 3, images, count, 3, 2)], attributes)
+    per_level = draw(st.lists(st.integers(1, 4), min_size=1, max_size=3))
+    maps = [each for points in per_level for each in (image(), _eighths(rng, 2, images, count, points, 2))]
+    weights = np.float32(rng.integers(1, 5, (images, 1, draw(st.sampled_from([count, count, 1])), sum(per_level))))
+    return Case(op, [weights, *maps], attributes | {"levels": len(per_level), "reorder": draw(st.integers(0, 1))})
+
+
 def box_case(draw, rng, data, strays):
     def bound(length, far):
         return draw(st.sampled_from([far, far, 1, -1, length // 2, -length // 3, -length - 2, length + 2, 0]))
@@ -322,6 +351,8 @@ def cases(draw, op, dtype, sizes=SMALL, max_rank=4):
         return bag_case(draw, rng, dtype, sizes, index_type, strays)
     if op == "IndexMatMul":
         return product_case(draw, rng, dtype, sizes.filter(bool), index_type, strays)
+    if op in SAMPLING:
+        return sampling_case(draw, rng, op, sizes)
     if op == "Fused":
         return fused_case(draw, rng, dtype, sizes, index_type, strays)
     if op.startswith("Edge"):

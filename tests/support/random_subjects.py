@@ -11,6 +11,7 @@ from random_idioms import IDIOMS, Sketch
 from random_moves import MOVING
 from random_products import picked_matrices
 from random_regions import Region
+from random_samples import attended_levels, pooled_boxes, warped_image
 
 
 @dataclass(frozen=True)
@@ -153,5 +154,7 @@ _WRITTEN = (scattered_mean, link_scores, padded_pooling, encoded_columns, listed
 SUBJECTS = {
     **{name: _sketched(idiom) for name, idiom in IDIOMS.items()},
     **{each.__name__: each for each in (graph_layer, fused_region, *_WRITTEN, looked_up_by_product, npu_one_hot)},
-    **{each.__name__: _moving(each) for each in (*MOVING, picked_matrices)},
+    **{
+        each.__name__: _moving(each) for each in (*MOVING, picked_matrices, warped_image, attended_levels, pooled_boxes)
+    },
 }

@@ -1,4 +1,4 @@
-"""To GridSampler, DeformableAttention and RoiAlignV2: reading images between their pixels."""
+"""To GridSampler, DeformableAttention and RoiSampler: reading images between their pixels."""
 
 import onnx_ir as ir
 
@@ -9,7 +9,7 @@ from ascend_onnx.converters.rules.sampling.samples import Sample, check_floats, 
 from ascend_onnx.converters.rules.sampling.sums import WeightedSum
 from ascend_onnx.ops.domain.deformable_attention import DEFORMABLE_ATTENTION
 from ascend_onnx.ops.domain.grid_sampler import GRID_SAMPLER
-from ascend_onnx.ops.domain.roi_align_v2 import COORDINATES, HALF_PIXEL_OPSET, OLD_COORDINATES, ROI_ALIGN_V2
+from ascend_onnx.ops.domain.roi_sampler import COORDINATES, HALF_PIXEL_OPSET, OLD_COORDINATES, ROI_SAMPLER
 from ascend_onnx.ops.element_types import FLOAT
 
 
@@ -44,4 +44,4 @@ def match_boxes(context: Context, node: ir.Node) -> Match:
     attributes = {name: each.value for name, each in facts.attributes[node].items()}
     if context.opset < HALF_PIXEL_OPSET:
         attributes[COORDINATES] = OLD_COORDINATES
-    return Match(Region(node), ROI_ALIGN_V2.name, FLOAT, lambda editor: node.inputs, attributes)
+    return Match(Region(node), ROI_SAMPLER.name, FLOAT, lambda editor: node.inputs, attributes)

@@ -28,7 +28,7 @@ def check_floats(facts: Facts, node: ir.Node) -> None:
             raise Declined(f"it samples in {type_name(element)}, and the kernels only in float32")
 
 
-def check_size(facts: Facts, result: ir.Value) -> None:
+def check_size(facts: Facts, result: ir.Value | None) -> None:
     if (size := facts[result].static_size) is not None and size < _LEAST_SAMPLES:
         raise Declined("it takes so few samples that onnxruntime is as fast")
 

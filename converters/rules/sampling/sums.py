@@ -141,7 +141,9 @@ def _read(context: Context, node: ir.Node) -> WeightedSum:
     if not are_last or reader.count(shape[axes[0] :]) != terms.count or terms.count > MOST_POINTS or not terms.weights:
         raise Unknown
     check_size(context.facts, node.inputs[0])
-    result = reader.shape(node.outputs[0])
+    # Where it can, the result takes its sizes from the inputs, as the tensors between them are to go.
+    by_name = {context.facts.symbols.nominal(size): size for size in terms.rows}
+    result = tuple(by_name.get(context.facts.symbols.nominal(size), size) for size in reader.shape(node.outputs[0]))
     if reader.agree(result, terms.rows):
         return WeightedSum(node, terms, terms.weights, None)
     if not _is_known_without(context, result, (*terms.nodes, node)):

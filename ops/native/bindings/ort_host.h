@@ -20,8 +20,8 @@ class SessionKernel : public HostKernel {
       types.push_back(static_cast<int>(type));
     }
     check(api, api.CopyKernelInfo(node, node_.place()));
-    check(api, api.CreateOp(node_.get(), wanted.name, wanted.domain, wanted.version, constraints.data(), types.data(), static_cast<int>(types.size()),
-                            attributes.data(), static_cast<int>(attributes.size()),
+    check(api, api.CreateOp(node_.get(), wanted.name, wanted.domain, wanted.version, constraints.data(), types.data(),
+                            static_cast<int>(types.size()), attributes.data(), static_cast<int>(attributes.size()),
                             static_cast<int>(wanted.input_count), 1, op_.place()));
   }
 

@@ -15,7 +15,6 @@ class Attention : public Prepared {
     if (levels_ < 1 || levels_ > kMostTerms || host.input_count() != static_cast<size_t>(1 + 2 * levels_)) {
       reject("DeformableAttention takes its weights, and then data and a grid for each of 1 to 256 levels");
     }
-    concat_ = host.borrow({"Concat", 13, Type::kFloat32, static_cast<size_t>(levels_), {{"axis", kPointAxis}}});
     mul_ = host.borrow({"Mul", 14, Type::kFloat32, 2});
     sum_ = host.borrow({"ReduceSum", 13, Type::kFloat32, 2, {{"keepdims", int64_t{0}}}});
   }
@@ -64,7 +63,8 @@ class Attention : public Prepared {
       if (!(formula = sampler_.formula_for(call, data))) return false;
       levels.push_back(level_of(data, grid, grid.shape[2]));
     }
-    if (!may_reorder_ && !(has_one_order(terms) && trial_.outcome([&] { return adds_as_the_host(call); }))) return false;
+    if (!may_reorder_ && !(has_one_order(terms) && trial_.outcome([&] { return adds_as_the_host(call); })))
+      return false;
     kernels().sample.run({*formula, 2, out.shape[0], out.shape[1], out.shape[2], std::move(levels), floats_of(weights),
                           floats_to_write(out), scratch_of(call)},
                          call);
@@ -75,13 +75,19 @@ class Attention : public Prepared {
     const auto tensor = [&](const Shape& shape) {
       return Tensor{call.scratch(product(shape) * sizeof(float)), Type::kFloat32, shape};
     };
-    std::vector<Tensor> samples;
-    for (int64_t level = 0; level < levels_; ++level) {
+    const Tensor joined = tensor(joined_shape), level_samples = tensor(joined_shape);
+    const int64_t rows = product(joined_shape, 0, kPointAxis), terms = joined_shape[kPointAxis];
+    // Not with the host's Concat: a borrowed one sees only its first input.
+    for (int64_t level = 0, first = 0; level < levels_; ++level) {
       const Tensor &data = data_of(call, level), &grid = grid_of(call, level);
-      sampler_.run(call, data, grid, samples.emplace_back(tensor(sampled_shape(data, grid))));
+      const int64_t points = grid.shape[2];
+      sampler_.run(call, data, grid, {level_samples.data, Type::kFloat32, sampled_shape(data, grid)});
+      for (int64_t row = 0; row < rows; ++row) {
+        std::copy_n(floats_of(level_samples) + row * points, points, floats_to_write(joined) + row * terms + first);
+      }
+      first += points;
     }
-    const Tensor joined = tensor(joined_shape), products = product_shape == joined_shape ? joined : tensor(product_shape);
-    concat_->run(call, samples, joined);
+    const Tensor products = product_shape == joined_shape ? level_samples : tensor(product_shape);
     mul_->run(call, {joined, call.inputs[0]}, products);
     sum_rows(call, products, out);
     last_strategy() = kHostStrategy;
@@ -104,8 +110,15 @@ class Attention : public Prepared {
       TrialTensor theirs({1, 1, kQueries}), ours(theirs.shape);
       sum_rows(call, rows, theirs);
       const Formula nearest = {Blend::kNearest, Padding::kBorder, true, true};
-      kernels().sample.run({nearest, 2, 1, 1, kQueries, {{&pixel, grid.floats.data(), {1, 1, 1}, terms}},
-                            weights.floats.data(), ours.floats.data(), scratch_of(call)},
+      kernels().sample.run({nearest,
+                            2,
+                            1,
+                            1,
+                            kQueries,
+                            {{&pixel, grid.floats.data(), {1, 1, 1}, terms}},
+                            weights.floats.data(),
+                            ours.floats.data(),
+                            scratch_of(call)},
                            call);
       if (!(ours == theirs)) return false;
     }
@@ -115,7 +128,7 @@ class Attention : public Prepared {
   const Sampler sampler_;
   const int64_t levels_;
   const bool may_reorder_;
-  std::unique_ptr<HostKernel> concat_, mul_, sum_;
+  std::unique_ptr<HostKernel> mul_, sum_;
   Trial<bool> trial_;
 };
 

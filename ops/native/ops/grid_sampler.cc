@@ -20,7 +20,7 @@ Operator grid_sampler_operator() {
                  /*may_run_in_place=*/false,
                  run_grid_sampler,
                  with_host(kernels().sample)};
-  op.name_count = 4;
+  op.name_count = 16;
   op.prepare = [](const Attributes& attributes, const Host& host, Type) -> std::unique_ptr<Prepared> {
     return std::make_unique<Sampler>(attributes, host);
   };

@@ -20,16 +20,25 @@ class SideTaps {
   void find(const BoxSide& side, int64_t bins, int64_t length, int64_t stride) {
     taps_.clear();
     starts_.assign(1, 0);
-    const float samples = static_cast<float>(side.samples);
+    const float samples = static_cast<float>(side.samples), end = static_cast<float>(length);
     for (int64_t bin = 0; bin < bins; ++bin) {
       const float start = side.start + static_cast<float>(bin) * side.bin_size;
+      const auto place_of = [&](int64_t at) {
+        return start + (static_cast<float>(at) + 0.5f) * side.bin_size / samples;
+      };
       for (int64_t sample = 0; sample < side.samples; ++sample) {
-        const float place = start + (static_cast<float>(sample) + 0.5f) * side.bin_size / samples;
-        const bool is_outside = place < -1 || place > static_cast<float>(length);
-        if (!is_outside) {
-          taps_.push_back(tap_at(place, length, stride));
-        } else if (sample == 0 || taps_.back().is_inside) {
-          taps_.push_back({});
+        const float place = place_of(sample);
+        const bool is_outside = place < -1 || place > end;
+        taps_.push_back(is_outside ? SideTap{} : tap_at(place, length, stride));
+        if (!is_outside) continue;
+        // The places are in order, so all between two on one side of the image lie there too.
+        const auto is_on_that_side = [&](float other) { return place < -1 ? other < -1 : other > end; };
+        for (int64_t leap = side.samples; leap > 0;) {
+          if (sample + leap < side.samples && is_on_that_side(place_of(sample + leap))) {
+            sample += leap;
+          } else {
+            leap /= 2;
+          }
         }
       }
       starts_.push_back(taps_.size());

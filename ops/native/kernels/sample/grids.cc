@@ -35,17 +35,35 @@ void with_blender(const SampleJob& job, Body body) {
 // The elements of one plane at so many places as there are lanes.
 template <class Lanes>
 ASCEND_INLINE Lanes pixels_at(const float* plane, const int32_t* places) {
-#if defined(ASCEND_TARGET_avx2)
-  if constexpr (sizeof(Lanes) == kVectorBytes) {
-    const __m256i offsets = load(reinterpret_cast<const char*>(places)).bits;
-    const __m256 inside = _mm256_castsi256_ps(_mm256_cmpgt_epi32(offsets, _mm256_set1_epi32(Taps::kPadded)));
-    return _mm256_mask_i32gather_ps(_mm256_setzero_ps(), plane, offsets, inside, sizeof(float));
-  }
-#endif
   static constexpr float kZero = 0;
   float each[kFloatsIn<Lanes>];
   for (int64_t at = 0; at < kFloatsIn<Lanes>; ++at) each[at] = *(places[at] < 0 ? &kZero : plane + places[at]);
   return lanes_at<Lanes>(each);
+}
+
+// The same for two corners that differ in x. Inside an image they are neighbours, and one load takes both.
+template <class Lanes>
+ASCEND_INLINE void pairs_at(const float* plane, const int32_t* low, const int32_t* high, Lanes* pixels) {
+#if defined(ASCEND_TARGET_avx2)
+  if constexpr (sizeof(Lanes) == kVectorBytes) {
+    const __m256i lows = load(reinterpret_cast<const char*>(low)).bits;
+    const __m256i gaps = _mm256_sub_epi32(load(reinterpret_cast<const char*>(high)).bits, lows);
+    const __m256i are_pairs = _mm256_andnot_si256(lows, _mm256_cmpeq_epi32(gaps, _mm256_set1_epi32(1)));
+    if (_mm256_movemask_ps(_mm256_castsi256_ps(are_pairs)) == 0xff) {
+      const auto two_pairs = [&](int at) ASCEND_INLINE_LAMBDA {
+        const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(plane + low[at]));
+        return _mm_loadh_pi(_mm_castsi128_ps(first), reinterpret_cast<const __m64*>(plane + low[at + 1]));
+      };
+      const __m256 early = _mm256_set_m128(two_pairs(4), two_pairs(0)),
+                   late = _mm256_set_m128(two_pairs(6), two_pairs(2));
+      pixels[0] = _mm256_shuffle_ps(early, late, _MM_SHUFFLE(2, 0, 2, 0));
+      pixels[1] = _mm256_shuffle_ps(early, late, _MM_SHUFFLE(3, 1, 3, 1));
+      return;
+    }
+  }
+#endif
+  pixels[0] = pixels_at<Lanes>(plane, low);
+  pixels[1] = pixels_at<Lanes>(plane, high);
 }
 
 // Samples one channel, with a point in each lane.
@@ -53,9 +71,15 @@ template <class Blender>
 void blend_plane(const Taps& taps, int64_t begin, int64_t end, const float* plane, float* out) {
   const auto write = [&](auto lanes, int64_t at) ASCEND_INLINE_LAMBDA {
     using Lanes = decltype(lanes);
-    const auto pixel = [&](int corner) ASCEND_INLINE_LAMBDA { return pixels_at<Lanes>(plane, taps.pixels[corner] + at); };
+    Lanes pixels[Blender::kCorners];
+    if constexpr (Blender::kCorners == 1) pixels[0] = pixels_at<Lanes>(plane, taps.pixels[0] + at);
+#pragma GCC unroll 4
+    for (int corner = 0; corner + 1 < Blender::kCorners; corner += 2) {
+      pairs_at(plane, taps.pixels[corner] + at, taps.pixels[corner + 1] + at, pixels + corner);
+    }
     const auto weight = [&](int which) ASCEND_INLINE_LAMBDA { return lanes_at<Lanes>(taps.weights[which] + at); };
-    store_lanes(out + (at - begin), Blender::blend(pixel, weight));
+    store_lanes(out + (at - begin),
+                Blender::blend([&](int corner) ASCEND_INLINE_LAMBDA { return pixels[corner]; }, weight));
   };
   int64_t at = begin;
   for (; at + kFloatsIn<FloatLanes> <= end; at += kFloatsIn<FloatLanes>) write(FloatLanes{}, at);
@@ -68,10 +92,13 @@ void blend_packed(const Taps& taps, int64_t begin, int64_t end, const float* pac
   for (int64_t at = begin; at < end; ++at, out += width) {
     const float* pixels[Blender::kCorners];
     FloatLanes weights[Blender::kWeights + 1];
-    for (int corner = 0; corner < Blender::kCorners; ++corner) pixels[corner] = packed + taps.pixels[corner][at] * width;
-    for (int which = 0; which < Blender::kWeights; ++which) weights[which] = lanes_of<FloatLanes>(taps.weights[which][at]);
+    for (int corner = 0; corner < Blender::kCorners; ++corner)
+      pixels[corner] = packed + taps.pixels[corner][at] * width;
+    for (int which = 0; which < Blender::kWeights; ++which)
+      weights[which] = lanes_of<FloatLanes>(taps.weights[which][at]);
     for (int64_t channel = 0; channel < width; channel += kFloatsIn<FloatLanes>) {
-      const auto pixel = [&](int corner) ASCEND_INLINE_LAMBDA { return lanes_at<FloatLanes>(pixels[corner] + channel); };
+      const auto pixel = [&](int corner)
+                             ASCEND_INLINE_LAMBDA { return lanes_at<FloatLanes>(pixels[corner] + channel); };
       store_lanes(out + channel, Blender::blend(pixel, [&](int which) ASCEND_INLINE_LAMBDA { return weights[which]; }));
     }
   }
@@ -138,7 +165,7 @@ class QueryGroup {
 
   // Calls body(level, begin, end) with the places of each level's points.
   template <class Body>
-  void for_levels(Body body) const {
+  ASCEND_INLINE void for_levels(Body body) const {
     int64_t begin = 0;
     for (const Level& level : job_.levels) {
       body(level, begin, begin + count_ * level.points);
@@ -175,13 +202,28 @@ class QueryGroup {
   Places places_[kMostTerms];
 };
 
+// Neighbouring points mostly share their lines, so one in four is enough. A corner's partner on x lies beside it.
+// It must be inlined: GCC drops a call that does nothing but prefetch.
+ASCEND_INLINE void prefetch_taps(const SampleJob& job, const QueryGroup& group, int64_t plane) {
+  const int corners = job.formula.blend == Blend::kNearest ? 1 : 1 << job.axes;
+  group.for_levels([&](const Level& level, int64_t begin, int64_t end) ASCEND_INLINE_LAMBDA {
+    const uintptr_t data = address_of(level.data + plane * level.pixels());
+    for (int corner = 0; corner < corners; corner += 2) {
+      for (int64_t at = begin; at < end; at += 4) prefetch(data + group.taps.pixels[corner][at] * sizeof(float));
+    }
+  });
+}
+
 void sample_planes(const SampleJob& job, QueryGroup& group, int64_t first, int64_t count) {
   const int64_t image = first / job.queries;
   const bool is_one_run = first % job.queries + count <= job.queries || job.channels == 1;
   alignas(kLine) float samples[kMostTerms], sums[kMostTerms];
   group.take(first, count);
+  const bool is_far = job.images * job.channels * pixels_of(job) * int64_t{sizeof(float)} > tuning::kNearby;
+  if (is_far) prefetch_taps(job, group, image * job.channels);
   for (int64_t channel = 0; channel < job.channels; ++channel) {
     const int64_t plane = image * job.channels + channel;
+    if (is_far && channel + 1 < job.channels) prefetch_taps(job, group, plane + 1);
     float* results = is_one_run ? job.out + plane * job.queries + first % job.queries : sums;
     group.for_levels([&](const Level& level, int64_t begin, int64_t end) {
       with_blender(job, [&](auto blender) {

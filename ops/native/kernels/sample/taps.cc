@@ -18,6 +18,17 @@ struct AxisTaps {
 // What x86's conversion gives, which C++ leaves open for a float that is out of range.
 int64_t truncated(float value) { return std::fabs(value) < 0x1p63f ? static_cast<int64_t>(value) : INT64_MIN; }
 
+// Compilers turn `?:` into branches in these loops, but keep a mask in vectors.
+uint32_t mask_of(bool condition) { return -static_cast<uint32_t>(condition); }
+
+float zero_unless(bool condition, float value) {
+  uint32_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  bits &= mask_of(condition);
+  std::memcpy(&value, &bits, sizeof bits);
+  return value;
+}
+
 class SampledAxis {
  public:
   SampledAxis(const Formula& formula, int64_t length, int64_t stride)
@@ -51,9 +62,9 @@ class SampledAxis {
     int32_t unusual = 0;
     for (int64_t at = 0; at < count; ++at) {
       const bool is_usual = (places[at] >= lowest) & (places[at] < limit);
-      const float place = is_usual ? places[at] : 0;
+      const float place = zero_unless(is_usual, places[at]);
       const float nearest = place + kRounder - kRounder;
-      const float low = nearest - (nearest > place ? step_down : 0);
+      const float low = nearest - zero_unless(nearest > place, step_down);
       taps.low[at] = static_cast<int32_t>(low);
       taps.low_weight[at] = low + 1 - place;
       taps.high_weight[at] = place - low;
@@ -74,7 +85,10 @@ class SampledAxis {
     };
     switch (formula_.padding) {
       case Padding::kZeros:
-        return write([=](int32_t pixel) { return clamped(pixel) == pixel ? clamped(pixel) * stride : kOutside; });
+        return write([=](uint32_t pixel) {
+          const uint32_t inside = mask_of(pixel <= static_cast<uint32_t>(last));
+          return static_cast<int32_t>((pixel * stride & inside) | (kOutside & ~inside));
+        });
       case Padding::kBorder:
         return write([=](int32_t pixel) { return clamped(pixel) * stride; });
       case Padding::kReflection:
@@ -130,8 +144,7 @@ void write_corner_weights(const AxisTaps& x, const AxisTaps& y, int corner, int6
   const float *across = corner & 1 ? x.high_weight : x.low_weight, *down = corner & 2 ? y.high_weight : y.low_weight;
   for (int64_t at = 0; at < count; ++at) {
     const bool touches = ((x.low[at] & x.high[at]) | (y.low[at] & y.high[at])) >= 0;
-    const float weight = down[at] * across[at];
-    weights[at] = touches ? weight : 0;
+    weights[at] = zero_unless(touches, down[at] * across[at]);
   }
 }
 
@@ -159,7 +172,8 @@ void find_taps(const SampleJob& job, const Level& level, int64_t first, int64_t 
   const Blend blend = job.formula.blend;
   for (int corner = 0; corner < (blend == Blend::kNearest ? 1 : 1 << job.axes); ++corner) {
     write_pixels(along, job.axes, corner, points, taps.pixels[corner] + place);
-    if (blend == Blend::kByCorner) write_corner_weights(along[0], along[1], corner, points, taps.weights[corner] + place);
+    if (blend == Blend::kByCorner)
+      write_corner_weights(along[0], along[1], corner, points, taps.weights[corner] + place);
   }
   for (int axis = 0; blend == Blend::kByAxis && axis < job.axes; ++axis) {
     std::copy_n(along[axis].low_weight, points, taps.weights[2 * axis] + place);

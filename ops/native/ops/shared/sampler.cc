@@ -24,8 +24,15 @@ Formula asked_formula(const Attributes& attributes) {
 }
 
 void sample_with(const Formula& formula, Call& call, const Tensor& data, const Tensor& grid, const Tensor& out) {
-  kernels().sample.run({formula, static_cast<int>(data.rank() - 2), data.shape[0], data.shape[1], product(out.shape, 2),
-                        {level_of(data, grid, 1)}, nullptr, floats_to_write(out), scratch_of(call)},
+  kernels().sample.run({formula,
+                        static_cast<int>(data.rank() - 2),
+                        data.shape[0],
+                        data.shape[1],
+                        product(out.shape, 2),
+                        {level_of(data, grid, 1)},
+                        nullptr,
+                        floats_to_write(out),
+                        scratch_of(call)},
                        call);
 }
 
@@ -80,7 +87,8 @@ Shape sampled_shape(const Tensor& data, const Tensor& grid) {
   }
   Shape shape = {data.shape[0], data.shape[1]};
   shape.insert(shape.end(), grid.shape.begin() + 1, grid.shape.end() - 1);
-  if (product(shape) > 0 && data.size() == 0) reject("data of shape " + to_text(data.shape) + " has no pixel to sample");
+  if (product(shape) > 0 && data.size() == 0)
+    reject("data of shape " + to_text(data.shape) + " has no pixel to sample");
   return shape;
 }
 
@@ -121,7 +129,8 @@ std::optional<Formula> Sampler::formula_for(Call& call, const Tensor& data) cons
 
 void Sampler::run(Call& call, const Tensor& data, const Tensor& grid, const Tensor& out) const {
   if (out.size() == 0) return;
-  if (const std::optional<Formula> formula = formula_for(call, data)) return sample_with(*formula, call, data, grid, out);
+  if (const std::optional<Formula> formula = formula_for(call, data))
+    return sample_with(*formula, call, data, grid, out);
   last_strategy() = kHostStrategy;
   kernel_->run(call, {data, grid}, out);
 }

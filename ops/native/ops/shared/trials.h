@@ -10,7 +10,7 @@
 namespace ascend {
 
 // The name under which tests see, or ask for, the borrowed kernel.
-constexpr const char* kHostStrategy = "host";
+inline constexpr char kHostStrategy[] = "host";
 
 inline bool host_is_preferred() {
   const Preference wanted = preference();

@@ -112,7 +112,8 @@ class BoxAligner : public Prepared {
     const Tensor out = {call.output(shape), data.type, shape};
     const std::vector<SampledBox> boxes = settings_.boxes(data, rois, batch_indices);
     const bool are_finite = std::all_of(floats_of(rois), floats_of(rois) + rois.size(), is_finite);
-    if (!are_finite && rejects_trial_.outcome([&] { return host_rejects_infinity(call); })) reject("rois must be finite");
+    if (!are_finite && rejects_trial_.outcome([&] { return host_rejects_infinity(call); }))
+      reject("rois must be finite");
     if (out.size() == 0) return;
     if (data.size() == 0) reject("data of shape " + to_text(data.shape) + " has no pixel to sample");
 
@@ -162,10 +163,10 @@ class BoxAligner : public Prepared {
 
 }  // namespace
 
-Operator roi_align_v2_operator() {
+Operator roi_sampler_operator() {
   using Text = std::string;
   Operator op = {
-      "RoiAlignV2",
+      "RoiSampler",
       {{"data"}, {"rois"}, {"batch_indices", {Type::kInt64}}},
       {{"output_height", int64_t{1}},
        {"output_width", int64_t{1}},
@@ -177,6 +178,7 @@ Operator roi_align_v2_operator() {
       /*may_run_in_place=*/false,
       [](const Attributes&, Call& call) { call.prepared<BoxAligner>().run(call); },
       with_host(kernels().pool)};
+  op.name_count = 32;
   op.prepare = [](const Attributes& attributes, const Host& host, Type) -> std::unique_ptr<Prepared> {
     return std::make_unique<BoxAligner>(attributes, host);
   };

@@ -1,4 +1,4 @@
-"""RoiAlignV2(data, rois, batch_indices): ONNX's RoiAlign."""
+"""RoiSampler(data, rois, batch_indices): ONNX's RoiAlign."""
 
 from itertools import product
 
@@ -107,30 +107,30 @@ def _body(b: Builder[V], attributes: Attributes, data: V, rois: V, batch_indices
     settings = dict(attributes)
     if b.opset < HALF_PIXEL_OPSET:
         del settings[COORDINATES]
-        b.assumptions.append([{COORDINATES: OLD_COORDINATES}])
     return b.op("RoiAlign", data, rois, batch_indices, **settings)
 
 
 def _body_opset(element: int | None, attributes: Attributes) -> int:
-    is_old = ROI_ALIGN_V2.complete(attributes)[COORDINATES] == OLD_COORDINATES
+    is_old = ROI_SAMPLER.complete(attributes)[COORDINATES] == OLD_COORDINATES
     return FIRST_FUNCTION_OPSET if is_old else HALF_PIXEL_OPSET
 
 
-ROI_ALIGN_V2: Definition = Definition(
-    name="RoiAlignV2",
+ROI_SAMPLER: Definition = Definition(
+    name="RoiSampler",
     summary="Each box of `rois` pooled into a grid of bins, as RoiAlign does it.",
     inputs=(Input("data"), Input("rois"), Input("batch_indices", frozenset({INT64}), Indexes("data", 0))),
     attributes=(
-        Attribute("output_height", 1),
-        Attribute("output_width", 1),
-        Attribute("sampling_ratio", 0),
-        Attribute("spatial_scale", 1.0, kind=Kind.FLOAT),
-        Attribute("mode", "avg", ("avg", "max"), Kind.STRING),
-        Attribute(COORDINATES, "half_pixel", ("half_pixel", OLD_COORDINATES), Kind.STRING),
+        Attribute("output_height", 1, shapes_body=True),
+        Attribute("output_width", 1, shapes_body=True),
+        Attribute("sampling_ratio", 0, shapes_body=True),
+        Attribute("spatial_scale", 1.0, kind=Kind.FLOAT, shapes_body=True),
+        Attribute("mode", "avg", ("avg", "max"), Kind.STRING, shapes_body=True),
+        Attribute(COORDINATES, "half_pixel", ("half_pixel", OLD_COORDINATES), Kind.STRING, shapes_body=True),
     ),
     shape_rule=_shape,
     compute=_compute,
     body=_body,
     element_types=frozenset({FLOAT}),
     body_opset=_body_opset,
+    name_count=32,
 )
