@@ -19,8 +19,8 @@ ASCEND_INLINE auto of_two(T a, T b) {
   if constexpr (kOperation == Operation::kDiv) return T(a / b);
   if constexpr (kOperation == Operation::kAtLeast) return b > a ? b : a;
   if constexpr (kOperation == Operation::kAtMost) return b < a ? b : a;
-  if constexpr (kOperation == Operation::kMax) return (b > a) | (b != b) ? b : a;
-  if constexpr (kOperation == Operation::kMin) return (b < a) | (b != b) ? b : a;
+  if constexpr (kOperation == Operation::kMax) return ((b > a) | (b != b)) ? b : a;
+  if constexpr (kOperation == Operation::kMin) return ((b < a) | (b != b)) ? b : a;
   if constexpr (kOperation == Operation::kLeakyRelu) return a >= 0 ? a : a * b;
   if constexpr (kOperation == Operation::kAnd) return T(a & b);
   if constexpr (kOperation == Operation::kOr) return T(a | b);
@@ -106,7 +106,7 @@ ASCEND_INLINE To converted(From a) {
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     constexpr From kLowest = static_cast<From>(std::numeric_limits<To>::min());
 #if defined(__x86_64__) || defined(_M_X64)
-    return static_cast<To>((a > kLowest) & (a < -kLowest) ? a : kLowest);
+    return static_cast<To>(((a > kLowest) & (a < -kLowest)) ? a : kLowest);
 #else
     if (a >= -kLowest) return std::numeric_limits<To>::max();
     return a != a ? 0 : static_cast<To>(a > kLowest ? a : kLowest);
