@@ -1,7 +1,7 @@
 """Answers whether converting helps a model, and if not, what takes its time."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -22,6 +22,8 @@ from ascend_onnx.graph.wording import duration, visible
 
 _ROWS_SHOWN = 5
 _NAMED_SHARE = 0.15  # besides the costliest operator type, the summary names the second if it takes this much
+# A saving that passes the time of the replaced nodes by this share of the run, and of itself, has another cause.
+_UNEXPLAINED_SHARE, _UNEXPLAINED_PART = 0.03, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,37 @@ def _costliest(costs: list[Cost], of_what: str) -> str:
     return f" {first.op_type} takes {first.share:.0%} of {of_what}{second}."
 
 
-def _summary(gain: Gain | None, reordered: Gain | None, before: list[Cost], after: list[Cost], rewritten: float) -> str:
+def _lost_fusions(before: list[Cost], after: list[Cost], own_types: Collection[str]) -> list[str]:
+    """The operators that only onnxruntime's optimiser writes, and that it now writes fewer of."""
+    left = {each.op_type: each.nodes for each in after}
+    lost = {each.op_type: each.nodes - left.get(each.op_type, 0) for each in before if each.op_type not in own_types}
+    return [f"{count:,} x {op_type}" for op_type, count in lost.items() if count > 0]
+
+
+def _other_cause(gain: Gain, rewritten: float, lost_fusions: Sequence[str]) -> str:
+    """A rewrite cannot save more than the time of the nodes that it replaces."""
+    saved = 1 - 1 / gain.speedup
+    if saved - rewritten < max(_UNEXPLAINED_SHARE, _UNEXPLAINED_PART * saved):
+        return ""
+    cause = "noise, or other nodes running quicker"
+    if lost_fusions:
+        cause = f"onnxruntime no longer fusing {' and '.join(lost_fusions[:2])}"
+    return f" The nodes that convert replaces took only {rewritten:.0%}: the rest of that gain is {cause}."
+
+
+def _summary(
+    gain: Gain | None,
+    reordered: Gain | None,
+    before: list[Cost],
+    after: list[Cost],
+    rewritten: float,
+    lost_fusions: Sequence[str] = (),
+) -> str:
     if gain is None:
         line = "Nothing to rewrite." + _costliest(before, "the time")
     elif gain.verdict in ("faster", "slower"):
-        line = f"Converting makes it {gain}." + _costliest(after, "what remains")
+        line = f"Converting makes it {gain}." + _other_cause(gain, rewritten, lost_fusions)
+        line += _costliest(after, "what remains")
     else:
         line = f"No gain shows: the nodes that convert replaces take {rewritten:.0%}." + _costliest(before, "the time")
     if reordered is not None and reordered.verdict == "faster" and (gain is None or reordered.low > gain.high):
@@ -88,7 +116,8 @@ def profile_from(findings: Findings, original: StoredModel, result: Conversion) 
     if findings.before is None:
         return None
     remaining = _op_types(stored_result(result))
-    gone = {name for name, op_type in _op_types(original).items() if remaining.get(name) != op_type}
+    own = _op_types(original)
+    gone = {name for name, op_type in own.items() if remaining.get(name) != op_type}
     left = {each.node for each in result.skipped}
     nodes = {name: share for name, share in findings.before.by_node().items() if name in gone or name in left}
     rewritten = findings.before.share_of(gone)
@@ -96,7 +125,7 @@ def profile_from(findings: Findings, original: StoredModel, result: Conversion) 
     before = findings.before.costs(min(findings.times[ORIGINAL]))
     after = findings.after.costs(min(findings.times[WITH_LIBRARY])) if findings.after else []
     gain, reordered = findings.gain(WITH_LIBRARY), findings.gain(REORDERED)
-    summary = _summary(gain, reordered, before, after, rewritten)
+    summary = _summary(gain, reordered, before, after, rewritten, _lost_fusions(before, after, set(own.values())))
     keep, kept = findings.suggested_keep, findings.gain(KEPT)
     if keep is not None and kept is not None:
         summary += f" If you read only one token, --keep {shlex.quote(keep)} makes it {kept}."

@@ -129,8 +129,10 @@ def _timing(trial: Trial, seconds: float, feeds: Feeds, findings: Findings) -> I
         for way, model in models.items()
         if model is not None
     }
-    yield Stage("timing", "timed")
-    findings.times = timing.race(openers, feeds, seconds, one_at_a_time=memory.is_heavy(trial.original))
+    race = timing.Race(openers, feeds, seconds, one_at_a_time=memory.is_heavy(trial.original))
+    for way in race.steps():
+        yield Stage("timing", "timed", detail=f"{way}, stretch {len(race.times[way]) + 1}")
+    findings.times = race.times
     if trial.profiled:
         yield Stage("profiling the original", "profiled")
         findings.before = breakdown.measure(trial.original, feeds, trial.threads)

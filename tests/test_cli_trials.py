@@ -49,7 +49,7 @@ def test_inputs_are_suggested_if_the_original_rejects_generated_ones(cli, line):
 @pytest.mark.real_processes
 def test_a_process_that_ends_while_timing_costs_the_timing_only(cli, monkeypatch, ending, note):
     def end_it_while_timing(doing):
-        if doing == "timing":
+        if doing.startswith("timing"):
             busy_child().send_signal(signal.Signals[ending])
 
     monkeypatch.setattr("ascend_onnx._cli.convert.showing_steps", lambda *_: nullcontext(end_it_while_timing))
@@ -125,11 +125,11 @@ def test_a_dry_run_times_what_reordered_sums_would_give(cli):
     assert set(report["profile"]["gain_with_reordered_sums"]) == {"speedup", "low", "high", "verdict", "noisy"}
 
 
-def test_a_log_shows_only_the_long_steps(capsys, monkeypatch):
+def test_a_log_shows_a_step_only_after_a_silence(capsys, monkeypatch):
     printed = ""
     with terminal.showing_steps() as progress:
         progress("a quick step")
-        monkeypatch.setattr(terminal, "_LONG_STEP_SECONDS", 0)
+        monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
         progress("a long step")
         for _ in range(600):
             if printed := printed or capsys.readouterr().err:

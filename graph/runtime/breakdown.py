@@ -4,7 +4,7 @@ import mmap
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from typing import NamedTuple
 from ascend_onnx.graph import walk
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.runtime.session import Feeds, open_session, runner
-from ascend_onnx.graph.runtime.timing import seconds_of, shortest_runs
+from ascend_onnx.graph.runtime.timing import first_runs, shortest_runs
 from ascend_onnx.ops.domain.registry import BY_NODE_TYPE
 
 _LOOPS = ("Loop", "Scan", "SequenceMap")
-_MOST_RUNS, _SECONDS = 6, 0.5
+_STEADY_RUNS, _SECONDS = 4, 0.5
 # A loop takes at most this many times as long as the nodes of its body do under the profiler.
 _MOST_LOOP_OVERHEAD = 1.5
 # Not a JSON parser: onnxruntime writes names as they are, quotes and all, and a Loop's trace can take gigabytes.
@@ -106,8 +106,8 @@ def _runs(events: Iterable[Event]) -> Iterator[Counter[Place]]:
             finished.append((event, None))
 
 
-def shares_in(events: Iterable[Event], true_seconds: float) -> dict[Place, float]:
-    """Each place's share of a run that takes `true_seconds` without the profiler.
+def shares_in(events: Iterable[Event], true_seconds: Callable[[], float]) -> dict[Place, float]:
+    """Each place's share of a run that takes `true_seconds()` without the profiler. Each counts with its shortest time.
 
     The profiler's work on each small node makes a loop look many times as long as it is. So the loops get what the
     other nodes leave of the true time.
@@ -119,7 +119,7 @@ def shares_in(events: Iterable[Event], true_seconds: float) -> dict[Place, float
     looped = sum(time for place, time in spent.items() if place.op_type in _LOOPS)
     others = sum(spent.values()) - looped
     if looped:
-        scale = max(0.0, true_seconds - others) / looped
+        scale = max(0.0, true_seconds() - others) / looped
         scale = min(scale, _MOST_LOOP_OVERHEAD)
         spent = {place: time * scale if place.op_type in _LOOPS else time for place, time in spent.items()}
     total = sum(spent.values())
@@ -147,11 +147,9 @@ def measure(model: StoredModel, feeds: Feeds, threads: int) -> Breakdown:
             model.with_proto(numbered), kernels=True, optimize=True, threads=threads, profile_to=Path(folder, "trace")
         )
         call = runner(session, feeds)
-        times = [seconds_of(call), seconds_of(call)]
-        while len(times) < _MOST_RUNS and sum(times) < _SECONDS:
-            times.append(seconds_of(call))
+        first_runs(call, _STEADY_RUNS)
         trace = Path(session.end_profiling())
-        shares = shares_in(_events(trace), shortest_runs({"": call}, _SECONDS)[""])
+        shares = shares_in(_events(trace), lambda: shortest_runs({"": call}, _SECONDS)[""])
     merged: defaultdict[Place, float] = defaultdict(float)
     for place, share in shares.items():
         merged[labelled(place)] += share

@@ -8,7 +8,7 @@ from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.io.signature import is_dimension_name, ports
 from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
 from ascend_onnx.graph.runtime.session import Feeds, outputs_of, runner
-from ascend_onnx.graph.runtime.timing import seconds_of
+from ascend_onnx.graph.runtime.timing import Call, seconds_of
 from ascend_onnx.graph.verify.compare import are_mostly_blank
 from ascend_onnx.graph.verify.generate import feeds_with_shapes
 from ascend_onnx.graph.verify.roles import RoleFinder
@@ -48,6 +48,12 @@ def _accepted(session: Any, feeds: Feeds) -> bool:
         return False
 
 
+def _steady_seconds(call: Call) -> float:
+    """Only a run that may be near the mark is worth repeating."""
+    seconds = seconds_of(call)
+    return min(seconds, seconds_of(call)) if seconds < 10 * _ENOUGH_SECONDS else seconds
+
+
 def enlarged(session: Any, model: StoredModel, feeds: Feeds, given: Feeds, dims: Mapping[str, int]) -> Feeds:
     """Larger inputs on which the model runs too, or else `feeds` themselves. The `given` ones and `dims` stay."""
     free = _free_axes(model, feeds, given, dims)
@@ -70,7 +76,7 @@ def enlarged(session: Any, model: StoredModel, feeds: Feeds, given: Feeds, dims:
 
     best, leading, inner = feeds, 1, 1
     most_inner = 1 if all(free.values()) else _MOST_INNER_GROWTH
-    while (seconds := min(map(seconds_of, [runner(session, best)] * 2))) < _ENOUGH_SECONDS:
+    while (seconds := _steady_seconds(runner(session, best))) < _ENOUGH_SECONDS:
         step, inner_step = 4 if 8 * seconds < _ENOUGH_SECONDS else 2, 2 if inner < most_inner else 1
         if (larger := grown(leading * step, inner * inner_step)) is not None:
             best, leading, inner = larger, leading * step, inner * inner_step

@@ -23,6 +23,10 @@ class Stage(NamedTuple):
     at_stake: str = VERIFIED
     # In a stage that must not fail for a sound result: what it means if it does.
     fault: str = ""
+    detail: str = ""  # for showing progress within it
+
+    def __str__(self) -> str:
+        return f"{self.doing}: {self.detail}" if self.detail else self.doing
 
 
 @dataclass

@@ -9,7 +9,7 @@ import trial_faults
 from model_tools import floats, parse
 
 import ascend_onnx
-from ascend_onnx.converters.profile import _summary
+from ascend_onnx.converters.profile import _lost_fusions, _summary
 from ascend_onnx.graph.runtime.breakdown import Cost
 from ascend_onnx.graph.runtime.gain import Gain
 
@@ -74,7 +74,24 @@ def test_the_summary(converted, reordered, line):
         [Cost("Softplus", 1, 0, 0.6), Cost("Gemm", 1, 0, 0.3)],
         [Cost("Gemm", 1, 0, 0.9), Cost("Add", 1, 0, 0.1)],
     )
-    assert line in _summary(Gain.of([6], [converted]), reordered and Gain.of([6], [reordered]), before, after, 0.04)
+    gain, gain_reordered = (time and Gain.of([6, 6], [time, time]) for time in (converted, reordered))
+    rewritten = 0.7 if converted < 6 else 0.04
+    assert line in _summary(gain, gain_reordered, before, after, rewritten)
+
+
+@pytest.mark.parametrize(
+    ("rewritten", "fused_after", "words"),
+    [
+        (0.01, 0, "took only 1%: the rest of that gain is onnxruntime no longer fusing 12 x SkipLayerNormalization."),
+        (0.01, 12, "took only 1%: the rest of that gain is noise, or other nodes running quicker."),
+        (0.12, 0, "(1.18x to 1.18x). MatMul takes"),
+    ],
+)
+def test_a_gain_is_credited_only_as_far_as_the_rewrites_explain_it(rewritten, fused_after, words):
+    before = [Cost("MatMul", 42, 0, 0.8), Cost("SkipLayerNormalization", 12, 0, 0.19), Cost("Gather", 3, 0, 0.01)]
+    after = [Cost("MatMul", 42, 0, 0.9), Cost("SkipLayerNormalization", fused_after, 0, 0.1)][: 1 + bool(fused_after)]
+    lost = _lost_fusions(before, after, {"MatMul", "Gather", "Add", "LayerNormalization"})
+    assert words in _summary(Gain.of([100, 100], [85, 85]), None, before, after, rewritten, lost)
 
 
 def test_a_skipped_node_has_its_type_and_is_still_a_pair():

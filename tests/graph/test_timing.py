@@ -1,6 +1,7 @@
 """Verdicts on times, the reading of the profiler's trace, and inputs to time on. No test depends on a speed."""
 
 import weakref
+from itertools import chain, repeat
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,6 +26,8 @@ from ascend_onnx.graph.verify.generate import candidate_feeds
         ([10, 10, 10], [9.5, 9.5, 9.5], "about the same (1.05x to 1.05x)"),
         ([4e-6] * 3, [2e-6] * 3, "about the same (2.0x to 2.0x)"),
         ([10, 10, 10], [8, 11, 8], "no clear difference (noisy: 0.91x to 1.25x)"),
+        ([10], [5], "2.0x faster (too slow to time twice)"),
+        ([10], [8.5], "no clear difference (too slow to time twice)"),
         ([8, 12, 8], [10, 10, 10], "no clear difference (noisy: 0.80x to 1.20x)"),
     ],
 )
@@ -48,13 +51,47 @@ def test_heavy_models_get_one_session_at_a_time(one_at_a_time, most_open):
         counts.append(len(alive))
         return opened
 
-    times = timing.race(dict.fromkeys("abc", opener), {}, 0, one_at_a_time=one_at_a_time)
+    race = timing.Race(dict.fromkeys("abc", opener), {}, 0, one_at_a_time=one_at_a_time)
+    assert list(race.steps()) == list("abc") * (3 if one_at_a_time else 1)
     assert max(counts) == most_open
-    assert [len(each) >= 3 for each in times.values()] == [True] * 3
+    assert [len(each) >= 3 for each in race.times.values()] == [True] * 3
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(timing, "perf_counter", lambda: clock.now)
+    return clock
+
+
+def session_taking(clock, seconds):
+    """On the clock alone. As in onnxruntime, its first two runs take longer."""
+    factors = chain([3, 2], repeat(1))
+
+    class Slow(Session):
+        def run(self, *arguments):
+            clock.now += seconds * next(factors)
+
+    return Slow()
+
+
+@pytest.mark.parametrize("one_at_a_time", [False, True])
+@pytest.mark.parametrize(("seconds", "most_in_all", "fewest_stretches"), [(0.01, 5, 3), (0.5, 28, 2), (10, 90, 1)])
+def test_the_timing_of_a_slow_model_is_bounded(clock, seconds, most_in_all, fewest_stretches, one_at_a_time):
+    race = timing.Race(dict.fromkeys("abc", lambda: session_taking(clock, seconds)), {}, 3, one_at_a_time=one_at_a_time)
+    list(race.steps())
+    assert clock.now <= most_in_all
+    for stretches in race.times.values():
+        assert len(stretches) >= fewest_stretches
+        assert min(stretches) == pytest.approx(seconds if seconds < 1 else 3 * seconds)
+
+
+def test_a_profile_has_steady_runs_also_of_a_model_that_takes_a_while(clock):
+    assert timing.first_runs(session_taking(clock, 0.25).run, 4) == [0.75, 0.5, 0.25, 0.25, 0.25, 0.25]
 
 
 def costs(events, true_microseconds):
-    shares = breakdown.shares_in([Event(*each) for each in events], 1e-6 * true_microseconds)
+    shares = breakdown.shares_in([Event(*each) for each in events], lambda: 1e-6 * true_microseconds)
     return [(each.op_type, each.nodes, round(each.share, 3)) for each in Breakdown(shares).costs(1)]
 
 
@@ -73,6 +110,11 @@ LOOPS = [
 
 def test_a_loop_counts_once_and_gets_what_the_other_nodes_leave():
     assert costs(LOOPS, 100) == [("Loop", 1, 0.6), ("MatMul", 1, 0.3), ("Relu", 1, 0.1)]
+
+
+def test_the_first_runs_take_memory_and_do_not_count():
+    runs = [[(0, joining, "join", "Concat"), (0, 90, "product", "MatMul"), END] for joining in (70, 40, 10, 11)]
+    assert costs(chain(*runs), 100) == [("MatMul", 1, 0.9), ("Concat", 1, 0.1)]
 
 
 def test_a_run_that_the_trace_cuts_short_is_left_out():

@@ -17,7 +17,7 @@ X, INDEX = floats(6, 5), ints(4, -1, 0)
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs a command line in a folder that holds m.onnx; returns its status and all that it printed."""
-    monkeypatch.setattr(_cli.terminal, "_LONG_STEP_SECONDS", 600)  # a busy machine must not add lines
+    monkeypatch.setattr(_cli.terminal, "_QUIET_SECONDS", 600)  # a busy machine must not add lines
     monkeypatch.chdir(tmp_path)
     onnx.save(parse(MODEL), "m.onnx")
     np.save("x.npy", X)

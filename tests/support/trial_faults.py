@@ -15,7 +15,7 @@ if "ascend_onnx._processes.child" in sys.orig_argv:
 
     def open_session(model, *, kernels, optimize, profile_to=None, **options):
         converted = any(node.domain == "ascend" for node in model.proto.graph.node)
-        timing = any(frame.function == "race" for frame in inspect.stack(0))
+        timing = any(frame.function == "_start" for frame in inspect.stack(0))
         if {when}:
             {fault}
         return honest(model, kernels=kernels, optimize=optimize, profile_to=profile_to, **options)

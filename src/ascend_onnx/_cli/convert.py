@@ -75,7 +75,7 @@ def command(
         report, refusal = conversion_report.describe(model, original, result), None
         if not no_verify:
             is_timed = not no_timing and (result.changed or dry_run)
-            examination = Examination(request, [given], sizes, progress=lambda _, step: progress(step.doing))
+            examination = Examination(request, [given], sizes, progress=lambda _, step: progress(str(step)))
             findings = examination.findings(
                 result,
                 timing_seconds=timing_seconds_for(result) if is_timed else None,

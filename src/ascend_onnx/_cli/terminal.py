@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from rich.console import Console
 from rich.text import Text
@@ -13,7 +14,7 @@ from ascend_onnx.graph.wording import visible
 FAILED = 1
 USAGE = 2
 
-_LONG_STEP_SECONDS = 5
+_QUIET_SECONDS = 5
 
 
 def _write(text: str, style: str, *, stderr: bool) -> None:
@@ -34,7 +35,7 @@ def complain(text: str) -> None:
 
 @contextmanager
 def showing_steps() -> Iterator[Callable[[str], None]]:
-    """Yields a function that names the step under way. A terminal shows each, and a log only the long ones."""
+    """Yields a function that names the step under way. A terminal shows each, and a log one in a few seconds."""
     if sys.stderr.isatty():
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
@@ -44,12 +45,17 @@ def showing_steps() -> Iterator[Callable[[str], None]]:
             task = display.add_task("")
             yield lambda doing: display.update(task, description=doing, refresh=True)
         return
-    timer = threading.Timer(0, lambda: None)
+    timer, last_line = threading.Timer(0, lambda: None), monotonic()
+
+    def write(doing: str) -> None:
+        nonlocal last_line
+        last_line = monotonic()
+        _write(f"{doing} ...", "dim", stderr=True)
 
     def start(doing: str) -> None:
         nonlocal timer
         timer.cancel()
-        timer = threading.Timer(_LONG_STEP_SECONDS, _write, [f"{doing} ...", "dim"], {"stderr": True})
+        timer = threading.Timer(max(0, last_line + _QUIET_SECONDS - monotonic()), write, [doing])
         timer.start()
 
     try:
