@@ -74,7 +74,6 @@ file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${native}/kernels/*.cc)
 # These hold dozens of loops each, vectorised by hand, which -O3 would only try to vectorise again.
 set(by_hand ${native}/kernels/reduce/loops.cc ${native}/kernels/reduce/by_target.cc ${native}/kernels/bag/bag.cc)
 file(GLOB tile_loops CONFIGURE_DEPENDS ${native}/kernels/tile/*.cc)
-list(APPEND tile_loops ${native}/kernels/sample/taps.cc) # its loops too are left to the compiler
 list(REMOVE_ITEM kernels ${by_hand} ${tile_loops})
 foreach(target IN LISTS targets)
   add_objects(kernels_${target} -O3 ${kernels})

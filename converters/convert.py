@@ -125,7 +125,9 @@ def _match_at(context: Context, node: ir.Node, idioms: list[Idiom[Any]]) -> Matc
         if node in context.excluded:
             raise Declined(context.excluded[node])
         if not is_understood:
-            raise Declined("it is malformed, or takes an attribute that differs between the calls of its function")
+            if any(each.ref_attr_name for each in node.attributes.values()):
+                raise Declined("it takes an attribute that differs between the calls of its function")
+            raise Declined("it is malformed: its inputs, outputs or attributes are not its operator's")
         if node.op_type != "Loop":
             _decline_if_free(context.facts, node)
     for idiom in idioms if is_understood else ():

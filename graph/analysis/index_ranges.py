@@ -39,6 +39,8 @@ def _uses(facts: Facts, node: ir.Node) -> Iterator[Use]:
         yield from _ascend_uses(facts, node) if node in facts.attributes else ()
     elif facts.is_a(node, "OneHot"):
         yield node.inputs[0], facts.number(node.inputs[1])
+    elif facts.is_a(node, "RoiAlign"):
+        yield from ((node.inputs[2], images) for images in (facts[node.inputs[0]].shape or ())[:1])
     elif node.op_type == "NPUOneHot" and node.inputs and node in facts.attributes:
         yield node.inputs[0], facts.attribute(node, "depth")
     elif facts.is_a(node, "Equal"):

@@ -101,6 +101,7 @@ class Definition:
     result: int | None = None  # the output's type, where that is not the element type
     in_place: bool = False  # the output may reuse the first input's buffer
     # The first opset whose standard operators can write the body, given the element type and attributes.
+    # With neither, it is the first for any node.
     body_opset: Callable[[int | None, Attributes], int] = lambda element, attributes: FIRST_FUNCTION_OPSET
     variadic_inputs: Callable[[Attributes], tuple[Input, ...]] | None = None
     name_count: int = 1  # how many functions a model can have for it, where attributes shape the body

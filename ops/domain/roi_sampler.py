@@ -111,7 +111,7 @@ def _body(b: Builder[V], attributes: Attributes, data: V, rois: V, batch_indices
 
 
 def _body_opset(element: int | None, attributes: Attributes) -> int:
-    is_old = ROI_SAMPLER.complete(attributes)[COORDINATES] == OLD_COORDINATES
+    is_old = not attributes or ROI_SAMPLER.complete(attributes)[COORDINATES] == OLD_COORDINATES
     return FIRST_FUNCTION_OPSET if is_old else HALF_PIXEL_OPSET
 
 

@@ -54,6 +54,7 @@ def test_a_grid_sample_keeps_its_bits_at_any_coordinate(axes, opset, settings, s
         x = normal(rng, images, channels, *np.maximum(sizes[:axes], 1 + is_fragile))
         grid = points(rng, images, *(count, 3, 1)[:axes], axes)
         trial.agrees(x=x, grid=grid).agrees(x=spoilt(rng, x), grid=grid if is_fragile else spoilt(rng, grid))
+        trial.agrees(x=np.full_like(x, -0.0), grid=grid)
     assert_taken(strategy)
     trial.agrees(x=x, grid=grid[:, :0]).agrees(x=x[:, :0], grid=grid)
 
@@ -170,6 +171,35 @@ def test_heads_may_have_an_axis_of_their_own():
     assert Trial(model).agrees(**feeds(6, 7)).ops == ["DeformableAttention"]
 
 
+def test_samples_that_are_measured_are_not_taken_twice():
+    nodes = """t = Concat<axis=3>(@s) n = Shape<end=1>(t) q = Shape<start=2, end=3>(t) one = Constant<value_ints=[1]>()
+        width = Constant<value_ints=[16]>() terms = Constant<value_ints=[12]>()
+        apart = Concat<axis=0>(n, one, width, q, terms) h = Reshape<allowzero=1>(t, apart)
+        spread = Concat<axis=0>(n, one, one, q, terms) v = Reshape<allowzero=1>(w, spread)
+        p = Mul(h, v) k = ReduceSum<keepdims=0>(p, last) y = Squeeze(k, one)"""
+    model, feeds = attention(("", nodes))
+    trial = Trial(model).agrees(**feeds(3, 7)).agrees(**feeds(1, 30)).agrees(**feeds(2, 0))
+    assert trial.ops == ["DeformableAttention"]
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 9, 12), (3, 1, 1, 12), (9, 1), (12,), (3, 1, 9, 12)])
+def test_weights_may_be_shared_and_sizes_may_have_other_names(shape):
+    model, feeds = attention("stacked")
+    for number, port in enumerate(model.graph.input[:-1]):
+        port.type.tensor_type.shape.dim[0].dim_param = f"images{number}"
+    declared = [size if size in (1, 12) else f"own{size}" for size in shape]
+    model.graph.input[-1].CopyFrom(onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, declared))
+    trial = Trial(model).agrees(**feeds(3, 9) | {"w": normal(np.random.default_rng(0), *shape)})
+    assert trial.ops == ["DeformableAttention"]
+    assert_taken("packed")
+
+
+def test_generated_boxes_belong_to_an_image():
+    model = roi_align(output_height=9, output_width=9, sampling_ratio=2)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    assert ascend_onnx.verify(model, ascend_onnx.convert(model).model).status == "same"
+
+
 @pytest.mark.parametrize("sampling_ratio", [0, 1, 3])
 @pytest.mark.parametrize("mode", ["avg", "max"])
 @pytest.mark.parametrize(
@@ -179,7 +209,7 @@ def test_a_roi_align_keeps_its_bits_for_any_box(opset, coordinates, mode, sampli
     attributes = {"mode": mode, "sampling_ratio": sampling_ratio, "spatial_scale": 0.7}
     attributes |= {"coordinate_transformation_mode": coordinates} if coordinates else {}
     trial, rng = Trial(roi_align(opset, output_height=3, output_width=5, **attributes)), np.random.default_rng(0)
-    assert trial.ops == ["RoiSampler"]
+    assert (trial.ops, trial.result.needs_library) == (["RoiSampler"], False)
     for shape, count in (((1, 3, 1, 6), 9), ((2, 5, 7, 7), 0), ((3, 43, 9, 14), 40)):
         feeds = box_feeds(rng, shape, count)
         trial.agrees(**feeds).agrees(**feeds | {"x": spoilt(rng, feeds["x"], 0.1)})

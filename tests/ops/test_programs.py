@@ -180,3 +180,13 @@ def test_the_options_of_a_session_serve_a_model_with_more_names():
     options = ascend_onnx.InferenceSession(model).get_session_options()
     model.graph.node[0].op_type = "Fused512"
     assert_same_bits(ascend_onnx.InferenceSession(model, options).run(None, feeds)[0], -MATRIX)
+
+
+@pytest.mark.parametrize(
+    ("old", "wanted", "new"),
+    [((0, 4, 6), "[0,8,-1]", (0, 8, 3)), ((3, 0, 6), "[-1,0]", (18, 0)), ((0, 0, 6), "[0,-1]", (0, 6))],
+)
+def test_a_reshape_with_allowzero_finds_its_open_size_beside_an_empty_axis(old, wanted, new):
+    program = f"Reshape x0 {wanted} allowzero=1; Neg t0; Return t1"
+    case = Case("Fused", [np.zeros((), np.float32), np.zeros(old, np.float32)], {"program": program})
+    assert run_model(case.model(function=False, shapes="unknown"), case.feeds, kernels=True)[0].shape == new

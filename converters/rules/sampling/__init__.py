@@ -3,7 +3,6 @@
 import onnx_ir as ir
 
 from ascend_onnx.converters.engine.context import Context
-from ascend_onnx.converters.engine.editor import Editor
 from ascend_onnx.converters.engine.match import Match, Region
 from ascend_onnx.converters.rules.sampling.samples import Sample, check_floats, check_size
 from ascend_onnx.converters.rules.sampling.sums import WeightedSum
@@ -22,15 +21,11 @@ def match_sum(context: Context, total: WeightedSum) -> Match:
     samples = total.terms.samples
     # onnxruntime adds a row in vectors of four, from its first aligned element on.
     reorders = total.terms.count > 4 and total.terms.count % 4 != 0
-
-    def inputs(editor: Editor) -> list[ir.Value | None]:
-        return [total.weights(editor), *(value for sample in samples for value in sample.node.inputs)]
-
     return Match(
         Region(total.node, total.terms.nodes),
         DEFORMABLE_ATTENTION.name,
         FLOAT,
-        inputs,
+        total.inputs,
         {**samples[0].attributes, "levels": len(samples), "reorder": int(reorders)},
         epilogue=total.in_its_own_shape,
         reorders=reorders,

@@ -4,7 +4,7 @@ A GridSample's result is a row of points for each image, channel and query. Resh
 whose parts each bring their whole row, and so does a product with weights that all channels share.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from ascend_onnx.converters.engine.context import Context, Declined
 from ascend_onnx.converters.engine.editor import Draft, Editor
 from ascend_onnx.converters.rules.readings.steps import RESHAPES
 from ascend_onnx.converters.rules.sampling.samples import Sample, check_size, sample_of
-from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, product, symbols_in
+from ascend_onnx.graph.analysis.sizes import AxisOf, Recipe, Symbols, is_static, product, symbols_in
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of
 from ascend_onnx.ops.domain.definition import Size, Sizes
 from ascend_onnx.ops.domain.deformable_attention import MOST_POINTS, POINT_AXIS
@@ -39,6 +39,12 @@ class WeightedSum:
     terms: Terms
     weights: Draft
     shape: Sizes | None  # of the result, if that is not `terms.rows`
+    substitutes: Mapping[Size, Size]  # for the sizes that only the tensors of samples had
+
+    def inputs(self, editor: Editor) -> list[ir.Value | None]:
+        for symbol, size in self.substitutes.items():
+            editor.substitute(symbol, size)
+        return [self.weights(editor), *(value for sample in self.terms.samples for value in sample.node.inputs)]
 
     def in_its_own_shape(self, editor: Editor, sums: ir.Value) -> ir.Value:
         return sums if self.shape is None else editor.reshape(sums, editor.shape(self.shape))
@@ -75,7 +81,7 @@ class _Reader:
         elif node.op_type == "Concat":
             terms = self._joined(node, [self.terms(part, node, steps_left - 1) for part in node.inputs])
         elif node.op_type == "Mul":
-            terms = self._multiplied(node, steps_left - 1)
+            terms = self._multiplied(node, steps_left - 1, is_last=reader.op_type == "ReduceSum")
         else:
             terms = self.terms(node.inputs[0], node, steps_left - 1)
         return replace(terms, nodes=(*terms.nodes, node))
@@ -88,9 +94,13 @@ class _Reader:
 
     def _joined(self, node: ir.Node, parts: Sequence[Terms]) -> Terms:
         first, axis = parts[0], self._facts.attribute(node, "axis")
-        for value, part in zip(node.inputs, parts, strict=True):
-            is_whole_row = self.count(self.shape(value)[axis:]) == part.count
-            is_alike = part.samples[0].attributes == first.samples[0].attributes and self.agree(part.rows, first.rows)
+        shapes = list(map(self.shape, node.inputs))
+        # Then the Concat itself fails unless the parts have the same rows.
+        shows_rows = all(self.agree(shape[:axis], part.rows) for shape, part in zip(shapes, parts, strict=True))
+        for shape, part in zip(shapes, parts, strict=True):
+            is_whole_row = self.count(shape[axis:]) == part.count
+            has_same_rows = shows_rows or self.agree(part.rows, first.rows)
+            is_alike = has_same_rows and part.samples[0].attributes == first.samples[0].attributes
             if not is_whole_row or not is_alike or (part.weights is None) != (first.weights is None):
                 raise Unknown
         drafts = [part.weights for part in parts if part.weights is not None]
@@ -102,13 +112,26 @@ class _Reader:
             (lambda editor: editor.op("Concat", *map(editor.value, drafts), axis=POINT_AXIS)) if drafts else None,
         )
 
-    def _multiplied(self, node: ir.Node, steps_left: int) -> Terms:
+    def _multiplied(self, node: ir.Node, steps_left: int, *, is_last: bool) -> Terms:
         for samples, weights in (node.inputs, node.inputs[::-1]):
             with suppress(Unknown):
-                terms = self.terms(samples, node, steps_left)
-                if terms.weights is None and weights is not None:
-                    return replace(terms, weights=self._weights(terms, self.shape(samples), weights))
+                terms, shape = self.terms(samples, node, steps_left), self.shape(samples)
+                if terms.weights is not None or weights is None:
+                    break
+                if is_last and self.agree(shape, (*terms.rows, terms.count)):
+                    return self._broadcast(terms, weights, self.shape(node.outputs[0]))
+                return replace(terms, weights=self._weights(terms, shape, weights))
         raise Unknown
+
+    def _broadcast(self, terms: Terms, weights: ir.Value, product_shape: Sizes) -> Terms:
+        """For the very product that the new node makes. It broadcasts alike, so the other sizes need not be known."""
+        own = self.shape(weights)
+        missing = list(range(POINT_AXIS + 1 - len(own)))
+        if len(own) > POINT_AXIS + 1 or (*[1] * len(missing), *own)[1] != 1:
+            raise Unknown
+        return replace(
+            terms, rows=product_shape[:POINT_AXIS], weights=lambda editor: editor.unsqueeze(weights, missing)
+        )
 
     def _weights(self, terms: Terms, shape: Sizes, weights: ir.Value) -> Draft:
         """They must have the samples' shape, but for size 1 on the axes that the channels lie on."""
@@ -128,9 +151,35 @@ class _Reader:
         return lambda editor: editor.reshape(weights, editor.shape(wanted))
 
 
-def _is_known_without(context: Context, shape: Sizes, nodes: Sequence[ir.Node]) -> bool:
-    origins = (context.facts.symbols.origins.get(symbol) for size in shape for symbol in symbols_in(size))
-    return not any(isinstance(each, AxisOf) and each.value.producer() in nodes for each in origins)
+def _sources(symbols: Symbols, sizes: Iterable[Size]) -> Iterator[Size]:
+    """The symbols from which nodes would compute the sizes."""
+    for symbol in (symbol for size in sizes for symbol in symbols_in(size)):
+        origin = symbols.origins.get(symbol)
+        yield from _sources(symbols, origin.operands) if isinstance(origin, Recipe) else [symbol]
+
+
+def _substitutes(context: Context, terms: Terms, wanted: Sizes) -> dict[Size, Size]:
+    """Gives the sizes that are wanted, and those that Shape nodes read, from the inputs' sizes of the same names.
+
+    Otherwise the old nodes would stay, and take all samples again only to measure them.
+    """
+    facts, symbols = context.facts, context.facts.symbols
+    shapes = (facts[value].shape or () for sample in terms.samples for value in sample.node.inputs)
+    by_name = {symbols.nominal(size): size for shape in shapes for size in shape}
+    readers = (use.node for node in terms.nodes for use in node.outputs[0].uses())
+    measured = [facts[each.outputs[0]].items for each in readers if facts.is_a(each, "Shape", "Size")]
+    if any(items is None for items in measured):
+        raise Unknown
+    sizes = [*wanted, *(size for items in measured if items is not None for size in items.flat)]
+    found = {}
+    for symbol in _sources(symbols, sizes):
+        origin = symbols.origins.get(symbol)
+        if origin is None or (isinstance(origin, AxisOf) and origin.value.producer() in terms.nodes):
+            name = symbols.nominal(symbol)
+            if (size := name if is_static(name) else by_name.get(name)) is None:
+                raise Unknown
+            found[symbol] = size
+    return found
 
 
 def _read(context: Context, node: ir.Node) -> WeightedSum:
@@ -141,14 +190,9 @@ def _read(context: Context, node: ir.Node) -> WeightedSum:
     if not are_last or reader.count(shape[axes[0] :]) != terms.count or terms.count > MOST_POINTS or not terms.weights:
         raise Unknown
     check_size(context.facts, node.inputs[0])
-    # Where it can, the result takes its sizes from the inputs, as the tensors between them are to go.
-    by_name = {context.facts.symbols.nominal(size): size for size in terms.rows}
-    result = tuple(by_name.get(context.facts.symbols.nominal(size), size) for size in reader.shape(node.outputs[0]))
-    if reader.agree(result, terms.rows):
-        return WeightedSum(node, terms, terms.weights, None)
-    if not _is_known_without(context, result, (*terms.nodes, node)):
-        raise Unknown
-    return WeightedSum(node, terms, terms.weights, result)
+    result = reader.shape(node.outputs[0])
+    own_shape = None if reader.agree(result, terms.rows) else result
+    return WeightedSum(node, terms, terms.weights, own_shape, _substitutes(context, terms, own_shape or ()))
 
 
 def weighted_sum_of(context: Context, node: ir.Node) -> WeightedSum | None:

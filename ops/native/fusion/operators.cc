@@ -214,9 +214,15 @@ Id reshaped_by_numbers(const Lowering& at) {
     if (shape[axis] == 0 && !at.number("allowzero", 0)) shape[axis] = old[axis];
   }
   if (hole >= 0) {
-    const int64_t others = product(as_shape(shape));
-    if (others == 0 || elements(old) % others != 0) reject_shapes(old, at.numbers(1));
-    shape[hole] = elements(old) / others;
+    // With allowzero, onnxruntime leaves the empty axes of both shapes out of the division.
+    const bool skips_zeros = at.number("allowzero", 0) && shape.find(0) >= 0 && elements(old) == 0;
+    const auto count = [&](const Dims& sizes) {
+      Shape counted = as_shape(sizes);
+      if (skips_zeros) std::replace(counted.begin(), counted.end(), 0, 1);
+      return product(counted);
+    };
+    if (count(shape) == 0 || count(old) % count(shape) != 0) reject_shapes(old, at.numbers(1));
+    shape[hole] = count(old) / count(shape);
   }
   return at.region.reshaped(value, shape);
 }

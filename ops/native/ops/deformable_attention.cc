@@ -1,3 +1,4 @@
+#include "core/strided_array.h"
 #include "ops/shared/sampler.h"
 
 namespace ascend {
@@ -27,8 +28,9 @@ class Attention : public Prepared {
     const Tensor out = {call.output(shape), weights.type, shape};
     if (product(products) == 0) return static_cast<void>(std::fill_n(floats_to_write(out), out.size(), 0.0f));
 
-    const bool shares_weights = weights.shape == Shape{samples[0], 1, samples[2], samples[kPointAxis]};
-    if (!shares_weights || !run_in_one_pass(call, out)) run_node_by_node(call, samples, products, out);
+    const bool channels_share_weights = weights.shape[1] == 1 && products == samples;
+    if (!channels_share_weights || !run_in_one_pass(call, samples[kPointAxis], out))
+      run_node_by_node(call, samples, products, out);
   }
 
  private:
@@ -50,10 +52,21 @@ class Attention : public Prepared {
     return joined;
   }
 
-  // False if the kernel would not give the host's bits.
-  bool run_in_one_pass(Call& call, const Tensor& out) const {
+  // A copy, if images, queries or points share their weights.
+  static Tensor spread_weights(Call& call, const Shape& shape) {
     const Tensor& weights = call.inputs[0];
-    const int64_t terms = weights.shape[kPointAxis];
+    if (weights.shape == shape) return weights;
+    StridedArray repeated = {const_cast<char*>(weights.data), weights.type, "", shape, Shape(shape.size())};
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (weights.shape[axis] != 1) repeated.strides[axis] = product(weights.shape, axis + 1) * weights.width();
+    }
+    char* spread = call.scratch(product(shape) * weights.width());
+    copy(repeated.dense_at(spread), repeated);
+    return {spread, weights.type, shape};
+  }
+
+  // False if the kernel would not give the host's bits.
+  bool run_in_one_pass(Call& call, int64_t terms, const Tensor& out) const {
     if (terms > kMostTerms) return false;
     std::optional<Formula> formula;
     std::vector<Level> levels;
@@ -65,6 +78,7 @@ class Attention : public Prepared {
     }
     if (!may_reorder_ && !(has_one_order(terms) && trial_.outcome([&] { return adds_as_the_host(call); })))
       return false;
+    const Tensor weights = spread_weights(call, {out.shape[0], 1, out.shape[2], terms});
     kernels().sample.run({*formula, 2, out.shape[0], out.shape[1], out.shape[2], std::move(levels), floats_of(weights),
                           floats_to_write(out), scratch_of(call)},
                          call);
