@@ -151,6 +151,19 @@ def test_a_model_holds_hundreds_of_different_regions(count, fused):
     np.testing.assert_array_equal(run_model(converted, FEEDS, kernels=True), expected)
 
 
+@pytest.mark.parametrize(("element", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_a_gather_that_is_read_across_its_rows_keeps_its_bits(element, dtype):
+    """DeBERTa adds the scores of each pair of tokens in both directions."""
+    text = f"""({element}[B, T, 64] a, {element}[B, T, 64] b, int64[B, T, T] i) => ({element}[B, T, T] y) {{
+        p = GatherElements<axis=2>(a, i) q = GatherElements<axis=2>(b, i) t = Transpose<perm=[0, 2, 1]>(q)
+        y = Add(p, t) }}"""
+    trial, rng = Trial(parse(text)), np.random.default_rng(0)
+    assert trial.ops == ["Fused"]
+    for batch, tokens in ((1, 1), (5, 7), (40, 9), (2, 100), (1, 300)):
+        a, b = rng.standard_normal((2, batch, tokens, 64)).astype(dtype)
+        trial.agrees(a=a, b=b, i=rng.integers(-64, 64, (batch, tokens, tokens)))
+
+
 def test_a_long_chain_is_one_region():
     steps = " ".join(f"v{at + 1} = Sub(e, v{at})" for at in range(200))
     assert Trial(layer(f"v0 = Gather(x, src) {steps} {scatter('v200')}")).agrees(**FEEDS).ops == ["Fused"]

@@ -32,6 +32,16 @@ Tile with_sizes(Tile tile, const Dims& sizes) {
 
 bool fits(const Tile& tile, int inner) { return !tile.varies(inner) || tile.is_dense_along(inner); }
 
+// Read along `inner`, a transposed gather takes each element and each position from another line. Returns the axis
+// along which it picks from one row of its table instead, if that is long enough for a transposition.
+std::optional<int> better_axis_to_pick_along(const Tile& tile, int inner) {
+  const bool jumps = tile.data.strides[inner] != 0 && tile.position_stride(inner) > 1;
+  for (int axis = 0; jumps && axis < tile.sizes.size(); ++axis) {
+    if (tile.position_stride(axis) == 1 && tile.data.strides[axis] == 0 && tile.sizes[axis] >= 8) return axis;
+  }
+  return std::nullopt;
+}
+
 // Among the axes longer than 1. The last wins a tie, and serves where there is none.
 template <class Cost>
 int cheapest_axis(const Dims& sizes, Cost cost_of) {
@@ -95,6 +105,8 @@ void Assembler::copy(const Tile& to, const Tile& from) {
   });
   // Scattered elements are collected once, however often they are repeated.
   if (!fits(from, inner) && without_repeats(from).sizes != from.sizes) return copy(to, along(from, inner));
+  if (const auto axis = better_axis_to_pick_along(from, inner); axis && !to.is_dense_along(*axis))
+    return copy(to, along(from, *axis));
   const Nest nest({&to, &from}, inner);
   const TileLoop loop = kernels().tile.map(Operation::kCopy, to.type, to.type, 0);
   code_.instructions.push_back(nest.instruction(loop, fits(from, inner) ? 0 : nest.dense_loop_of(from)));

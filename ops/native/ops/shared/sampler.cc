@@ -43,6 +43,7 @@ TrialTensor trial_grid(int64_t axes, bool has_odd_points) {
   std::vector<float> chosen = {-1, 1, 0, -0.5f, 0.5f, -0.25f, 0.75f, -0.4f, 2.5f, -3.7f, 9.3f, -1234.5f};
   if (has_odd_points) {
     chosen.insert(chosen.end(), {std::nanf(""), kInfinity, -kInfinity, 3e38f, 1e19f, -2.5e18f, 4e17f, -1e12f, 7e6f});
+    chosen.push_back(3e18f);  // between 2^62 and 2^63 pixels: only there do guards change the nearest border
   }
   // One on each point, on each axis in turn.
   for (size_t at = 0; at < chosen.size() * axes; ++at) grid.floats[at * axes + at % axes] = chosen[at / axes];
