@@ -15,7 +15,8 @@ _PATIENCE_SECONDS = 15  # a timing that has overrun by this much starts no furth
 _LONG_RUN_SECONDS = 0.25  # such a run hardly depends on what it finds in the caches
 # onnxruntime plans its memory in the first run, and takes it in the second. Only later ones are steady.
 _UNSTEADY_RUNS = 2
-_MOST_WARM_UP_SECONDS = 4  # beside runs this long, taking memory hardly counts
+_FIRST_RUNS_SECONDS = 4  # after which one steady run will do
+_VERY_SLOW_SECONDS = 10  # beside a run this long, taking memory hardly counts
 
 
 def seconds_of(call: Call) -> float:
@@ -25,9 +26,12 @@ def seconds_of(call: Call) -> float:
 
 
 def first_runs(call: Call, steady_runs: int) -> list[float]:
-    """The times of a new session's runs, until so many have been steady. A slow model gets fewer."""
+    """The times of a new session's runs, until so many have been steady. A very slow model gets only its first."""
     times = [seconds_of(call)]
-    while len(times) < _UNSTEADY_RUNS + steady_runs and sum(times) < _MOST_WARM_UP_SECONDS:
+    if times[0] >= _VERY_SLOW_SECONDS:
+        return times
+    times += [seconds_of(call) for _ in range(_UNSTEADY_RUNS)]
+    while len(times) < _UNSTEADY_RUNS + steady_runs and sum(times) < _FIRST_RUNS_SECONDS:
         times.append(seconds_of(call))
     return times
 

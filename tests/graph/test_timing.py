@@ -64,9 +64,9 @@ def clock(monkeypatch):
     return clock
 
 
-def session_taking(clock, seconds):
+def session_taking(clock, seconds, first_factors=(3, 2)):
     """On the clock alone. As in onnxruntime, its first two runs take longer."""
-    factors = chain([3, 2], repeat(1))
+    factors = chain(first_factors, repeat(1))
 
     class Slow(Session):
         def run(self, *arguments):
@@ -88,6 +88,10 @@ def test_the_timing_of_a_slow_model_is_bounded(clock, seconds, most_in_all, fewe
 
 def test_a_profile_has_steady_runs_also_of_a_model_that_takes_a_while(clock):
     assert timing.first_runs(session_taking(clock, 0.25).run, 4) == [0.75, 0.5, 0.25, 0.25, 0.25, 0.25]
+
+
+def test_a_model_that_is_slow_to_take_its_memory_still_gets_a_steady_run(clock):
+    assert timing.first_runs(session_taking(clock, 0.25, (4, 20)).run, 4) == [1, 5, 0.25]
 
 
 def costs(events, true_microseconds):
