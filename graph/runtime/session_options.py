@@ -56,6 +56,16 @@ def has_kernels(options: ort.SessionOptions) -> bool:
     return bool(_entry(options, _REGISTERED_MARK)) and _has_our_domain(options)
 
 
+def uses_kernels(session: ort.InferenceSession) -> bool:
+    """Whether a session, whoever made it, runs `ascend` nodes on the kernels, and not on their function bodies."""
+    if not isinstance(session, ort.InferenceSession):
+        raise InputError(f"uses_kernels takes an onnxruntime InferenceSession, not a {type(session).__name__}")
+    # Only the options that it was given have the domain, and only its own copy shows them as they were then.
+    given, copy = session._sess_options_initial, ort.InferenceSession.get_session_options(session)
+    with BORROWING:
+        return given is not None and bool(_entry(copy, _REGISTERED_MARK)) and has_kernels(given)
+
+
 def _names_needed(model: onnx.ModelProto) -> int:
     types = (node.op_type for node in walk.nodes(model) if node.domain == DOMAIN and node.op_type in BY_NODE_TYPE)
     return max((int(each.removeprefix(BY_NODE_TYPE[each].name) or 1) for each in types), default=1)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ascend_onnx.converters.verify import verify
     from ascend_onnx.graph.runtime.inferred_shapes import infer_shapes
     from ascend_onnx.graph.runtime.session import InferenceSession
+    from ascend_onnx.graph.runtime.session_options import uses_kernels
     from ascend_onnx.models.zoo.validate import validate_zoo
     from ascend_onnx.ops.arrays.calls import gather, index_copy, index_fill, index_fill_, index_reduce, one_hot
     from ascend_onnx.ops.domain.registry import reference_ops, register_schemas
@@ -38,6 +39,7 @@ __all__ = [
     "profile",
     "reference_ops",
     "register_schemas",
+    "uses_kernels",
     "validate_zoo",
     "verify",
 ]
@@ -48,6 +50,7 @@ _NAMES_BY_MODULE = {
     "converters.profile": ("profile",),
     "converters.verify": ("verify",),
     "graph.runtime.session": ("InferenceSession",),
+    "graph.runtime.session_options": ("uses_kernels",),
     "graph.runtime.inferred_shapes": ("infer_shapes",),
     "models.zoo.validate": ("validate_zoo",),
     "ops.arrays.calls": ("gather", "index_copy", "index_fill", "index_fill_", "index_reduce", "one_hot"),

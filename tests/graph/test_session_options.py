@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from model_tools import ints, parse
+from model_tools import ints, operators_run, parse
 
 import ascend_onnx
 
@@ -98,3 +98,48 @@ def test_a_provider_is_warned_of_only_where_it_can_take_nodes_from_the_kernels(t
     for start in (lambda: ascend_onnx.InferenceSession(path), lambda: session.set_providers([CPU])):
         with pytest.warns(UserWarning, match="CUDAExecutionProvider comes before"):
             start()
+
+
+def with_library(options):
+    options.register_custom_ops_library(ascend_onnx.library_path())
+    return options
+
+
+def registered_too_late(source, options):
+    session = ort.InferenceSession(source, options)
+    with_library(options)
+    return session
+
+
+def on_copied_options(source, options):
+    copy = ort.InferenceSession(source, with_library(options)).get_session_options()
+    return ort.InferenceSession(source, with_library(copy))
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [
+        (ascend_onnx.InferenceSession, True),
+        (lambda source, options: ort.InferenceSession(source, with_library(options)), True),
+        (ort.InferenceSession, False),
+        (registered_too_late, False),
+        (on_copied_options, False),
+    ],
+)
+def test_uses_kernels_says_what_the_profiler_sees(tmp_path, start, expected):
+    model = parse("""(int64[K] i) => (float[K, 64] y) <int64 depth = {64}, float[2] values = {0, 1}> {
+        y = OneHot(i, depth, values) }""")
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    session = start(ascend_onnx.convert(model).model.SerializeToString(), options)
+    assert ascend_onnx.uses_kernels(session) == expected
+    session.run(None, {"i": ints(1, 2)})
+    assert (operators_run(session) == {"OneHot"}) == expected
+
+
+def test_uses_kernels_takes_sessions_without_options_and_nothing_else():
+    source = parse("(float[2] x) => (float[2] y) { y = Neg(x) }").SerializeToString()
+    assert ascend_onnx.uses_kernels(ascend_onnx.InferenceSession(source))
+    assert not ascend_onnx.uses_kernels(ort.InferenceSession(source))
+    with pytest.raises(ValueError, match="takes an onnxruntime InferenceSession, not a bytes"):
+        ascend_onnx.uses_kernels(source)

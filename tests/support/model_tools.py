@@ -1,5 +1,8 @@
 """Builds small models, and holds their conversions against them."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -20,6 +23,12 @@ BAD_INDEX = r"index -?\d+ is out of range|out of data bounds|invalid ind(ex|ice)
 def examples(count):
     """As many under the usual profile, and fewer under CI's."""
     return settings(max_examples=count * settings().max_examples // 100)
+
+
+def operators_run(session):
+    """Ends the profile of a session that has one."""
+    events = json.loads(Path(session.end_profiling()).read_text())
+    return {each["args"]["op_name"] for each in events if each["cat"] == "Node"}
 
 
 def is_full_run():
