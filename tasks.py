@@ -2,6 +2,7 @@
 
 python3 tasks.py demo
 python3 tasks.py test [pytest arguments]
+python3 tasks.py benchmark [--help]
 python3 tasks.py check
 python3 tasks.py wheels [--help]
 """
@@ -198,6 +199,11 @@ def main(arguments: "list[str]") -> int:
             [PYTHON, "-m", "pytest", "-rsfE", f"-n{min(os.cpu_count() or 1, MAX_TEST_WORKERS)}", *arguments[1:]],
             cwd=ROOT,
         )
+    if arguments[:1] == ["benchmark"]:
+        set_up(kernels=True)
+        for group in ("torch", "peers"):
+            install_tools(group)
+        return subprocess.call([PYTHON, ROOT / "benchmarks" / "models.py", *arguments[1:]], cwd=ROOT)
     if arguments == ["check"]:
         set_up(kernels=False)
         install_tools("lint")

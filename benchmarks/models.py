@@ -1,21 +1,23 @@
-"""Exports, converts and times whole models beside their other runtimes: `python benchmarks/models.py`.
+"""Exports, converts and times whole models beside their other runtimes: `python3 tasks.py benchmark`.
 
-Needs torch, a C++ compiler for torch.compile, and the `peers` group. Writes models.json and models.png.
+It downloads the pretrained ones from the Hugging Face Hub, and writes models.json and models.png.
 """
 
 import argparse
+import copy
 import json
 import logging
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from common.runtimes import Call, in_onnxruntime, in_openvino
 from common.timing import best_in_bursts, hardware
@@ -24,20 +26,37 @@ from whole_models.parts import Example, export
 from whole_models.report import CONTENDERS, OURS, STOCK, Row, draw, family_table, model_table
 
 import ascend_onnx
+from ascend_onnx.converters.keep import narrowed
 from ascend_onnx.graph.errors import brief
+from ascend_onnx.graph.io.files import StoredModel
+from ascend_onnx.graph.runtime.session import Feeds, open_session, outputs_of
+from ascend_onnx.graph.verify.verdict import Verification, judge
 
-PACKAGES = ("ascend-onnx", "onnxruntime", "openvino", "torch")
+PACKAGES = ("ascend-onnx", "onnxruntime", "onnxslim", "openvino", "torch", "transformers")
 
 
 def in_pytorch(example: Example, *, compiled: bool) -> Call:
     torch.compiler.reset()  # compiled code is for one number of threads
-    network = torch.compile(example.network, dynamic=False) if compiled else example.network
+    network = example.in_pytorch or example.network
+    network = torch.compile(network, dynamic=False) if compiled else network
 
     def first_output() -> Any:
         outputs = network(*example.inputs.values())
         return outputs[0] if isinstance(outputs, tuple) else outputs
 
     return first_output
+
+
+def slimmed(model: onnx.ModelProto) -> onnx.ModelProto:
+    import onnxslim  # slow to import
+
+    return onnxslim.slim(copy.deepcopy(model))
+
+
+def reading(token: int | None, make: Callable[[], Call]) -> Call:
+    """For a contender that returns every position."""
+    call = make()
+    return call if token is None else lambda: call()[:, token]
 
 
 def checked(make: Callable[[], Call], expected: np.ndarray) -> Call:
@@ -49,6 +68,13 @@ def checked(make: Callable[[], Call], expected: np.ndarray) -> Call:
     return call
 
 
+def compared(original: StoredModel, converted: onnx.ModelProto, feeds: Feeds, *, reordered: bool) -> Verification:
+    """The bits of the two, with onnxruntime's optimisations off."""
+    expected = outputs_of(open_session(original, kernels=False, optimize=False), feeds)
+    actual = outputs_of(open_session(StoredModel(converted), kernels=True, optimize=False), feeds)
+    return judge(expected, actual, reordered=reordered, optimised=False)
+
+
 def measure(name: str, contenders: list[str], seconds: float) -> list[Row]:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
@@ -58,29 +84,33 @@ def measure(name: str, contenders: list[str], seconds: float) -> list[Row]:
     example = model.build()
     example.network.eval()
     original, feeds = export(example), {key: each.numpy() for key, each in example.inputs.items()}
-    conversion = ascend_onnx.convert(original, reorder_sums=model.reorder_sums)
-    verdict = ascend_onnx.verify(original, conversion.model, feeds)
+    keep = [] if example.token is None else [f"{original.graph.output[0].name}[:, {example.token}]"]
+    conversion = ascend_onnx.convert(original, reorder_sums=model.reorder_sums, keep=keep)
+    verdict = compared(narrowed(StoredModel(original), keep), conversion.model, feeds, reordered=model.reorder_sums)
     if not verdict.agrees:
         raise SystemExit(f"{name} is {verdict.status}: {verdict.reason}")
-    expected, rows = in_onnxruntime(original, feeds, 1)(), []
+    slim, rows = cache(partial(slimmed, original)), []
     for threads in (1, 2):
         torch.set_num_threads(threads)
         makers = {
-            STOCK: partial(in_onnxruntime, original, feeds, threads),
-            OURS: partial(in_onnxruntime, conversion.model, feeds, threads),
+            "onnxslim": lambda threads=threads: in_onnxruntime(slim(), feeds, threads),
             "OpenVINO": partial(in_openvino, original, feeds, threads),
-            "PyTorch": partial(in_pytorch, example, compiled=False),
-            "torch.compile": partial(in_pytorch, example, compiled=True),
         }
-        calls = {STOCK: makers[STOCK](), OURS: checked(makers[OURS], expected)}
+        if model.has_pytorch_form:
+            makers["PyTorch"] = partial(in_pytorch, example, compiled=False)
+            makers["torch.compile"] = partial(in_pytorch, example, compiled=True)
+        calls = {STOCK: reading(example.token, partial(in_onnxruntime, original, feeds, threads))}
+        expected = calls[STOCK]()
+        calls[OURS] = checked(partial(in_onnxruntime, conversion.model, feeds, threads), expected)
         failures = {}
-        for peer in (each for each in contenders if each not in calls):
+        for peer in (each for each in contenders if each in makers):
             try:
-                calls[peer] = checked(makers[peer], expected)
+                calls[peer] = checked(partial(reading, example.token, makers[peer]), expected)
             except Exception as error:  # a peer that cannot run the model is a result too
                 failures[peer] = brief(error, 200)
         times = best_in_bursts(calls, seconds, pause=0.02 * (threads > 1), skip_slow=False)
-        about = {"model": name, "family": model.family, "rewrites": len(conversion.rewrites), "result": verdict.status}
+        about = {"model": name, "family": model.family, "pretrained": model.is_pretrained}
+        about |= {"rewrites": len(conversion.rewrites), "result": verdict.status}
         shapes = {key: list(each.shape) for key, each in feeds.items()}
         rows.append({**about, "inputs": shapes, "threads": threads, "seconds": times, "failures": failures})
     return rows
@@ -95,7 +125,7 @@ def main() -> None:
     parser.add_argument("--converting", action="store_true", help="time the converter itself, on long chains of nodes")
     parser.add_argument("--experts", action="store_true", help="time a mixture of experts, and measure its memory")
     parser.add_argument(
-        "--quick", action="store_true", help="one small model or short chains, only to see that it runs"
+        "--quick", action="store_true", help="two small models or short chains, only to see that it runs"
     )
     arguments = parser.parse_args()
     if arguments.converting:
@@ -103,7 +133,11 @@ def main() -> None:
     if arguments.experts:
         return experts.report(0 if arguments.quick else arguments.seconds, is_small=arguments.quick)
     if arguments.quick:
-        arguments.only, arguments.seconds, arguments.without = ["Two towers"], 0, ["torch.compile"]
+        arguments.only, arguments.seconds, arguments.without = (
+            ["Published MiniLM, first token", "Two towers"],
+            0,
+            ["torch.compile"],
+        )
     contenders = [each for each in CONTENDERS if each not in arguments.without]
     arguments.out.mkdir(parents=True, exist_ok=True)
     rows: list[Row] = []

@@ -33,6 +33,15 @@ def _granite(width: int) -> transformers.GraniteMoeModel:
     return transformers.GraniteMoeModel(transformers.GraniteMoeConfig(**sizes, **heads, **experts, use_cache=False))
 
 
+def one_token() -> Example:
+    """In PyTorch it makes one product for each expert, which cannot be exported."""
+    exported, eager = _granite(1024), _granite(1024)
+    eager.load_state_dict(exported.state_dict())
+    eager.set_experts_implementation("eager")
+    ids = torch.randint(_VOCABULARY, (1, 1))
+    return Example(FirstOutput(exported), {"x": ids}, {"x": {}}, in_pytorch=FirstOutput(eager).eval())
+
+
 def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
 

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 
 class Example(NamedTuple):
-    """`axes` names the dynamic axes of the inputs that have others than a leading `batch`."""
-
     network: nn.Module
     inputs: dict[str, Tensor]
-    axes: dict[str, dict[int, str]] | None = None
+    axes: dict[str, dict[int, str]] | None = None  # the dynamic ones, of inputs that have others than a leading `batch`
+    token: int | None = None  # the one position of the output that the caller reads, and passes to `keep`
+    file: str | None = None  # a published export, which stands in for ours
+    in_pytorch: nn.Module | None = None  # a quicker way to run it there
 
 
 class FirstOutput(nn.Module):
@@ -27,6 +28,8 @@ class FirstOutput(nn.Module):
 
 def export(example: Example) -> onnx.ModelProto:
     """With PyTorch's default exporter."""
+    if example.file is not None:
+        return onnx.load(example.file)
     axes = tuple((example.axes or {}).get(name, {0: "batch"}) for name in example.inputs)
     options = {"input_names": list(example.inputs), "dynamic_shapes": axes, "opset_version": 18, "verbose": False}
     return torch.onnx.export(example.network, tuple(example.inputs.values()), **options).model_proto
