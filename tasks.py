@@ -203,7 +203,7 @@ def main(arguments: "list[str]") -> int:
         set_up(kernels=True)
         for group in ("torch", "peers"):
             install_tools(group)
-        return subprocess.call([PYTHON, ROOT / "benchmarks" / "models.py", *arguments[1:]], cwd=ROOT)
+        return subprocess.call([PYTHON, "-Wignore", ROOT / "benchmarks" / "models.py", *arguments[1:]], cwd=ROOT)
     if arguments == ["check"]:
         set_up(kernels=False)
         install_tools("lint")

@@ -6,6 +6,7 @@ import shutil
 import sys
 from types import ModuleType
 
+import numpy as np
 import pytest
 from pages import ROOT, anchors_of, blocks_of
 
@@ -31,6 +32,19 @@ def test_every_link_leads_to_a_file_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert not broken
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_readmes_export_is_converted_and_runs(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks_of(ROOT / "README.md"):
+        if block.language == "python":
+            block.execute(names)
+        elif block.code.startswith("ascend-onnx convert model.onnx"):
+            assert "1 x EmbeddingBag" in block.run_command()
+    np.testing.assert_allclose(names["pooled"], names["model"](names["ids"]).detach(), atol=1e-6)
 
 
 def test_there_are_examples():

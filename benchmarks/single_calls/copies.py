@@ -2,6 +2,9 @@
 
 Ours run in a session. Both sides return a new tensor, or in the rows marked so, write into their input. The size is
 that of the data, or for a repeat that of the result. The last table holds ArgTopK against onnxruntime's TopK.
+
+At 1 MB we leave the second thread asleep. At 64 MB PyTorch takes fresh pages for each result, where onnxruntime reuses
+its own.
 """
 
 from collections.abc import Callable, Iterator

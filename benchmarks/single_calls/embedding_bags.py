@@ -1,7 +1,8 @@
 """Times EmbeddingBag against PyTorch's embedding_bag.
 
 Both sides read the same table. Each call takes the next of several sets of ids, so that the rows of a large table are
-not in the cache from the call before.
+not in the cache from the call before. Such tables are bound by memory on both sides. On cached rows, PyTorch gains from
+AVX-512 and from a fused multiply-add, which would change our bits.
 """
 
 from collections.abc import Callable, Iterator

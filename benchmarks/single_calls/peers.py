@@ -1,4 +1,8 @@
-"""Times the indexed operators beside their peers and the memory floor."""
+"""Times the indexed operators beside their peers and the memory floor.
+
+NumPy and PyTorch are called directly, and write into a buffer that exists. A session's run costs 10 microseconds or
+more, so it loses to them on small tensors.
+"""
 
 import json
 import math

@@ -15,6 +15,8 @@ Row = dict[str, Any]
 MEGABYTE = 1 << 20
 PEERS = ("onnxruntime", "OpenVINO", "Python op", "PyTorch", "NumPy")
 CALLED_DIRECTLY = ("PyTorch", "NumPy")
+# Reductions miss it, since one core's scattered reads take as long with no arithmetic at all. So does a huge OneHot on
+# processors that write zeros quicker than other bytes, as the floor does.
 FLOOR_TARGET = 1.25
 
 

@@ -1,7 +1,10 @@
 """Shows which strategy the kernels take for the operator benchmark's cases, and what it gains over the next choice.
 
 The gain is the time with the strategy avoided over the time with it, in one session. An operator's last resort has no
-next choice, and so no row.
+next choice, and so no row. A strategy stays only while it gains 10% on some processor.
+
+No case takes OneHot's `hits_only` (array calls into fresh memory), GatherV2's `runs` (consecutive indices) or the
+reductions' `shares` (narrow slices, several threads).
 """
 
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""Two layers of granite-3.1-1b-a400m at their real widths, with random weights: times and memory."""
+"""Two layers of granite-3.1-1b-a400m at their real widths, with random weights: times and memory.
+
+"PyTorch" makes one product for each expert. As exported, it copies the experts for each token, as onnxruntime does.
+"""
 
 import logging
 import re

@@ -15,6 +15,7 @@ constexpr int64_t kNearby = 2 * kMegabyte;       // a table of this size is read
 constexpr int64_t kLookahead = 3 * kKilobyte;    // is prefetched but not yet used
 constexpr int64_t kLibraryCopy = 4 * kKilobyte;  // from here on the C library's copy wins
 // A job streams from three quarters of the third level on, within these. A server's is shared by many cores.
+// The next node then reads the output from memory, so only part of the gain reaches a whole model.
 constexpr int64_t kLeastStreamedBytes = 8 * kMegabyte, kMostCachedBytes = 24 * kMegabyte;
 
 // Threads.

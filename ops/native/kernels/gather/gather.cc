@@ -202,6 +202,7 @@ int64_t lines_per_group(const GatherJob& job) {
   return dense ? (row_bytes / kLine + groups - 1) / groups : 0;
 }
 
+// With plain loads: AVX2's gather instruction is slower on AMD's processors.
 void gather_elements(const GatherJob& job, const Pool& pool) {
   with_fixed_size(job.slice_bytes, [&](auto fixed) {
     constexpr int kFixed = fixed();
