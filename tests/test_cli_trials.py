@@ -49,7 +49,7 @@ def test_inputs_are_suggested_if_the_original_rejects_generated_ones(cli, line):
 @pytest.mark.real_processes
 def test_a_process_that_ends_while_timing_costs_the_timing_only(cli, monkeypatch, ending, note):
     def end_it_while_timing(doing):
-        if doing.startswith("timing"):
+        if doing == "timing: original, stretch 1":
             busy_child().send_signal(signal.Signals[ending])
 
     monkeypatch.setattr("ascend_onnx._cli.convert.showing_steps", lambda *_: nullcontext(end_it_while_timing))

@@ -304,13 +304,23 @@ def malformed_error(face, cause):
     return pytest.raises(kinds, match=f"{GUARD}|{MISFITS.get(cause, cause)}|{cause}")
 
 
+def _has_an_axis_of_one_pixel(case):
+    images = case.inputs[1::2] if case.op == "DeformableAttention" else case.inputs[:1]
+    return any(1 in each.shape[2:] for each in images)
+
+
 def _differs_in_onnx_reference(face, case):
-    """onnx.reference takes extremes, sorts and reduces a bag by NumPy's rules, and its TopK rejects a k of 0."""
+    """onnx.reference takes extremes, sorts and reduces a bag by NumPy's rules, and its TopK rejects a k of 0.
+
+    Its GridSample fails on an empty result, and in reflecting an axis of one pixel.
+    """
     return face == "function in onnx.reference" and (
         case.attributes.get("reduction") in ("max", "min")
         or case.op == "EmbeddingBag"
         or any(step in case.attributes.get("program", "") for step in ("Relu", "Clip"))
         or (case.op == "ArgTopK" and (np.isnan(case.inputs[0]).any() or case.inputs[1] == 0))
+        or ("padding_mode" in case.attributes and any(each.size == 0 for each in case.inputs))
+        or (case.attributes.get("padding_mode") == "reflection" and _has_an_axis_of_one_pixel(case))
     )
 
 
@@ -359,7 +369,11 @@ def test_shape_inference_names_the_malformed_node(case, cause):
 @given(data=st.data())
 def test_faces_agree(op, dtype, data):
     case = data.draw(cases(op, dtype))
-    opset = data.draw(st.sampled_from([each for each in OPSETS if each >= case.body_opset()]))
+    opsets = [each for each in OPSETS if each >= case.body_opset()]
+    if op == "RoiSampler":
+        # onnx.reference gives older RoiAligns the coordinates of opset 16, and onnxruntime has none for opset 22.
+        opsets = [each for each in opsets if 16 <= each < 22]
+    opset = data.draw(st.sampled_from(opsets))
     if dtype.name == "bfloat16":
         opset = max(opset, 13)  # the standard operators know the type from 13 on
     try:

@@ -58,7 +58,7 @@ if "ascend_onnx._processes.child" in sys.orig_argv:
         elif fault == "crash_late":
             examination.convert = lambda *args, **kwargs: os.abort()
         elif fault == "hog_timing":
-            timing.race = hog
+            timing.first_runs = hog
         elif fault == "hang_once" and not (marks / "hang_once.pids").exists():
             examination.convert = hang
         elif fault == "reserve":
