@@ -178,3 +178,13 @@ def test_inputs_that_cannot_grow_stay(grown):
 def test_growth_ends_at_its_limit(grown, monkeypatch):
     monkeypatch.setattr(enlarge, "_MOST_BYTES", 2000)
     assert grown("(float[N] x) => (float[] y) { y = Neg(x) }") == {"x": (256,)}
+
+
+def test_a_flag_keeps_its_value_while_the_other_inputs_grow(monkeypatch):
+    model = parse("(float[N] x, bool go) => (float[N] y) { n = Neg(x) y = Where(go, x, n) }")
+    monkeypatch.setattr(enlarge, "_steady_seconds", lambda call: next(times))
+    stored, opened = StoredModel(model), session(model)
+    for flag in (True, False):
+        times = chain([0.0] * 3, repeat(1.0))
+        larger = enlarge.enlarged(opened, stored, {"x": floats(4), "go": np.array(flag)}, {}, {})
+        assert (larger["x"].shape, larger["go"].item()) == ((256,), flag)
