@@ -309,10 +309,11 @@ def _has_an_axis_of_one_pixel(case):
     return any(1 in each.shape[2:] for each in images)
 
 
-def _differs_in_onnx_reference(face, case):
+def _differs_in_onnx_reference(face, case, opset):
     """onnx.reference takes extremes, sorts and reduces a bag by NumPy's rules, and its TopK rejects a k of 0.
 
-    Its GridSample fails on an empty result, and in reflecting an axis of one pixel.
+    Its GridSample fails on an empty result, and in reflecting an axis of one pixel. It gives older RoiAligns the
+    coordinates of opset 16.
     """
     return face == "function in onnx.reference" and (
         case.attributes.get("reduction") in ("max", "min")
@@ -321,11 +322,12 @@ def _differs_in_onnx_reference(face, case):
         or (case.op == "ArgTopK" and (np.isnan(case.inputs[0]).any() or case.inputs[1] == 0))
         or ("padding_mode" in case.attributes and any(each.size == 0 for each in case.inputs))
         or (case.attributes.get("padding_mode") == "reflection" and _has_an_axis_of_one_pixel(case))
+        or (case.op == "RoiSampler" and opset < 16)
     )
 
 
-def _differs(face, case):
-    return _differs_in_onnx_reference(face, case) or may_spoil_face(face, case)
+def _differs(face, case, opset=20):
+    return _differs_in_onnx_reference(face, case, opset) or may_spoil_face(face, case)
 
 
 @pytest.mark.parametrize(
@@ -370,9 +372,8 @@ def test_shape_inference_names_the_malformed_node(case, cause):
 def test_faces_agree(op, dtype, data):
     case = data.draw(cases(op, dtype))
     opsets = [each for each in OPSETS if each >= case.body_opset()]
-    if op == "RoiSampler":
-        # onnx.reference gives older RoiAligns the coordinates of opset 16, and onnxruntime has none for opset 22.
-        opsets = [each for each in opsets if 16 <= each < 22]
+    if op == "RoiSampler":  # onnxruntime has no RoiAlign for opset 22
+        opsets = [each for each in opsets if each < 22]
     opset = data.draw(st.sampled_from(opsets))
     if dtype.name == "bfloat16":
         opset = max(opset, 13)  # the standard operators know the type from 13 on
@@ -385,7 +386,7 @@ def test_faces_agree(op, dtype, data):
                     FACES[face](case, opset)
         return
     for face, compute in FACES.items():
-        if not _differs(face, case):
+        if not _differs(face, case, opset):
             assert_same_bits(compute(case, opset), expected, face)
     inferred = ascend_onnx.infer_shapes(case.model(opset)).graph.output[0].type.tensor_type.shape
     sizes = [size.dim_value if size.HasField("dim_value") else None for size in inferred.dim]
