@@ -77,6 +77,14 @@ def test_with_fixed_sizes_a_layer_runs_on_the_fewer_rows(nodes, edges, expected)
     assert rows_of_products(Trial(parse(text, **WEIGHTS)).agrees(**feeds).model, feeds) == expected
 
 
+@pytest.mark.parametrize(("flags", "may_be_more"), [("N", False), ("E", True)])
+def test_a_mask_picks_no_more_rows_than_it_has_flags(flags, may_be_more):
+    text = f"""(float[N, 256] x, bool[{flags}] m, int64[{flags}] sources) => (y) {{
+        found = NonZero(m) at = Squeeze(found, first) i = Gather(sources, at) g = Gather(x, i) y = MatMul(g, w) }}"""
+    trial = Trial(parse(text, first=[0], **WEIGHTS)).agrees(x=floats(9, 256), m=floats(9) > 0, sources=np.arange(9) % 4)
+    assert any(node.op_type == "If" for node in trial.model.graph.node) == may_be_more
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_table_stays_narrow(seed):
     model, _, _ = widened_table(seed, 18)

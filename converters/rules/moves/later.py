@@ -13,6 +13,7 @@ from ascend_onnx.converters.rules.moves.axes import PRODUCTS, RESHAPES, Place, h
 from ascend_onnx.converters.rules.moves.cone import Planner, Rows
 from ascend_onnx.converters.rules.moves.narrowing import Narrowing, is_narrowed, name_as_narrowed
 from ascend_onnx.converters.rules.moves.picks import Pick, pick_of
+from ascend_onnx.converters.rules.readings.counts import at_most
 from ascend_onnx.graph.analysis.facts import read
 from ascend_onnx.graph.analysis.sizes import AxisOf, is_static, tidy
 from ascend_onnx.ops.domain.definition import Size
@@ -38,8 +39,8 @@ def _may_repeat_rows(context: Context, pick: Pick) -> bool:
         return False
     if is_static(pick.count):
         return bool(is_static(length) and length > 1 and 2 * pick.count >= 3 * length)
-    symbols = context.facts.symbols
-    has_no_fewer = symbols.nonnegative(tidy(symbols.nominal(length) - symbols.nominal(pick.count)))
+    symbols, count = context.facts.symbols, at_most(context.facts, pick.count)
+    has_no_fewer = symbols.nonnegative(tidy(symbols.nominal(length) - symbols.nominal(count)))
     # A stored vocabulary has more rows than are looked up.
     return not has_no_fewer and not context.facts[pick.data].fixed
 

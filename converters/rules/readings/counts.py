@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.rules.readings.masks import Mask
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, exact_quotient, product, symbols_in, tidy
-from ascend_onnx.ops.domain.definition import Size
+from ascend_onnx.ops.domain.definition import DOMAIN, Size
 from ascend_onnx.ops.element_types import BOOL, INT64
 
 KEEP_THE_ORDER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -29,6 +29,22 @@ def _summed_flags(facts: Facts, total: ir.Value) -> ir.Value | None:
     if cast is None or not facts.is_a(cast, "Cast") or (facts[cast.inputs[0]].type, facts[total].type) != (BOOL, INT64):
         return None
     return before_reshapes(facts, cast.inputs[0])
+
+
+def at_most(facts: Facts, size: Size) -> Size:
+    """The size, or if it counts what a mask picks, the mask's own size."""
+    origin = facts.symbols.origins.get(size)
+    if not isinstance(origin, AxisOf) or (node := origin.value.producer()) is None or node not in facts.attributes:
+        return size
+    is_selection = (node.domain, node.op_type) == (DOMAIN, "MaskedSelect")
+    if facts.is_a(node, "NonZero") and origin.axis == 1:
+        mask = node.inputs[0]
+    elif is_selection and origin.axis == facts.attribute(node, "axis", 0):
+        mask = node.inputs[1]
+    else:
+        return size
+    shape = facts[mask].shape
+    return size if shape is None else product(shape) or size
 
 
 class Counts:
