@@ -244,6 +244,8 @@ IMAGE = {"k": floats(16, 16, 1, 1), "pads": [0, 0, 1, 1] * 2, "shift": np.float3
 LEFT = {
     "plain arithmetic": "(float[N, 64] x, float[N, 64] z) => (float[] y) { a = Mul(x, z) b = Sub(a, x) y = Relu(b) }",
     "small tensors": "(float[9, 3] x, int64[9] i) => (float[] y) { g = Gather(x, i) y = Mul(g, x) }",
+    "a lone gather by a widened index": """(float[B, T, 768] x, int32[B, T, 16] i) => (float[] y) {
+        wide = Cast<to=7>(i) at = Unsqueeze(wide, last) y = GatherND<batch_dims=2>(x, at) }""",
     "one short slice": "(float[N, 4] x) => (float[] y) { y = Gather<axis=1>(x, unit) }",
     "heads": "(float[B, T, 12, 64] x) => (float[] y) { y = Transpose<perm=[0, 2, 1, 3]>(x) }",
     "a convolution's padding": "(float[N, 16, 4, 4] x) => (float[] y) { p = Pad(x, pads) y = Conv(p, k) }",

@@ -162,11 +162,23 @@ class Costs:
             return 0
         return self._streaming(step.output) * (1 if step.role is Role.VIEW and not step.is_indexed else 0.7)
 
+    def _widens_an_index(self, step: NodeStep, steps: Sequence[NodeStep]) -> bool:
+        """Our other kernels take the index as it was before such a Cast."""
+
+        def source(value: ir.Value) -> object:
+            view = self._facts.view(value)
+            return value if view is None else view.source
+
+        if step.op != "Cast" or source(step.output) != source(step.values[0]):
+            return False
+        return any(each.is_indexed and source(each.values[1]) == source(step.output) for each in steps)
+
     def _has_a_rule(self, steps: Sequence[NodeStep]) -> bool:
         """Whether a quicker kernel does it all: a repeat, a gather or a scatter of slices, or both with a weight."""
         if all(step.op in (*RESHAPES, *REPEATS) for step in steps):
             return True
         work = [step for step in steps if step.role is not Role.VIEW or step.is_indexed]
+        work = [step for step in work if not self._widens_an_index(step, steps)]
         kinds = sorted(step.op.removesuffix("ND").removesuffix("Elements") for step in work)
         is_simple = kinds in (["Gather"], ["Scatter"], ["Gather", "Scatter"], ["Gather", "Mul", "Scatter"])
         return is_simple and all(self.takes_slices(step) for step in work if step.is_indexed)
