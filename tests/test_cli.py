@@ -27,6 +27,15 @@ def test_convert_shows_verifies_times_and_writes(cli):
     assert ascend_ops(onnx.load("out.onnx")) == ["GatherV2"]
 
 
+@pytest.mark.parametrize(("layers", "reader"), [(1, "The Sqrt 'root0' after"), (3, "The Sqrt after")])
+def test_layers_that_are_left_for_one_reason_share_a_line(cli, layers, reader):
+    nodes = " ".join(f'g{at} = Gather(x{at}, i) ["root{at}"] y{at} = Sqrt(g{at})' for at in range(layers))
+    tables, results = (", ".join(f"float[?, 64] {name}{at}" for at in range(layers)) for name in "xy")
+    onnx.save(parse(f"(int64[K] i, {tables}) => ({results}) {{ {nodes} }}"), "layers.onnx")
+    _, printed = cli("convert layers.onnx -o out.onnx --no-verify")
+    assert (f"{layers} x Gather:" in printed, printed.count(reader)) == (True, 1)
+
+
 def test_the_json_report_is_complete(cli):
     status, printed = cli("convert m.onnx --dry-run --json --dim B=2000 --dim K=500")
     report = json.loads(printed)

@@ -1,5 +1,6 @@
 """Shows the convert command's report on the terminal."""
 
+import re
 from collections import defaultdict
 
 from ascend_onnx._cli.conversion_report import Report, Times
@@ -7,6 +8,8 @@ from ascend_onnx._cli.terminal import say
 from ascend_onnx.converters.convert import Rewrite
 from ascend_onnx.graph.verify.verdict import Verification, caveats
 from ascend_onnx.graph.wording import counted, duration, some_of
+
+_NAMED_NODE = re.compile(r"(\b[Tt]he [A-Z]\w+) '[^']*'")
 
 
 def _list_by_op(rewrites: list[Rewrite]) -> None:
@@ -46,10 +49,12 @@ def _show_reordering(report: Report) -> None:
 def _show_skipped(report: Report) -> None:
     groups = defaultdict(list)
     for each in report.skipped:
-        groups[each.op_type, each.reason].append(each.node)
+        # Each layer of a model gives the same reason, but for the name of a neighbour.
+        groups[each.op_type, _NAMED_NODE.sub(r"\1", each.reason)].append(each)
     if groups:
         say(f"Left alone {counted(len(report.skipped), 'indexing node')} (--json lists all)", "bold")
-    for (op_type, reason), names in sorted(groups.items(), key=lambda group: -len(group[1])):
+    for (op_type, shared), own in sorted(groups.items(), key=lambda group: -len(group[1])):
+        names, reason = [each.node for each in own], own[0].reason if len(own) == 1 else shared
         share = sum(report.profile.nodes.get(name, 0) for name in names) if report.profile else None
         say(f"  {len(names):>4} x {op_type}: {reason}" + ("" if share is None else f" ({share:.0%} of the run time)"))
         say(f"         {some_of(names)}", "dim")
