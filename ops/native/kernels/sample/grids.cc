@@ -41,41 +41,74 @@ ASCEND_INLINE Lanes pixels_at(const float* plane, const int32_t* places) {
   return lanes_at<Lanes>(each);
 }
 
-// The same for two corners that differ in x. Inside an image they are neighbours, and one load takes both.
+#if defined(ASCEND_TARGET_avx2)
+// The element at each of eight places, and the one after it.
+ASCEND_INLINE void load_pairs(const float* plane, const int32_t* places, __m256& firsts, __m256& seconds) {
+  const auto two_pairs = [&](int at) ASCEND_INLINE_LAMBDA {
+    const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(plane + places[at]));
+    return _mm_loadh_pi(_mm_castsi128_ps(first), reinterpret_cast<const __m64*>(plane + places[at + 1]));
+  };
+  const __m256 early = _mm256_set_m128(two_pairs(4), two_pairs(0)), late = _mm256_set_m128(two_pairs(6), two_pairs(2));
+  firsts = _mm256_shuffle_ps(early, late, _MM_SHUFFLE(2, 0, 2, 0));
+  seconds = _mm256_shuffle_ps(early, late, _MM_SHUFFLE(3, 1, 3, 1));
+}
+
+// Takes two corners that differ in x with one load for each point, and returns whether that was possible.
+// A load may start at any place up to `last_pair`.
+ASCEND_INLINE bool take_as_pairs(const float* plane, int32_t last_pair, const int32_t* low, const int32_t* high,
+                                 FloatLanes* pixels) {
+  const __m256i lows = load(reinterpret_cast<const char*>(low)).bits, one = _mm256_set1_epi32(1);
+  const __m256i highs = load(reinterpret_cast<const char*>(high)).bits;
+  const __m256i are_inside = _mm256_andnot_si256(lows, _mm256_cmpeq_epi32(_mm256_sub_epi32(highs, lows), one));
+  __m256 firsts, seconds;
+  if (_mm256_movemask_ps(_mm256_castsi256_ps(are_inside)) == 0xff) {
+    load_pairs(plane, low, firsts, seconds);
+    pixels[0] = firsts;
+    pixels[1] = seconds;
+    return true;
+  }
+
+  // At a border, each corner is either element of a pair, or padded. Without its sign, a padded place is the largest.
+  const __m256i starts = _mm256_min_epu32(_mm256_min_epu32(lows, highs), _mm256_set1_epi32(last_pair));
+  const __m256i gaps = _mm256_sub_epi32(_mm256_max_epi32(lows, highs), starts);
+  if (last_pair < 0 || _mm256_movemask_epi8(_mm256_cmpgt_epi32(gaps, one))) return false;
+  alignas(kVectorBytes) int32_t places[8];
+  _mm256_store_si256(reinterpret_cast<__m256i*>(places), starts);
+  load_pairs(plane, places, firsts, seconds);
+  const auto pick = [&](__m256i corner) ASCEND_INLINE_LAMBDA {
+    const __m256 either = _mm256_blendv_ps(seconds, firsts, _mm256_castsi256_ps(_mm256_cmpeq_epi32(corner, starts)));
+    return _mm256_blendv_ps(either, _mm256_setzero_ps(), _mm256_castsi256_ps(corner));
+  };
+  pixels[0] = pick(lows);
+  pixels[1] = pick(highs);
+  return true;
+}
+#endif
+
+// The pixels of two corners that differ in x.
 template <class Lanes>
-ASCEND_INLINE void pairs_at(const float* plane, const int32_t* low, const int32_t* high, Lanes* pixels) {
+ASCEND_INLINE void pairs_at(const float* plane, [[maybe_unused]] int32_t last_pair, const int32_t* low,
+                            const int32_t* high, Lanes* pixels) {
 #if defined(ASCEND_TARGET_avx2)
   if constexpr (sizeof(Lanes) == kVectorBytes) {
-    const __m256i lows = load(reinterpret_cast<const char*>(low)).bits;
-    const __m256i gaps = _mm256_sub_epi32(load(reinterpret_cast<const char*>(high)).bits, lows);
-    const __m256i are_pairs = _mm256_andnot_si256(lows, _mm256_cmpeq_epi32(gaps, _mm256_set1_epi32(1)));
-    if (_mm256_movemask_ps(_mm256_castsi256_ps(are_pairs)) == 0xff) {
-      const auto two_pairs = [&](int at) ASCEND_INLINE_LAMBDA {
-        const __m128i first = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(plane + low[at]));
-        return _mm_loadh_pi(_mm_castsi128_ps(first), reinterpret_cast<const __m64*>(plane + low[at + 1]));
-      };
-      const __m256 early = _mm256_set_m128(two_pairs(4), two_pairs(0)),
-                   late = _mm256_set_m128(two_pairs(6), two_pairs(2));
-      pixels[0] = _mm256_shuffle_ps(early, late, _MM_SHUFFLE(2, 0, 2, 0));
-      pixels[1] = _mm256_shuffle_ps(early, late, _MM_SHUFFLE(3, 1, 3, 1));
-      return;
-    }
+    if (take_as_pairs(plane, last_pair, low, high, pixels)) return;
   }
 #endif
   pixels[0] = pixels_at<Lanes>(plane, low);
   pixels[1] = pixels_at<Lanes>(plane, high);
 }
 
-// Samples one channel, with a point in each lane.
+// Samples one channel, with a point in each lane. The tensor has `readable` floats from `plane` on.
 template <class Blender>
-void blend_plane(const Taps& taps, int64_t begin, int64_t end, const float* plane, float* out) {
+void blend_plane(const Taps& taps, int64_t begin, int64_t end, const float* plane, int64_t readable, float* out) {
+  const auto last_pair = static_cast<int32_t>(std::min(readable, kMostPixels) - 2);
   const auto write = [&](auto lanes, int64_t at) ASCEND_INLINE_LAMBDA {
     using Lanes = decltype(lanes);
     Lanes pixels[Blender::kCorners];
     if constexpr (Blender::kCorners == 1) pixels[0] = pixels_at<Lanes>(plane, taps.pixels[0] + at);
 #pragma GCC unroll 4
     for (int corner = 0; corner + 1 < Blender::kCorners; corner += 2) {
-      pairs_at(plane, taps.pixels[corner] + at, taps.pixels[corner + 1] + at, pixels + corner);
+      pairs_at(plane, last_pair, taps.pixels[corner] + at, taps.pixels[corner + 1] + at, pixels + corner);
     }
     const auto weight = [&](int which) ASCEND_INLINE_LAMBDA { return lanes_at<Lanes>(taps.weights[which] + at); };
     store_lanes(out + (at - begin),
@@ -228,7 +261,8 @@ void sample_planes(const SampleJob& job, QueryGroup& group, int64_t first, int64
     group.for_levels([&](const Level& level, int64_t begin, int64_t end) {
       with_blender(job, [&](auto blender) {
         float* out = job.weights ? samples + begin : results;
-        blend_plane<decltype(blender)>(group.taps, begin, end, level.data + plane * level.pixels(), out);
+        const int64_t readable = (job.images * job.channels - plane) * level.pixels();
+        blend_plane<decltype(blender)>(group.taps, begin, end, level.data + plane * level.pixels(), readable, out);
       });
     });
     if (job.weights) group.add_up<float>(samples, 1, results);
