@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import is_static
 from ascend_onnx.graph.analysis.transfers.step import Step, Unknown, axis_of
 from ascend_onnx.graph.analysis.views import Constant, Iota, View, compact
-from ascend_onnx.ops.domain.definition import DOMAIN, Size, Sizes
+from ascend_onnx.ops.domain.definition import Size, Sizes
 
 GATHERS = ("Gather", "GatherElements", "GatherND")
 SCATTERS = ("ScatterElements", "ScatterND", "Scatter")
@@ -36,7 +36,7 @@ class Addressing:
 
 def plain_gather_axis(facts: Facts, node: ir.Node) -> int | None:
     """The axis, counted from the start, of a Gather or of a GatherV2 that does the same."""
-    is_ours = (node.domain, node.op_type) == (DOMAIN, "GatherV2") and node in facts.attributes
+    is_ours = facts.is_ours(node, "GatherV2")
     if is_ours:
         settings = [facts.attribute(node, *each) for each in (("strict", 0), ("wrap_negative", 1), ("batch_dims", 0))]
         is_ours = settings == [1, 1, 0]

@@ -12,7 +12,7 @@ from ascend_onnx.graph.analysis.evaluate import EVALUATED, evaluate
 from ascend_onnx.graph.analysis.sizes import ItemOf, Recipe, Symbols, is_static, symbols_in
 from ascend_onnx.graph.analysis.views import Computed, Constant, Iota, Tensor, View, compact
 from ascend_onnx.graph.limits import MAX_CONSTANT_BYTES
-from ascend_onnx.ops.domain.definition import Operand, Size, Sizes
+from ascend_onnx.ops.domain.definition import DOMAIN, Operand, Size, Sizes
 from ascend_onnx.ops.element_types import DTYPES, Array
 
 MAX_ITEMS = 64
@@ -98,6 +98,10 @@ class Facts:
     def is_a(self, node: ir.Node | None, *op_types: str) -> bool:
         """Whether this is a well-formed standard node of one of these types."""
         return node is not None and node.op_type in op_types and node.domain == "" and node in self.attributes
+
+    def is_ours(self, node: ir.Node | None, op_type: str) -> bool:
+        """Whether this is a well-formed `ascend` node of this type."""
+        return node is not None and (node.domain, node.op_type) == (DOMAIN, op_type) and node in self.attributes
 
     def maker(self, value: ir.Value | None, *op_types: str) -> ir.Node | None:
         """The node that computes the value, if it is one of these."""

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ascend_onnx.converters.rules.readings.masks import Mask
 from ascend_onnx.graph.analysis.facts import Facts
 from ascend_onnx.graph.analysis.sizes import AxisOf, ItemOf, exact_quotient, product, symbols_in, tidy
-from ascend_onnx.ops.domain.definition import DOMAIN, Size
+from ascend_onnx.ops.domain.definition import Size
 from ascend_onnx.ops.element_types import BOOL, INT64
 
 KEEP_THE_ORDER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -31,19 +31,24 @@ def _summed_flags(facts: Facts, total: ir.Value) -> ir.Value | None:
     return before_reshapes(facts, cast.inputs[0])
 
 
+def _listed_flags(facts: Facts, origin: AxisOf) -> ir.Value | None:
+    node = facts.maker(origin.value, "NonZero")
+    return node.inputs[0] if node is not None and origin.axis == 1 else None
+
+
+def _selecting_flags(facts: Facts, origin: AxisOf) -> ir.Value | None:
+    node = origin.value.producer()
+    if node is None or not facts.is_ours(node, "MaskedSelect"):
+        return None
+    return node.inputs[1] if origin.axis == facts.attribute(node, "axis", 0) else None
+
+
 def at_most(facts: Facts, size: Size) -> Size:
     """The size, or if it counts what a mask picks, the mask's own size."""
     origin = facts.symbols.origins.get(size)
-    if not isinstance(origin, AxisOf) or (node := origin.value.producer()) is None or node not in facts.attributes:
+    if not isinstance(origin, AxisOf):
         return size
-    is_selection = (node.domain, node.op_type) == (DOMAIN, "MaskedSelect")
-    if facts.is_a(node, "NonZero") and origin.axis == 1:
-        mask = node.inputs[0]
-    elif is_selection and origin.axis == facts.attribute(node, "axis", 0):
-        mask = node.inputs[1]
-    else:
-        return size
-    shape = facts[mask].shape
+    shape = facts[_listed_flags(facts, origin) or _selecting_flags(facts, origin)].shape
     return size if shape is None else product(shape) or size
 
 
@@ -59,8 +64,8 @@ class Counts:
         facts, origin, flags = self._facts, self._facts.symbols.origins.get(symbol), None
         if isinstance(origin, ItemOf):
             flags = _summed_flags(facts, origin.value)
-        elif isinstance(origin, AxisOf) and (node := origin.value.producer()) and facts.is_a(node, "NonZero"):
-            flags = node.inputs[0] if origin.axis == 1 else None
+        elif isinstance(origin, AxisOf):
+            flags = _listed_flags(facts, origin)
         mask = Mask.of(facts, flags)
         return mask if mask is not None and mask.view.source == self._mask.view.source else None
 
