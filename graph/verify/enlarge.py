@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from ascend_onnx.graph.io.files import StoredModel
 from ascend_onnx.graph.io.signature import is_dimension_name, ports
 from ascend_onnx.graph.limits import MAX_GENERATED_BYTES
@@ -62,10 +60,11 @@ def enlarged(session: Any, model: StoredModel, feeds: Feeds, given: Feeds, dims:
     if not free:
         return feeds
     finder = RoleFinder(model)
-    # Drawn anew, a flag could choose a costly branch at sizes that grew on a cheap one.
-    flags = {name: each for name, each in feeds.items() if getattr(each, "dtype", None) == np.bool_ and each.size == 1}
     growing = {name for name, _ in free}
-    given = {**given, **{name: each for name, each in flags.items() if name not in growing}}
+    steady = {name: each for name, each in feeds.items() if name not in given and name not in growing}
+    # Drawn anew, a flag could choose a costly branch at sizes that grew on a cheap one.
+    flags = {name: each for name, each in steady.items() if each.dtype == bool and each.size == 1}
+    given = {**given, **flags}
 
     def grown(leading: int, inner: int) -> Feeds | None:
         factors = {axis: leading if leads else inner for axis, leads in free.items()}

@@ -73,7 +73,7 @@ ASCEND_INLINE bool take_as_pairs(const float* plane, int32_t last_pair, const in
   const __m256i gaps = _mm256_sub_epi32(_mm256_max_epi32(lows, highs), starts);
   if (last_pair < 0 || _mm256_movemask_epi8(_mm256_cmpgt_epi32(gaps, one))) return false;
   alignas(kVectorBytes) int32_t places[8];
-  _mm256_store_si256(reinterpret_cast<__m256i*>(places), starts);
+  store(reinterpret_cast<char*>(places), Chunk{starts});
   load_pairs(plane, places, firsts, seconds);
   const auto pick = [&](__m256i corner) ASCEND_INLINE_LAMBDA {
     const __m256 either = _mm256_blendv_ps(seconds, firsts, _mm256_castsi256_ps(_mm256_cmpeq_epi32(corner, starts)));
